@@ -1,0 +1,228 @@
+"""The first half of the pipeline: from rows, or from a given matrix, to the graph."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.checks import check_counts
+from bigspectral.graph import build, precomputed
+from bigspectral.io.rows import Rows
+from bigspectral.multilevel.components import find_components
+from bigspectral.multilevel.graph import Graph
+from bigspectral.neighbors import pairwise, radius
+from bigspectral.neighbors.index import Index
+from bigspectral.neighbors.projection import Projection, fit_projection
+from bigspectral.neighbors.search import RECALL
+from bigspectral.neighbors.stage import Method, neighbor_lists
+from bigspectral.neighbors.table import Table, build_table
+from bigspectral.plan import Job
+from bigspectral.result import Affinity, Layout
+from bigspectral.session import Session
+from bigspectral.settings import Settings
+from bigspectral.store.runs import Run
+from bigspectral.survey import Survey
+
+# With no ε given, this share of the rows reach all their neighbours.
+_EPSILON_QUANTILE = 0.95
+
+
+def searched_table(session: Session, run: Run, rows: Rows, found: Survey) -> Table:
+    engine, settings = session.engine, session.settings
+    with engine.progress.stage("projection"):
+        projection = fit_projection(found, settings, run.seed)
+        if pairwise.needs_pairwise(rows, settings):
+            session.revise(Job.of(rows, settings), 1)
+            run.fix_blocks()
+            return run.graph_steps(
+                "table", lambda: pairwise.whole_table(rows, found, projection, settings.metric)
+            )
+        entries = None
+        if settings.affinity == "epsilon" and settings.epsilon is not None:
+            assert found.sample is not None
+            entries = 1 + rows.shape[0] * radius.share_within(
+                projection(found.sample)[0], projection.from_metric(settings.epsilon)
+            )
+        session.revise(
+            Job.of(rows, settings, projection.width(rows.shape[1]), entries), run.n_blocks
+        )
+        n_blocks = run.fix_blocks()
+        return run.graph_steps(
+            "table",
+            lambda: build_table(
+                engine, rows, found, projection, n_blocks, settings.uses_neighbors, run.seed
+            ),
+        )
+
+
+def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> Affinity:
+    def compute() -> Affinity:
+        engine, settings, projection = session.engine, session.settings, table.projection
+        n_distinct = int(sum(engine.pick(table.blocks, "n_distinct")))
+        check_counts(n_distinct, settings, "distinct rows")
+        k = max(1, min(settings.n_neighbors, n_distinct - 1))
+        group_copies = settings.uses_neighbors and settings.weights == "auto"
+        shelf = run.graph_steps.if_large(rows.shape[0]).shelf("search")
+        with engine.progress.stage("neighbors"):
+            lists, method = neighbor_lists(
+                engine, table, settings, k, session.plan.may_descend, group_copies, run.seed, shelf
+            )
+        with engine.progress.stage("graph"):
+            chosen = choose_scales(engine, lists, settings, projection)
+            chosen |= {
+                "n_neighbors": k,
+                "neighbor_search": method.name,
+                "projection": projection.n_axes,
+            }
+            if settings.uses_neighbors:
+                graph = build.neighbor_graph(
+                    engine, lists, table.bounds, settings, chosen["gamma"], projection.to_metric
+                )
+                copies = engine.map(_keep_originals, lists)
+            else:
+                reach = (
+                    np.inf
+                    if settings.affinity == "rbf"
+                    else projection.from_metric(chosen["epsilon"])
+                )
+                pairs = radius.pairs_within(engine, Index.of(engine, table, table.blocks), reach)
+                graph = build.pair_graph(
+                    engine,
+                    pairs,
+                    lists,
+                    table.bounds,
+                    settings,
+                    chosen["gamma"],
+                    projection.to_metric,
+                )
+                copies = engine.map(_keep_originals, table.blocks)
+            # Rows at distance 0 share a label even in graphs that keep them apart.
+            layout = Layout.of(
+                rows.shape[0],
+                engine.gather(table.blocks, "index"),
+                engine.gather(lists, "original"),
+            )
+            return describe_graph(
+                engine, graph, layout, rows, chosen, _recall_notes(method), copies, method
+            )
+
+    affinity = run.graph_steps("affinity", compute)
+    run.graph_steps.discard("search")
+    return affinity
+
+
+def graph_of_matrix(session: Session, run: Run, rows: Rows, found: Survey) -> Affinity:
+    engine, settings = session.engine, session.settings
+    assert found.row_entries is not None
+    entries = (
+        None
+        if settings.uses_neighbors
+        else max(1.0, found.row_entries.mean()) * (2 - found.is_symmetric)
+    )
+    session.revise(Job.of(rows, settings, entries=entries), run.n_blocks)
+    n_blocks = run.fix_blocks()
+
+    def from_affinities() -> Affinity:
+        notes = (
+            []
+            if found.is_symmetric
+            else ["The affinity is not symmetric, so it was averaged with its transpose."]
+        )
+        for note in notes:
+            warnings.warn(note, UserWarning, stacklevel=2)
+        graph, order = precomputed.read_graph(engine, rows, found, n_blocks)
+        return describe_graph(
+            engine,
+            graph,
+            Layout.of(len(order), order),
+            rows,
+            {},
+            notes,
+            unit=precomputed.weight_unit(found),
+        )
+
+    def from_distances() -> Affinity:
+        k = min(settings.n_neighbors, rows.shape[0] - 1)
+        lists, bounds, order = precomputed.read_lists(engine, rows, found, k, n_blocks)
+        chosen = choose_scales(engine, lists, settings, AS_GIVEN) | {"n_neighbors": k}
+        graph = build.neighbor_graph(
+            engine, lists, bounds, settings, chosen["gamma"], AS_GIVEN.to_metric
+        )
+        return describe_graph(engine, graph, Layout.of(len(order), order), rows, chosen, [])
+
+    with engine.progress.stage("graph"):
+        return run.graph_steps(
+            "affinity", from_distances if settings.uses_neighbors else from_affinities
+        )
+
+
+#: The projection that changes nothing.
+AS_GIVEN = Projection(None, None, 1.0, False)
+
+
+def choose_scales(
+    engine: Engine, lists: Blocks, settings: Settings, projection: Projection
+) -> dict[str, Any]:
+    """γ and ε, where the graph uses them: as given, or from the distances to last neighbours."""
+    gamma = epsilon = None
+    if settings.affinity == "rbf" or settings.weights == "gaussian":
+        gamma = float(
+            settings.gamma
+            or 1 / (2 * build.sample_radii(engine, lists, projection.to_metric).mean() ** 2)
+        )
+    if settings.affinity == "epsilon":
+        epsilon = settings.epsilon
+        if epsilon is None:
+            epsilon = np.quantile(
+                build.sample_radii(engine, lists, projection.to_metric), _EPSILON_QUANTILE
+            )
+        epsilon = float(epsilon)
+    return {"gamma": gamma, "epsilon": epsilon}
+
+
+def _keep_originals(block: Block) -> Block:
+    return {"original": block["original"]}
+
+
+def _recall_notes(method: Method) -> list[str]:
+    if method.recall >= RECALL - 0.005:
+        return []
+    return [
+        f"Neighbour recall is only {method.recall:.2f}: the rows fill too many dimensions for a quick "
+        "search. A smaller projection or neighbor_search='exact' raises it."
+    ]
+
+
+def describe_graph(
+    engine: Engine,
+    graph: Graph,
+    layout: Layout,
+    rows: Rows,
+    chosen: dict[str, Any],
+    notes: list[str],
+    copies: Blocks | None = None,
+    method: Method | None = None,
+    unit: float = 1.0,
+) -> Affinity:
+    facts = {
+        "n_rows": int(rows.shape[0]),
+        "n_features": int(rows.shape[1]),
+        "source": rows.origin,
+        "columns": rows.columns and list(rows.columns),
+        "row_shape": rows.row_shape and [int(size) for size in rows.row_shape],
+        "map_shape": rows.map_shape and [int(size) for size in rows.map_shape],
+    }
+    n_distinct = graph.n_rows - len(layout.copies)
+    return Affinity(
+        graph,
+        unit,
+        layout,
+        find_components(engine, graph),
+        copies,
+        method,
+        n_distinct,
+        facts,
+        chosen,
+        notes,
+    )

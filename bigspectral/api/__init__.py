@@ -1,0 +1,1 @@
+"""The library's front: scikit-learn estimators, and each stage as a function."""

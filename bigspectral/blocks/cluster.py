@@ -1,0 +1,189 @@
+"""Runs the same block functions on a Dask cluster. Dask schedules, retries and spills."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from typing import Any
+
+import numpy as np
+from dask import delayed
+from dask.task_spec import Alias, DataNode, List, Task, TaskRef
+from distributed import Client, Future, KilledWorker, wait
+
+import bigspectral
+from bigspectral.blocks import process
+from bigspectral.blocks.engine import Engine
+from bigspectral.blocks.progress import Progress
+from bigspectral.blocks.refs import Block, Blocks, Call, Held, Pieces, Ref, resolve
+from bigspectral.blocks.shelf import Stored
+from bigspectral.io.rows import Rows
+
+#: Seconds to wait for a first worker, and for one to replace the last.
+WORKER_WAIT = 20
+_POLL = 2
+
+
+class ClusterError(ValueError):
+    """The cluster cannot do the work."""
+
+
+class Remote(Ref):
+    """A block on a worker, which Dask rebuilds if that worker dies."""
+
+    def __init__(self, future: Future) -> None:
+        self.future = future
+
+    def load(self) -> Block:
+        if self.future.client.status != "running":
+            raise ClusterError(
+                "This part of the result was on a Dask cluster that has closed. "
+                "Fit with a store, or call save(), to keep it."
+            )
+        return self.future.result()
+
+    def delayed(self, key: str) -> Any:
+        return delayed(_pick)(self.future, key)
+
+    def __reduce__(self) -> tuple:
+        return Held, (self.load(),)
+
+
+def describe_workers(client: Client) -> list[dict[str, Any]]:
+    """Each worker's `nthreads` and `memory_limit`, once all are known to run this version."""
+    _require_workers(client)
+    # A lambda travels by value, so it runs where the package is missing.
+    version = lambda: __import__("bigspectral").__version__  # noqa: E731
+    versions = client.run(version, on_error="return")
+    try:
+        versions["the scheduler"] = client.run_on_scheduler(version)
+    except ImportError as error:
+        versions["the scheduler"] = error
+    for place, found in versions.items():
+        if found != bigspectral.__version__:
+            raise ClusterError(
+                f"Every process of the cluster needs bigspectral {bigspectral.__version__}, but on "
+                f"{place} importing it gave: {found}. Install it in that environment."
+            )
+    return list(client.scheduler_info(n_workers=-1)["workers"].values())
+
+
+def _require_workers(client: Client) -> None:
+    try:
+        client.wait_for_workers(1, timeout=WORKER_WAIT)
+    except TimeoutError:
+        raise ClusterError(
+            f"The Dask cluster has had no workers for {WORKER_WAIT} s. Start some, or close the "
+            "client to run in this process."
+        ) from None
+
+
+class ClusterEngine(Engine):
+    # Every piece of a task is in its worker's memory at once.
+    fan_in = 1
+
+    def __init__(self, client: Client, progress: Progress) -> None:
+        super().__init__(progress=progress)
+        self.client = client
+
+    def pick(self, blocks: Blocks, key: str) -> list[np.ndarray]:
+        if all(isinstance(block, Held) for block in blocks):
+            return super().pick(blocks, key)
+        return self.client.gather(
+            self._finish(self._submit([Call(_pick, b, key) for b in blocks], "pick"), key)
+        )
+
+    def window(self, rows: Rows, start: int, stop: int) -> Any:
+        lazy = rows.lazy(start, stop)
+        return rows.window(start, stop) if lazy is None else lazy
+
+    def _make(self, calls: list[Call], title: str) -> Blocks:
+        futures = self._submit(calls, title)
+        # Waiting keeps one step's pieces in memory at a time, and surfaces errors where they arise.
+        return [Remote(future) for future in self._finish(futures, title)]
+
+    def _run(self, calls: list[Call], title: str) -> Iterator[Any]:
+        futures = self._finish(self._submit(calls, title), title)
+        for start in range(0, len(futures), 4):
+            yield from self.client.gather(futures[start : start + 4])
+
+    def _finish(self, futures: list[Future], title: str) -> list[Future]:
+        while True:
+            try:
+                wait(futures, timeout=_POLL)
+                break
+            except TimeoutError:
+                self.progress.step(title, sum(f.done() for f in futures), len(futures))
+                _require_workers(self.client)
+            except CancelledError as error:
+                raise ClusterError("The connection to the Dask scheduler was lost.") from error
+        for future in futures:
+            if isinstance(failure := future.status == "error" and future.exception(), KilledWorker):
+                raise MemoryError(
+                    f"Workers keep dying in the step '{title}', most likely of memory."
+                ) from failure
+            if failure:
+                future.result()
+        self.progress.step(title, len(futures), len(futures))
+        return futures
+
+    def _submit(self, calls: list[Call], title: str) -> list[Future]:
+        graph = _TaskGraph(self.client)
+        keys = [graph.add(call, title.replace(" ", "-")) for call in calls]
+        return self.client.get(graph.tasks, keys, sync=False)
+
+
+class _TaskGraph:
+    """Turns calls into Dask tasks. Each piece is its own task, to run where its source is."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.tasks: dict[Any, Any] = {}
+        self.token = uuid.uuid4().hex
+
+    def add(self, call: Call, name: str) -> tuple[str, int]:
+        arguments = [self._argument(argument) for argument in call.args]
+        key = (f"{name}-{self.token}", len(self.tasks))
+        self.tasks[key] = Task(key, _run_task, _Function(call), *arguments)
+        return key
+
+    def _argument(self, value: Any) -> Any:
+        if isinstance(value, Remote) and value.future.client is self.client:
+            self.tasks.setdefault(value.future.key, value.future)
+            return Alias(value.future.key)
+        if isinstance(value, Stored):
+            return Task(None, resolve, value)
+        if isinstance(value, Ref):
+            return DataNode(None, value.load())
+        if isinstance(value, Call):
+            return Task(None, _Function(value), *map(self._argument, value.args))
+        if isinstance(value, Pieces):
+            return List(*(self._piece(piece) for piece in value))
+        if hasattr(value, "__dask_graph__"):
+            whole = value.rechunk(-1).to_delayed().item()
+            self.tasks.update(whole.__dask_graph__())
+            return TaskRef(whole.key)
+        return DataNode(None, value)
+
+    def _piece(self, piece: Any) -> Any:
+        if isinstance(piece, Call):
+            return TaskRef(self.add(piece, piece.function.__name__.strip("_").replace("_", "-")))
+        return self._argument(piece)
+
+
+class _Function:
+    """A call's function and keywords, closed up so that Dask does not search them for keys."""
+
+    def __init__(self, call: Call) -> None:
+        self.function, self.kwargs = call.function, call.kwargs
+
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args, **self.kwargs)
+
+
+def _run_task(function: Callable, *args: Any) -> Any:
+    with process.serial_blas():
+        return function(*args)
+
+
+def _pick(block: Block, key: str) -> np.ndarray:
+    return block[key]

@@ -1,0 +1,170 @@
+"""Runs functions over row blocks on this process's threads."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bigspectral.blocks import process
+from bigspectral.blocks.progress import Progress
+from bigspectral.blocks.refs import Block, Blocks, Call, Held, Ref, Scratch, resolve
+
+if TYPE_CHECKING:
+    from bigspectral.blocks.shelf import Shelf
+    from bigspectral.io.rows import Rows
+
+# Smaller blocks cost more to write than to hold.
+_SPILL_BYTES = 1 << 16
+
+
+class Engine:
+    """Maps pure functions over blocks, spilling results once the process passes `ceiling` bytes.
+
+    In `map(f, a, b, x=1)`, task i is `f(a[i], b[i], x=1)`, with each `Ref`, `Call` and `Pieces`
+    among the positional arguments replaced by its value.
+    """
+
+    #: How many whole blocks one task may take as `Pieces`; here they arrive one at a time.
+    fan_in = 1 << 30
+
+    def __init__(self, scratch: str | None = None, progress: Progress | None = None) -> None:
+        self.threads, self.ceiling, self.scratch = 1, math.inf, scratch
+        self.progress = progress or Progress()
+        self._pool: ThreadPoolExecutor | None = None
+
+    def follow(self, threads: int, ceiling: float = math.inf) -> None:
+        """Take a plan's thread count and ceiling."""
+        if threads != self.threads:
+            self.close()
+            self._pool = ThreadPoolExecutor(threads, "bigspectral") if threads > 1 else None
+        self.threads, self.ceiling = threads, ceiling
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+
+    def map(self, function: Callable[..., Block], *columns: Iterable, **shared: Any) -> Blocks:
+        """One new block per task."""
+        return self._make(_calls(function, columns, shared), _title(function))
+
+    def map_durably(
+        self,
+        shelf: "Shelf | None",
+        function: Callable[..., Block],
+        *columns: Iterable,
+        **shared: Any,
+    ) -> Blocks:
+        """Like `map`, but each block is put on the shelf, and not made again if already there."""
+        calls = _calls(function, columns, shared)
+        if shelf is None:
+            return self._make(calls, _title(function))
+        slots = shelf.slots(len(calls))
+        saved = [
+            Call(dict, slot) if slot.exists() else Call(slot.save, call)
+            for slot, call in zip(slots, calls, strict=True)
+        ]
+        return self._make(saved, _title(function))
+
+    def stream(self, function: Callable, *columns: Iterable, **shared: Any) -> Iterator[Any]:
+        """Each task's result, brought to the caller in block order: the ordered reduce."""
+        return self._run(_calls(function, columns, shared), _title(function))
+
+    def collect(self, function: Callable, *columns: Iterable, **shared: Any) -> list[Any]:
+        """`stream` as a list, for small results."""
+        return list(self.stream(function, *columns, **shared))
+
+    def pick(self, blocks: Blocks, key: str) -> list[np.ndarray]:
+        """One array of each block."""
+        return [_detach(block.load(), key) for block in blocks]
+
+    def gather(self, blocks: Blocks, key: str) -> np.ndarray:
+        """One array of each block, end to end."""
+        return np.concatenate(self.pick(blocks, key))
+
+    def share(self, block: Block) -> Ref:
+        """A reference to a block that many tasks need, so that it travels once per worker."""
+        return self.map(dict, [Held(block)])[0]
+
+    def window(self, rows: "Rows", start: int, stop: int) -> Any:
+        """A task argument that arrives as something `open_rows` accepts."""
+        return rows.window(start, stop)
+
+    def adopt(self, blocks: Blocks) -> Blocks:
+        """References to stored blocks that are quick to use many times."""
+        if self.ceiling < math.inf and all(block.is_mapped for block in blocks):
+            return blocks
+        return self.map(dict, blocks)
+
+    def bring_home(self, blocks: Blocks) -> Blocks:
+        """References that outlast a cluster."""
+        return [Held(block) for block in self.stream(dict, blocks)]
+
+    def evict(self, blocks: Blocks, stored: Blocks | None = None) -> Blocks:
+        """If memory is short, make room for the next stage by leaving these blocks on disk."""
+        if self.ceiling == math.inf:
+            return blocks
+        if stored and all(block.is_mapped for block in stored):
+            return stored
+        scratch = Scratch(self.scratch)
+        return [
+            scratch.add(b.block) if isinstance(b, Held) and _is_large(b.block) else b
+            for b in blocks
+        ]
+
+    def _make(self, calls: list[Call], title: str) -> Blocks:
+        scratch = Scratch(self.scratch)
+        kept = [Call(self._keep, call, scratch) for call in calls]
+        return list(self._run(kept, title))
+
+    def _keep(self, block: Block, scratch: Scratch) -> Ref:
+        if self.ceiling < math.inf and _is_large(block) and process.resident() > self.ceiling:
+            process.release_freed()
+            if process.resident() > self.ceiling:
+                return scratch.add(block)
+        return Held({key: _detach(block, key) for key in block})
+
+    def _run(self, calls: list[Call], title: str) -> Iterator[Any]:
+        results = (
+            map(resolve, calls) if self._pool is None or len(calls) < 2 else self._threaded(calls)
+        )
+        for done, result in enumerate(results, 1):
+            self.progress.step(title, done, len(calls))
+            yield result
+
+    def _threaded(self, calls: list[Call]) -> Iterator[Any]:
+        assert self._pool is not None
+        # Bounded, so that results wait for a slow consumer in a few blocks of memory at most.
+        running: deque[Future] = deque()
+        for call in calls:
+            running.append(self._pool.submit(resolve, call))
+            if len(running) > 2 * self.threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+#: Runs in the calling thread and holds everything: for graphs small enough to be gathered.
+HERE = Engine()
+
+
+def _calls(function: Callable, columns: Sequence[Iterable], shared: dict[str, Any]) -> list[Call]:
+    return [Call(function, *args, **shared) for args in zip(*columns, strict=True)]
+
+
+def _title(function: Callable) -> str:
+    return function.__name__.strip("_").replace("_", " ")
+
+
+def _is_large(block: Block) -> bool:
+    return sum(array.nbytes for array in block.values()) >= _SPILL_BYTES
+
+
+def _detach(block: Block, key: str) -> np.ndarray:
+    """The array, copied if it is a view that would keep a whole file mapped."""
+    owner: Any = block[key]
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return block[key] if owner is None else np.array(block[key])

@@ -1,0 +1,103 @@
+"""References to blocks, and deferred calls on them."""
+
+import mmap
+import tempfile
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bigspectral.blocks import codec
+
+Block = dict[str, np.ndarray]
+
+
+class Ref(ABC):
+    """Where one block is. A task that is given a reference receives the block."""
+
+    @property
+    def is_mapped(self) -> bool:
+        """Whether loading only maps a local file."""
+        return False
+
+    @abstractmethod
+    def load(self) -> Block:
+        """The block, which the caller must not change."""
+
+    def delayed(self, key: str) -> Any:
+        """One of the block's arrays as a Dask delayed value."""
+        from dask import delayed
+
+        return delayed(lambda: np.array(self.load()[key]), pure=False)()
+
+
+Blocks = list[Ref]
+
+
+class Held(Ref):
+    """A block in this process's memory."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+
+    def load(self) -> Block:
+        return self.block
+
+
+class Scratch:
+    """A file with no name, so that it vanishes with its last block or with the process."""
+
+    def __init__(self, folder: str | None) -> None:
+        self.folder = folder
+        self.file: Any = None
+        self.lock = threading.Lock()
+
+    def add(self, block: Block) -> "Spilled":
+        with self.lock:
+            if self.file is None:
+                self.file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
+                weakref.finalize(self, self.file.close)
+            end = self.file.tell()
+            start = self.file.seek(end + -end % mmap.ALLOCATIONGRANULARITY)
+            self.file.writelines(codec.encode(block))
+            self.file.flush()
+            return Spilled(self, start, self.file.tell() - start)
+
+
+class Spilled(Ref):
+    """A block in scratch. It is mapped only while in use, and only touched pages are resident."""
+
+    def __init__(self, scratch: Scratch, start: int, size: int) -> None:
+        self.scratch, self.start, self.size = scratch, start, size
+
+    def load(self) -> Block:
+        file = self.scratch.file.fileno()
+        return codec.decode(mmap.mmap(file, self.size, access=mmap.ACCESS_COPY, offset=self.start))
+
+    def __reduce__(self) -> tuple:
+        return Held, (self.load(),)
+
+
+class Call:
+    """A function of other blocks, evaluated only for the task that takes it as an argument."""
+
+    def __init__(self, function: Callable, *args: Any, **kwargs: Any) -> None:
+        self.function, self.args, self.kwargs = function, args, kwargs
+
+
+class Pieces(list):
+    """Calls or references that a task receives as an iterable, to be walked once."""
+
+
+def resolve(argument: Any) -> Any:
+    """What a task receives for this argument."""
+    if isinstance(argument, Ref):
+        return argument.load()
+    if isinstance(argument, Call):
+        return argument.function(*map(resolve, argument.args), **argument.kwargs)
+    if isinstance(argument, Pieces):
+        return map(resolve, argument)
+    return argument

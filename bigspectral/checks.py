@@ -1,0 +1,44 @@
+"""Checks of the input against the settings that need no pass over the data."""
+
+from bigspectral.io.rows import Rows
+from bigspectral.settings import Settings
+
+_SETTING_FOR = {
+    "affinity": "affinity='precomputed'",
+    "distances": "affinity='precomputed_nearest_neighbors'",
+    "features": "affinity='nearest_neighbors'",
+}
+
+
+def check_input(rows: Rows, settings: Settings) -> None:
+    n, d = rows.shape
+    check_kind(rows, settings)
+    if n < 2:
+        raise ValueError(f"Clustering needs at least 2 rows; got {n} sample{'s' * (n != 1)}.")
+    if settings.is_precomputed and n != d:
+        raise ValueError(f"A precomputed matrix must be square; got {n:,} rows and {d:,} columns.")
+    if settings.affinity in ("rbf", "epsilon") and settings.metric not in ("euclidean", "cosine"):
+        raise ValueError(
+            f"affinity={settings.affinity!r} needs metric 'euclidean' or 'cosine'; got {settings.metric!r}."
+        )
+    check_counts(n, settings, "rows")
+    if (settings.n_components or 0) > n:
+        raise ValueError(f"n_components is {settings.n_components}, but there are only {n:,} rows.")
+
+
+def check_kind(rows: Rows, settings: Settings) -> None:
+    expected = "features"
+    if settings.is_precomputed:
+        expected = "distances" if settings.uses_neighbors else "affinity"
+    if rows.kind not in (None, expected):
+        what = {"affinity": "an affinity graph"}.get(rows.kind, rows.kind)  # type: ignore[arg-type]
+        raise ValueError(
+            f"The input holds {what}, so it needs {_SETTING_FOR[str(rows.kind)]}, not {settings.affinity!r}."
+        )
+
+
+def check_counts(n: int, settings: Settings, what: str) -> None:
+    if settings.assign_labels and settings.n_clusters != "auto" and settings.n_clusters > n:
+        raise ValueError(
+            f"n_clusters is {settings.n_clusters}, but the data has only {n:,} {what}."
+        )

@@ -1,0 +1,164 @@
+"""Average linkage on a sparse graph: the tree that gives the groups and the natural clusters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from bigspectral.blocks import Block
+from bigspectral.multilevel.graph import entry_rows, size_of, sum_entries, volumes
+
+
+@dataclass(frozen=True)
+class Dendrogram:
+    """A forest over n nodes. Merge t joins the two `children[t]` into branch n + t."""
+
+    children: np.ndarray
+    #: Per merge, the weight between its two children.
+    links: np.ndarray
+    #: Per branch, the n nodes included: its mass, and the weight of the edges that leave it.
+    sizes: np.ndarray
+    cuts: np.ndarray
+    #: Per merge, the score by which it was chosen; it falls towards the roots.
+    scores: np.ndarray
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.sizes) - len(self.children)
+
+    @property
+    def n_roots(self) -> int:
+        return self.n_nodes - len(self.children)
+
+    def groups(self, count: int) -> np.ndarray:
+        """A group number per node, after undoing the weakest merges until there are `count`."""
+        n_merges = len(self.children)
+        undone = min(max(count - self.n_roots, 0), n_merges)
+        chosen = np.ones(len(self.sizes), np.bool_)
+        # Among equal scores the later merge, which may be the parent, is undone first.
+        chosen[-1 - np.argsort(self.scores[::-1], kind="stable")[:undone]] = False
+        return renumber(self.owners(chosen))
+
+    def owners(self, chosen: np.ndarray) -> np.ndarray:
+        """Per node, the highest chosen branch that holds it, or −1."""
+        owners = np.where(chosen, np.arange(len(chosen), dtype=np.int32), np.int32(-1))
+        _hand_down(self.children, owners)
+        return owners[: self.n_nodes]
+
+
+def renumber(labels: np.ndarray) -> np.ndarray:
+    """The labels as consecutive numbers from 0, in the same order. −1 stays −1."""
+    used = np.bincount(labels + 1) > 0
+    used[0] = False
+    return (np.cumsum(used, dtype=np.int32) - np.int32(1))[labels + 1]
+
+
+def merged(graph: Block, groups: np.ndarray) -> Block:
+    """The graph whose nodes are the groups. Group −1 is dropped."""
+    count = int(groups.max()) + 1
+    ends = entry_rows(graph, groups), groups.take(graph["indices"])
+    coarse = sum_entries(*ends, graph["weights"], (count, count), loops=False)
+    return {**coarse, "mass": np.bincount(groups + 1, graph["mass"])[1:]}
+
+
+def link(graph: Block, fences: np.ndarray | None = None, power: float = 1.0) -> Dendrogram:
+    """Merge the pair with the highest weight / (mass · mass)^power, until no edge is left.
+
+    Nodes with different `fences` never merge. A power above 1 keeps the branches more even.
+    """
+    n, indptr = size_of(graph), graph["indptr"]
+    # Each branch's edges are a linked list, which a merge joins and the next scan compacts.
+    filled = indptr[1:] > indptr[:-1]
+    following = np.arange(1, indptr[-1] + 1, dtype=np.int32)
+    following[indptr[1:][filled] - 1] = -1
+    first, last, places = np.full((3, 2 * n), -1, np.int32)
+    first[:n] = np.where(filled, indptr[:-1], -1)
+    targets = graph["indices"].copy()
+    if fences is not None:
+        sources = entry_rows(graph)
+        targets = np.where(fences.take(sources) == fences.take(targets), targets, sources)
+    sizes, cuts, bulks = np.zeros((3, 2 * n))
+    sizes[:n], cuts[:n], bulks[:n] = graph["mass"], volumes(graph), graph["mass"] ** power
+    children, (links, scores) = np.empty((n, 2), np.int32), np.empty((2, n))
+    count = _link(
+        (first, last, following, targets, graph["weights"].astype(np.float64)),
+        (children, links, sizes, cuts, scores),
+        (np.arange(2 * n, dtype=np.int32), places, np.empty(n + 1, np.int32), bulks),
+        float(power),
+    )
+    branches = slice(n + count)
+    return Dendrogram(children[:count], links[:count], sizes[branches], cuts[branches], scores[:count])
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _link(edges: tuple, tree: tuple, scratch: tuple, power: float) -> int:
+    """The nearest-neighbour chain: follow best partners until two choose each other."""
+    first, last, following, targets, weights = edges
+    children, links, sizes, cuts, scores = tree
+    parents, places, chain, bulks = scratch
+    n = made = len(children)
+    depth = start = 0
+    while True:
+        if depth == 0:
+            while start < made and (parents[start] != start or first[start] < 0):
+                start += 1
+            if start == made:
+                return made - n
+            chain[0], depth = start, 1
+        branch = chain[depth - 1]
+        entry, tail, first[branch] = first[branch], -1, -1
+        while entry >= 0:
+            other = targets[entry]
+            while parents[other] != other:
+                parents[other] = parents[parents[other]]
+                other = parents[other]
+            if places[other] >= 0:
+                weights[places[other]] += weights[entry]
+            elif other != branch:
+                places[other], targets[entry] = entry, other
+                if tail < 0:
+                    first[branch] = entry
+                else:
+                    following[tail] = entry
+                tail = entry
+            entry = following[entry]
+        if tail < 0:
+            depth -= 1
+            continue
+        following[tail], last[branch] = -1, tail
+        before = chain[depth - 2] if depth > 1 else -1
+        entry, best, highest = first[branch], tail, -1.0
+        while entry >= 0:
+            other = targets[entry]
+            places[other] = -1
+            # Favouring the way back ends the chain despite ties and rounding.
+            score = weights[entry] / bulks[other] * (1.001 if other == before else 1.0)
+            if score > highest:
+                best, highest = entry, score
+            entry = following[entry]
+        other = targets[best]
+        if other != before:
+            chain[depth] = other
+            depth += 1
+            continue
+        depth -= 2
+        children[made - n, 0], children[made - n, 1] = branch, other
+        links[made - n], score = weights[best], highest / bulks[branch]
+        for child in (branch, other):
+            if child >= n:
+                score = min(score, scores[child - n])
+        scores[made - n] = score
+        sizes[made] = sizes[branch] + sizes[other]
+        bulks[made] = sizes[made] ** power
+        cuts[made] = max(cuts[branch] + cuts[other] - 2 * weights[best], 0.0)
+        parents[branch] = parents[other] = made
+        first[made], following[tail], last[made] = first[branch], first[other], last[other]
+        made += 1
+
+
+@njit(nogil=True, cache=True)
+def _hand_down(children: np.ndarray, owners: np.ndarray) -> None:
+    n = len(owners) - len(children)
+    for merge in range(len(children) - 1, -1, -1):
+        if owners[n + merge] >= 0:
+            owners[children[merge, 0]] = owners[children[merge, 1]] = owners[n + merge]

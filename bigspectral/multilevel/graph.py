@@ -1,0 +1,212 @@
+"""A symmetric weighted graph in row blocks."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numba import njit
+from scipy.sparse import csr_array
+
+from bigspectral.blocks import HERE, Block, Blocks, Engine, Held, Pieces, Wanted, fetch, with_halo
+from bigspectral.numerics.groups import offsets
+
+#: Per-row arrays that add up when rows are merged.
+ADDITIVE = ("volume", "mass", "ground")
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Rows `bounds[b]` to `bounds[b + 1]` of W are block b.
+
+    A block of m rows holds CSR `indptr`, `indices` and float32 `weights`. A column below m is one
+    of its own rows; column m + i is global row `halo[i]`. Per row it holds:
+
+    - `volume`: the entry of D. On a coarse graph it includes the edges that merging hid.
+    - `mass`: how many distinct input rows it stands for; 0 for a copy.
+    - `ground`, if regularised: what was added to D, so that the Laplacian is D − W.
+    - `radius`, on a neighbour graph's finest level: the distance to the last neighbour.
+    """
+
+    blocks: Blocks
+    bounds: np.ndarray
+    #: As `Wanted.cuts`.
+    cuts: np.ndarray
+    n_entries: int
+    #: Whether it is a single block held by the caller, whose tasks should not leave the thread.
+    gathered: bool = False
+
+    @classmethod
+    def of(cls, engine: Engine, blocks: Blocks, bounds: np.ndarray) -> "Graph":
+        cuts, entries = zip(*engine.collect(_measure_block, blocks, bounds=bounds), strict=True)
+        return cls(blocks, bounds, np.array(cuts), sum(entries))
+
+    @classmethod
+    def from_csr(cls, matrix: csr_array, **per_row: np.ndarray) -> "Graph":
+        """A gathered graph. `volume` defaults to the degrees and `mass` to ones."""
+        n = matrix.shape[0]
+        block = {
+            "indptr": matrix.indptr.astype(np.int64),
+            "indices": matrix.indices.astype(np.int32, copy=False),
+            "weights": matrix.data.astype(np.float32, copy=False),
+            "halo": np.empty(0, np.int32),
+            "mass": np.ones(n),
+            **per_row,
+        }
+        if "volume" not in block:
+            block["volume"] = volumes(block)
+        return cls([Held(block)], offsets([n]), np.zeros((1, 2), np.int64), matrix.nnz, True)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.bounds[-1])
+
+    @property
+    def starts(self) -> list[int]:
+        return self.bounds[:-1].tolist()
+
+    def runner(self, engine: Engine) -> Engine:
+        """The engine for this graph's tasks."""
+        return HERE if self.gathered else engine
+
+    def halos(self, values: Blocks, key: str) -> list[Pieces]:
+        """Per block, `key` at its halo rows, as pieces for `extended`."""
+        return fetch(values, key, Wanted(self.blocks, self.bounds, self.cuts))
+
+    def split(self, **per_row: np.ndarray) -> Blocks:
+        """Whole per-row arrays as blocks."""
+        spans = zip(self.bounds[:-1], self.bounds[1:], strict=True)
+        return [Held({key: a[lo:hi] for key, a in per_row.items()}) for lo, hi in spans]
+
+    def to_csr(self, engine: Engine) -> csr_array:
+        """The whole of W in this process, with columns in no particular order."""
+        index_type = np.int32 if self.n_entries < 2**31 else np.int64
+        indptr = np.zeros(self.n_rows + 1, index_type)
+        indices = np.empty(self.n_entries, index_type)
+        weights = np.empty(self.n_entries, np.float32)
+        parts = self.runner(engine).stream(_global_rows, self.blocks, self.starts)
+        for start, (ends, columns, values) in zip(self.starts, parts, strict=True):
+            first = int(indptr[start])
+            indptr[start + 1 : start + 1 + len(ends)] = first + ends
+            indices[first : first + len(columns)] = columns
+            weights[first : first + len(columns)] = values
+        return csr_array((weights, indices, indptr), shape=(self.n_rows, self.n_rows))
+
+    def gather(self, engine: Engine) -> "Graph":
+        """The same graph as one block held by the caller."""
+        if self.gathered:
+            return self
+        first = engine.collect(list, self.blocks[:1])[0]
+        keys = [key for key in (*ADDITIVE, "radius") if key in first]
+        return Graph.from_csr(
+            self.to_csr(engine), **{k: engine.gather(self.blocks, k) for k in keys}
+        )
+
+    def with_blocks(self, blocks: Blocks) -> "Graph":
+        """A graph with the same edges and other weights or per-row values."""
+        return replace(self, blocks=blocks)
+
+
+def _measure_block(block: Block, bounds: np.ndarray) -> tuple[np.ndarray, int]:
+    return np.searchsorted(block["halo"], bounds.astype(np.int32)), len(block["indices"])
+
+
+def _global_rows(block: Block, start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return block["indptr"][1:].copy(), global_columns(block, start), block["weights"].copy()
+
+
+def size_of(block: Block) -> int:
+    return len(block["indptr"]) - 1
+
+
+def extended(block: Block, own: np.ndarray, halo: Iterable[np.ndarray]) -> np.ndarray:
+    """Per-row values for every column of a graph block."""
+    return with_halo(own, halo, len(block["halo"]))
+
+
+def global_columns(block: Block, start: int) -> np.ndarray:
+    own = np.arange(start, start + size_of(block), dtype=np.int32)
+    return np.concatenate([own, block["halo"]]).take(block["indices"])
+
+
+def entry_rows(block: Block, per_row: np.ndarray | None = None) -> np.ndarray:
+    """Each entry's row number, or its row's value."""
+    values = np.arange(size_of(block), dtype=np.int32) if per_row is None else per_row
+    return np.repeat(values, np.diff(block["indptr"]))
+
+
+def volumes(block: Block) -> np.ndarray:
+    """Degrees, summed in float64: float32 sums alone shift the eigenvalues of large 2-D graphs."""
+    indptr = block["indptr"]
+    sums = np.zeros(size_of(block))
+    filled = np.flatnonzero(indptr[1:] > indptr[:-1])
+    sums[filled] = np.add.reduceat(block["weights"], indptr[filled], dtype=np.float64)
+    return sums
+
+
+def localize(columns: np.ndarray, start: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Global row numbers as a block's columns, and the halo that they need. −1 stays −1."""
+    local = columns - np.int32(start)
+    outside = np.flatnonzero(local.view(np.uint32).reshape(-1) >= size)
+    # Sorting number and place as one integer is several times faster than np.unique's argsort.
+    keys = columns.reshape(-1)[outside].astype(np.int64) << 32 | outside
+    keys.sort()
+    numbers = (keys >> 32).astype(np.int32)
+    is_new = np.diff(numbers, prepend=np.int32(-1)) != 0
+    ranks = np.cumsum(is_new, dtype=np.int32)
+    local.reshape(-1)[keys & 0xFFFFFFFF] = np.where(ranks > 0, ranks + (size - 1), -1)
+    return local, numbers[is_new]
+
+
+def sum_entries(
+    rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, shape: tuple[int, int], loops: bool
+) -> Block:
+    """CSR arrays from int32 triples. Repeats add up; zero weights and index −1 are dropped."""
+    indptr = np.zeros(shape[0] + 2, np.int64)
+    indices, sums = np.empty_like(columns), np.empty_like(weights)
+    places = np.full(shape[1], -1, np.int64)
+    count = _sum_entries(rows, columns, weights, loops, indptr, indices, sums, places)
+    return {
+        "indptr": indptr[:-1],
+        "indices": indices[:count].copy(),
+        "weights": sums[:count].copy(),
+    }
+
+
+@njit(nogil=True, cache=True)
+def _sum_entries(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    loops: bool,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    sums: np.ndarray,
+    places: np.ndarray,
+) -> int:
+    n_rows = len(indptr) - 2
+    for row in rows:
+        if row >= 0:
+            indptr[row + 2] += 1
+    for row in range(n_rows):
+        indptr[row + 2] += indptr[row + 1]
+    for entry in range(len(rows)):
+        row = rows[entry]
+        if row >= 0:
+            at = indptr[row + 1]
+            indices[at], sums[at] = columns[entry], weights[entry]
+            indptr[row + 1] = at + 1
+    count = stop = 0
+    for row in range(n_rows):
+        start, stop, first = stop, indptr[row + 1], count
+        for entry in range(start, stop):
+            column, weight = indices[entry], sums[entry]
+            if column < 0 or weight == 0 or (column == row and not loops):
+                continue
+            if places[column] >= first:
+                sums[places[column]] += weight
+            else:
+                places[column] = count
+                indices[count], sums[count] = column, weight
+                count += 1
+        indptr[row + 1] = count
+    return count

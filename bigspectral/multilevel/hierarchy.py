@@ -1,0 +1,91 @@
+"""Coarsens a graph by PyAMG's plain aggregation, block by block, until it is small."""
+
+import numpy as np
+from numba import njit
+from pyamg.amg_core import standard_aggregation
+
+from bigspectral.blocks import Block, Engine
+from bigspectral.multilevel.contraction import Contraction, contract
+from bigspectral.multilevel.graph import Graph, size_of, volumes
+
+#: Entries plus rows of the largest graph that the caller may hold whole.
+GATHER_BELOW = 2_000_000
+
+# An edge is strong if it has this share of its row's heaviest weight.
+_STRENGTH = 0.6
+# A row whose conductance is under this share of the median is already a cluster. Merging it
+# would hide a small eigenvalue from every coarser level.
+_CLOSED = 0.05
+# A level with more than this share of the rows above it is not worth its cost.
+_STALLED = 0.7
+
+
+def coarsen(engine: Engine, graph: Graph, n_rows: int) -> list[Contraction]:
+    """Contractions down to a gathered graph of at most `n_rows` rows; none if already that small.
+
+    Rows with no edge to another row are dropped on the way, as no coarser level can affect them.
+    """
+    levels: list[Contraction] = []
+    while graph.n_rows > n_rows:
+        groups = graph.runner(engine).map(_aggregate, graph.blocks)
+        levels.append(contract(engine, graph, groups, max(GATHER_BELOW, n_rows * (n_rows + 1) + 1)))
+        graph = levels[-1].coarse
+    return levels
+
+
+def _aggregate(block: Block) -> Block:
+    size = size_of(block)
+    outward = volumes(block)
+    connected = outward > 0
+    conductance = outward / np.where(connected, block["volume"], 1)
+    typical = np.median(conductance[connected][:: 1 + size // 4096]) if connected.any() else 0
+    indptr, indices = np.zeros(size + 1, np.int32), np.empty_like(block["indices"])
+    is_open = conductance >= _CLOSED * typical
+    _strong_edges(block["indptr"], block["indices"], block["weights"], is_open, indptr, indices)
+    group, roots = np.empty(size, np.int32), np.empty(size, np.int32)
+    count = standard_aggregation(size, indptr, indices, group, roots) if indptr[-1] else 0
+    if not count:
+        group[:] = -1
+    if "ground" in block:
+        # With regularisation a whole component still has an eigenvalue of its own.
+        connected |= block["volume"] > 1.001 * block["ground"]
+    alone = np.flatnonzero((group < 0) & connected)
+    # Rows whose strong edges all leave the block would never merge, so pair them as they come.
+    pairing = 2 if count + len(alone) > _STALLED * size else 1
+    group[alone] = count + np.arange(len(alone)) // pairing
+    return _in_row_order(group)
+
+
+def _in_row_order(group: np.ndarray) -> Block:
+    """Renumber groups by their first row, which keeps the coarse rows in locality order."""
+    kept = np.flatnonzero(group >= 0)[::-1]
+    first = np.full(group.max(initial=-1) + 1, len(group))
+    first[group[kept]] = kept
+    is_first = np.zeros(len(group) + 1, np.int32)
+    is_first[first] = 1
+    numbers = np.append(np.cumsum(is_first, dtype=np.int32)[first] - 1, np.int32(-1))
+    return {"group": numbers[group], "count": np.array(is_first[:-1].sum())}
+
+
+@njit(nogil=True, cache=True)
+def _strong_edges(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    is_open: np.ndarray,
+    strong_indptr: np.ndarray,
+    strong_indices: np.ndarray,
+) -> None:
+    count = 0
+    for row in range(len(is_open)):
+        if is_open[row]:
+            heaviest = 0.0
+            for entry in range(indptr[row], indptr[row + 1]):
+                if indices[entry] != row:
+                    heaviest = max(heaviest, weights[entry])
+            for entry in range(indptr[row], indptr[row + 1]):
+                other = indices[entry]
+                if weights[entry] >= _STRENGTH * heaviest and other < len(is_open):
+                    strong_indices[count] = other
+                    count += other != row and is_open[other]
+        strong_indptr[row + 1] = count

@@ -1,0 +1,92 @@
+"""Finds groups of near-copies, whose rows would list only one another and form islands.
+
+A group is a connected set of rows that is far tighter than the spacing of ordinary rows, yet
+sits among them. It is replaced by its first row, as exact copies already are.
+"""
+
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.neighbors import scan
+from bigspectral.neighbors.table import Table
+from bigspectral.numerics.groups import group_sums
+
+# The spacing of ordinary rows is this quantile of the distance to the last neighbour.
+_ORDINARY = 0.75
+# Two rows of a group are typically under this share of that spacing apart.
+_TIGHT = 1 / 3
+# A tight group farther than this many spacings from other rows is a cluster of its own.
+_AMONG = 1.6
+
+
+def ordinary_spacing(engine: Engine, lists: Blocks) -> float:
+    last = np.concatenate(engine.collect(_sample_radii, lists))
+    return float(np.sqrt(np.quantile(last, _ORDINARY))) if len(last) else 0.0
+
+
+def _sample_radii(lists: Block) -> np.ndarray:
+    last = lists["squares"][:: 1 + len(lists["squares"]) // 2000, -1]
+    return last[np.isfinite(last)]
+
+
+def tight_groups(engine: Engine, table: Table, lists: Blocks, spacing: float) -> Blocks | None:
+    """Blocks of `original` that also point each tight group at its first row; None if none."""
+    copies = engine.map(
+        _group_near_copies, table.blocks, lists, table.bounds[:-1].tolist(), tight=_TIGHT * spacing
+    )
+    return copies if any(engine.pick(copies, "any")) else None
+
+
+def _group_near_copies(table: Block, lists: Block, start: int, tight: float) -> Block:
+    original = table["original"].copy()
+    close = np.flatnonzero(lists["squares"][:, -1] < tight**2)
+    if len(close) <= (k := lists["found"].shape[1]):
+        return {"original": original, "any": np.array(False)}
+    listed = lists["found"][close] - start
+    places = np.minimum(np.searchsorted(close, listed), len(close) - 1)
+    row, slot = np.nonzero(close[places] == listed)
+    links = coo_array((np.ones(len(row), bool), (row, places[row, slot])), shape=(len(close),) * 2)
+    count, group = connected_components(links, directed=False)
+    sizes = np.bincount(group)
+    rows = scan.take_rows(table["tiles"], close)
+    rows -= (group_sums(rows, group, count) / sizes[:, None]).astype(np.float32)[group]
+    apart = np.sqrt(2 * np.bincount(group, np.einsum("ij,ij->i", rows, rows)) / sizes)
+    first = close[np.unique(group, return_index=True)[1]][group]
+    # A chance clump of ordinary rows also lists rows around it; near-copies list only each other.
+    in_block = np.bincount(group, ((listed >= 0) & (listed < len(original))).sum(axis=1))
+    is_closed = np.bincount(group[row], minlength=count) == in_block
+    is_copy = ((apart < tight) & is_closed & (sizes > k))[group] & (first != close)
+    original[close[is_copy]] = start + first[is_copy]
+    return {"original": original, "any": np.array(is_copy.any())}
+
+
+def keep_lone_groups(
+    table: Block, copies: Block, before: Block, after: Block, start: int, spacing: float
+) -> Block:
+    """The lists after grouping, but those before it for groups that are clusters of their own."""
+    original = copies["original"]
+    grouped = original != table["original"]
+    leader = np.where(grouped, original - start, np.arange(len(original)))
+    is_leader = np.bincount(leader[grouped], minlength=len(original)) > 0
+    is_lone = (is_leader & (after["squares"][:, -1] > (_AMONG * spacing) ** 2))[leader]
+    lists = {
+        key: np.where(is_lone[:, None], before[key], after[key]) for key in ("found", "squares")
+    }
+    return lists | {"original": np.where(is_lone, table["original"], original)}
+
+
+def finish_lists(lists: Block, copies: Block, start: int) -> Block:
+    """Lists with plain distances. A row at distance 0 from an earlier one becomes its copy.
+
+    That catches identical rows that a block border kept apart.
+    """
+    found, distances = lists["found"], np.sqrt(lists["squares"])
+    original = copies["original"].copy()
+    touching = np.flatnonzero(distances[:, 0] == 0)
+    first = np.where(distances[touching] == 0, found[touching], np.iinfo(np.int32).max).min(axis=1)
+    is_later = first < start + touching
+    original[touching[is_later]] = first[is_later]
+    return {"found": found, "distances": distances, "original": original}

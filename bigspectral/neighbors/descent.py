@@ -1,0 +1,48 @@
+"""The one place that calls PyNNDescent."""
+
+import threading
+import warnings
+
+import numba
+import numpy as np
+
+from bigspectral.io.rows import Chunk
+
+# numba's own thread pool aborts the process if two threads enter it.
+_LOCK = threading.Lock()
+# A wider graph than asked for converges to better neighbours.
+_SPARE_NEIGHBORS = 5
+
+
+def nn_descent(
+    rows: Chunk, k: int, metric: str, seed: int, threads: int, effort: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's k approximate neighbours, itself excluded, padded with −1 and infinity."""
+    from pynndescent import NNDescent
+    from scipy.sparse import csr_matrix
+
+    n = rows.shape[0]
+    data = rows if isinstance(rows, np.ndarray) else csr_matrix(rows)
+    with _LOCK, warnings.catch_warnings():
+        # Unfilled slots are handled below, and recall is measured.
+        warnings.filterwarnings("ignore", "Failed to correctly find n_neighbors")
+        found, distances = NNDescent(
+            data,
+            metric=metric,
+            n_neighbors=min(n, effort * (k + 1 + _SPARE_NEIGHBORS)),
+            random_state=seed % 2**31,
+            n_jobs=min(threads, numba.config.NUMBA_NUM_THREADS),
+        ).neighbor_graph
+    distances = np.where((found < 0) | (found == np.arange(n)[:, None]), np.inf, distances)
+    return smallest(found, distances.astype(np.float32), k)
+
+
+def smallest(found: np.ndarray, distances: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The k nearest of each row's candidates, in order, padded with −1 and infinity."""
+    padding = ((0, 0), (0, max(0, k - found.shape[1])))
+    found, distances = np.pad(found, padding), np.pad(distances, padding, constant_values=np.inf)
+    best = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    distances = np.take_along_axis(distances, best, 1)
+    return np.where(np.isinf(distances), -1, np.take_along_axis(found, best, 1)).astype(
+        np.int32
+    ), distances

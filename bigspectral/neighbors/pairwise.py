@@ -1,0 +1,161 @@
+"""Search in memory for what the cell scan cannot do: wide sparse rows, and other metrics."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import njit
+from scipy.sparse import csr_array
+
+from bigspectral.blocks import Block, Engine, Held
+from bigspectral.io.rows import Chunk, Rows, stack
+from bigspectral.neighbors.descent import nn_descent, smallest
+from bigspectral.neighbors.probes import N_PROBES
+from bigspectral.neighbors.projection import Projection, is_projected, row_hashes
+from bigspectral.neighbors.search import Search
+from bigspectral.neighbors.table import Table, first_equal
+from bigspectral.neighbors.visits import Rule, empty_lists
+from bigspectral.numerics.groups import offsets
+from bigspectral.numerics.seeds import generator
+from bigspectral.settings import Settings
+from bigspectral.survey import Survey, complete_rows, read
+
+# Sparse rows this narrow take little more room dense.
+_NARROW = 256
+# Above this many rows PyNNDescent repays compiling for the metric, which it does in every process.
+_EXACT_ROWS = 30_000
+# Distances computed at once.
+_BATCH = 1 << 22
+
+
+def needs_pairwise(rows: Rows, settings: Settings) -> bool:
+    if settings.metric not in ("euclidean", "cosine"):
+        return True
+    stays_whole = not is_projected(settings) or (
+        settings.projection != "auto" and settings.projection >= rows.shape[1]
+    )
+    return (
+        rows.nnz is not None and rows.shape[1] > _NARROW and stays_whole and settings.uses_neighbors
+    )
+
+
+def whole_table(rows: Rows, found: Survey, projection: Projection, metric: str) -> Table:
+    """One block in input order, with `rows` or the CSR arrays in place of tiles and cells."""
+    chunks, numbers = [], []
+    for start, stop in zip(found.bounds[:-1].tolist(), found.bounds[1:].tolist(), strict=True):
+        chunk, index = read(rows.window(start, stop)), np.arange(start, stop, dtype=np.int32)
+        if (complete := complete_rows(chunk, start, omit=True)) is not None:
+            chunk, index = chunk[complete], index[complete]
+        chunks.append(prepare(chunk, projection, metric))
+        numbers.append(index)
+    data = stack(chunks)
+    if isinstance(data, np.ndarray):
+        block, sketch = {"rows": data}, data
+    else:
+        block = {
+            "data": data.data,
+            "indices": data.indices,
+            "indptr": data.indptr,
+            "shape": np.array(data.shape),
+        }
+        sketch = data @ generator(0, "sketch").standard_normal((data.shape[1], 4), np.float32)
+    first = first_equal(row_hashes(sketch))
+    original = np.where(first == np.arange(len(first)), -1, first).astype(np.int32)
+    block |= {
+        "index": np.concatenate(numbers),
+        "original": original,
+        "n_distinct": np.array((original < 0).sum()),
+    }
+    return Table(projection, [Held(block)], offsets([len(first)]), is_pairwise=True)
+
+
+def prepare(chunk: Chunk, projection: Projection, metric: str) -> Chunk:
+    rows = projection.prepare(chunk)
+    return (
+        rows
+        if isinstance(rows, np.ndarray) or metric in ("euclidean", "cosine")
+        else rows.toarray()
+    )
+
+
+def rows_of(table: Block) -> Chunk:
+    if "rows" in table:
+        return table["rows"]
+    return csr_array(
+        (table["data"], table["indices"], table["indptr"]), shape=tuple(table["shape"])
+    )
+
+
+def search_pairwise(engine: Engine, table: Table, settings: Settings, k: int, seed: int) -> Search:
+    block = table.blocks[0].load()
+    distinct = np.flatnonzero(block["original"] < 0)
+    method = settings.neighbor_search
+    if method == "auto" or len(distinct) <= 4 * k:
+        method = "exact" if len(distinct) <= _EXACT_ROWS else "nndescent"
+    probes = generator(seed, "probes").permutation(len(distinct))[
+        : None if method == "exact" else N_PROBES
+    ]
+    rows = rows_of(block)[distinct]
+    parts = np.array_split(probes, min(engine.threads, len(probes)))
+    exact = engine.collect(
+        nearest_pairwise,
+        [rows[part] for part in parts],
+        parts,
+        rows=rows,
+        metric=settings.metric,
+        k=k,
+    )
+    found, distances = (np.concatenate(arrays) for arrays in zip(*exact, strict=True))
+    recall = 1.0
+    if method == "nndescent":
+        engine.progress.say(
+            "PyNNDescent compiles for this kind of data in every process, for up to a minute."
+        )
+        last = distances[:, -1:]
+        metric = "euclidean" if settings.metric == "cosine" else settings.metric
+        found, distances = nn_descent(rows, k, metric, seed, engine.threads, effort=2)
+        recall, probes = float(np.mean(distances[probes] <= last * 1.001)), np.arange(len(distinct))
+    lists = empty_lists(len(block["original"]), k)
+    lists["found"][distinct[probes]] = np.append(distinct, -1)[found]
+    lists["squares"][distinct[probes]] = distances**2
+    return Search([Held(lists)], Rule(), method, recall)
+
+
+def nearest_pairwise(
+    queries: Chunk, selves: np.ndarray | None, rows: Chunk, metric: str, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Exact neighbours of the queries among the rows, leaving out row `selves[i]` for query i."""
+    measure = _measure(rows, metric)
+    step, parts = max(1, _BATCH // rows.shape[0]), []
+    for start in range(0, queries.shape[0], step):
+        distances = measure(queries[start : start + step])
+        if selves is not None:
+            distances[np.arange(len(distances)), selves[start : start + step]] = np.inf
+        best = np.argpartition(distances, min(k, rows.shape[0]) - 1, axis=1)[:, :k]
+        parts.append(smallest(best, np.take_along_axis(distances, best, 1), k))
+    found, distances = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    return found, np.maximum(distances, 0).astype(np.float32)
+
+
+def _measure(rows: Chunk, metric: str) -> Callable[[Chunk], np.ndarray]:
+    if isinstance(rows, np.ndarray):
+        from pynndescent.distances import named_distances
+
+        return lambda queries: _all_pairs(queries, rows, named_distances[metric])
+    columns = rows.T.tocsr().astype(np.float64)
+    norms = columns.power(2).sum(axis=0)
+
+    def sparse_distances(queries: Chunk) -> np.ndarray:
+        queries = csr_array(queries, dtype=np.float64)
+        squares = queries.power(2).sum(axis=1)[:, None] + norms - 2 * (queries @ columns).toarray()
+        return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+
+    return sparse_distances
+
+
+@njit(nogil=True)
+def _all_pairs(queries: np.ndarray, rows: np.ndarray, distance: Callable) -> np.ndarray:
+    out = np.empty((len(queries), len(rows)))
+    for i in range(len(queries)):
+        for j in range(len(rows)):
+            out[i, j] = distance(queries[i], rows[j])
+    return out

@@ -1,0 +1,59 @@
+"""Principal components of a sample."""
+
+import numpy as np
+from scipy.linalg import eigh, lu
+from scipy.sparse import csr_array
+
+from bigspectral.io.rows import Chunk
+
+# Up to this side, a dense solve is as quick as iterating.
+_DIRECT = 256
+_SPARE = 12
+_ITERATIONS = 3
+
+
+def principal_axes(
+    sample: Chunk, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The largest variances, their axes as columns, and the total variance. Sparse stays sparse."""
+    n, d = sample.shape
+    if isinstance(sample, np.ndarray):
+        sample = sample - sample.mean(axis=0)
+        mean, total = np.zeros(d, np.float32), float(np.einsum("ij,ij->i", sample, sample).sum())
+    else:
+        mean = sample.mean(axis=0).astype(np.float32)
+        total = float(np.square(sample.data, dtype=np.float64).sum() - n * mean @ mean)
+    if d <= _DIRECT:
+        dense = sample.toarray() - mean if isinstance(sample, csr_array) else sample
+        dense = dense.astype(np.float64)
+        variances, axes = eigh(dense.T @ dense, check_finite=False, driver="evd")
+    elif n <= _DIRECT and isinstance(sample, np.ndarray):
+        variances, left = eigh(
+            (sample @ sample.T).astype(np.float64), check_finite=False, driver="evd"
+        )
+        real = variances > 1e-6 * variances[-1]
+        variances, axes = variances[real], sample.T @ (left[:, real] / np.sqrt(variances[real]))
+    else:
+        variances, axes = _subspace_iteration(sample, mean, min(count + _SPARE, n, d), rng)
+    keep = slice(None, -count - 1, -1)
+    return np.maximum(variances[keep], 0) / n, axes[:, keep].astype(np.float32), total / n
+
+
+def _subspace_iteration(
+    sample: Chunk, mean: np.ndarray, width: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    n, d = sample.shape
+    is_cheap = isinstance(sample, np.ndarray) and d <= min(n, 16 * width)
+    scatter = sample.T @ sample if is_cheap else None
+
+    def times(basis: np.ndarray) -> np.ndarray:
+        if scatter is not None:
+            return scatter @ basis
+        return sample.T @ (sample @ basis) - n * np.outer(mean, mean @ basis)
+
+    basis = rng.standard_normal((d, width), np.float32)
+    for _ in range(_ITERATIONS):
+        basis = lu(times(basis), permute_l=True, check_finite=False)[0]
+    wide = basis.astype(np.float64)
+    variances, mix = eigh(wide.T @ times(basis), wide.T @ wide, check_finite=False)
+    return variances, wide @ mix

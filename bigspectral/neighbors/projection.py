@@ -1,0 +1,256 @@
+"""The map from input rows to the float32 space that is searched."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numba import njit
+from scipy.sparse import csr_array
+
+from bigspectral.io.rows import Chunk
+from bigspectral.neighbors.pca import principal_axes
+from bigspectral.numerics.seeds import generator
+from bigspectral.settings import Settings
+from bigspectral.survey import Survey
+
+#: Bounds of the automatic number of components. Up to `NARROW` columns are searched as they are.
+NARROW = 64
+FEWEST_COMPONENTS = 50
+MOST_COMPONENTS = 128
+_KEPT_VARIANCE = 0.8
+# Fewer flat directions than this are too few to tell from structure.
+_FEWEST_NOISE_COLUMNS = 8
+# Values per batch, sized to stay in cache.
+_BATCH = 1 << 18
+
+
+@dataclass(frozen=True)
+class Projection:
+    """x ↦ normalise((x − shift) · scale) · axes − offset, where each step is optional."""
+
+    shift: np.ndarray | None
+    scale: np.ndarray | None
+    #: Input distance per unit of searched distance: a power of two that keeps squares in range.
+    unit: float
+    is_cosine: bool
+    axes: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    #: Whether a last coordinate holds the length of what the axes drop, so outliers stay outliers.
+    keeps_rest: bool = False
+
+    def __call__(self, chunk: Chunk, precise: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Searched rows, and a hash of each that is equal for identical input rows.
+
+        BLAS rounds by batch; `precise` works in float64, so that a row's result is its own.
+        """
+        n, d = chunk.shape
+        width = d if self.axes is None else self.axes.shape[1]
+        out = np.empty((n, width + self.keeps_rest), np.float32)
+        hashes = np.empty(n, np.uint64)
+        axes = self.axes.astype(np.float64) if precise and self.axes is not None else self.axes
+        step = max(64, _BATCH // (d if isinstance(chunk, np.ndarray) else width))
+        for start in range(0, n, step):
+            rows = slice(start, start + step)
+            x = self.prepare(chunk[rows])
+            if axes is None:
+                out[rows] = x if isinstance(x, np.ndarray) else x.toarray()
+            else:
+                out[rows, :width] = inside = x @ axes - self.offset
+            if self.keeps_rest:
+                assert isinstance(x, np.ndarray) and axes is not None
+                rest = x - inside @ axes.T
+                out[rows, width] = np.sqrt(np.einsum("ij,ij->i", rest, rest))
+            hashes[rows] = row_hashes(x if isinstance(x, np.ndarray) else out[rows])
+        return out, hashes
+
+    def prepare(self, chunk: Chunk) -> Chunk:
+        """A new float32 array of the rows as they are before the axes apply."""
+        exact = np.result_type(chunk.dtype, np.float32)
+        if not isinstance(chunk, np.ndarray):
+            data = chunk.data.astype(exact)
+            if self.scale is not None:
+                data *= self.scale[chunk.indices]
+            x = csr_array((data, chunk.indices, chunk.indptr), shape=chunk.shape)
+            if self.is_cosine:
+                x.data /= np.repeat(_lengths(x.power(2).sum(axis=1)), np.diff(x.indptr))
+            return x.astype(np.float32, copy=False)
+        x = chunk.astype(exact, order="C")
+        if self.shift is not None:
+            x -= self.shift.astype(exact)
+        if self.scale is not None:
+            x *= self.scale.astype(exact)
+        if self.is_cosine:
+            x /= _lengths(np.einsum("ij,ij->i", x, x))[:, None]
+        with np.errstate(over="ignore"):
+            return x.astype(np.float32, copy=False)
+
+    def invert(self, rows: np.ndarray) -> np.ndarray:
+        """Searched rows back in the input's columns, less what the projection dropped."""
+        if self.axes is not None:
+            rows = (rows[:, : self.axes.shape[1]] + self.offset) @ self.axes.T
+        rows = rows if self.scale is None else rows / self.scale
+        return rows if self.shift is None else rows + self.shift
+
+    @property
+    def n_axes(self) -> int | None:
+        return None if self.axes is None else self.axes.shape[1]
+
+    def width(self, n_columns: int) -> int:
+        """Columns of the searched rows."""
+        return (self.n_axes or n_columns) + self.keeps_rest
+
+    def from_metric(self, distances: Any) -> Any:
+        return (2 * distances) ** 0.5 if self.is_cosine else distances / self.unit
+
+    def to_metric(self, distances: np.ndarray) -> np.ndarray:
+        """Searched distances in the user's metric and units."""
+        return distances**2 / 2 if self.is_cosine else distances * np.float64(self.unit)
+
+
+def _lengths(squares: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.where(squares > 0, squares, 1))
+
+
+def row_hashes(rows: np.ndarray) -> np.ndarray:
+    factors = generator(0, "hash").integers(2**64, size=rows.shape[1], dtype=np.uint64) | 1
+    hashes = np.empty(len(rows), np.uint64)
+    _hash(rows.view(np.uint32), factors, hashes)
+    return hashes
+
+
+@njit(nogil=True, cache=True)
+def _hash(words: np.ndarray, factors: np.ndarray, hashes: np.ndarray) -> None:
+    for row in range(len(words)):
+        total = np.uint64(0)
+        for column in range(len(factors)):
+            word = np.uint64(words[row, column])
+            # Zero and minus zero are the same number.
+            word = np.uint64(0) if word == 0x80000000 else word
+            total += (word ^ (word >> np.uint64(16))) * factors[column]
+        hashes[row] = total
+
+
+def searched_width(n_columns: int, settings: Settings) -> int:
+    """The most columns that the searched rows can have."""
+    if not is_projected(settings):
+        return n_columns
+    return min(n_columns, MOST_COMPONENTS if settings.projection == "auto" else settings.projection)
+
+
+def is_projected(settings: Settings) -> bool:
+    return (
+        settings.uses_neighbors
+        and settings.projection is not None
+        and settings.metric in ("euclidean", "cosine")
+    )
+
+
+def fit_projection(found: Survey, settings: Settings, seed: int) -> Projection:
+    """Scale, centre and choose axes, all from the survey's sample."""
+    assert found.sample is not None
+    projection = _fit_scaling(found.sample, found.moments, settings)
+    n, d = found.sample.shape
+    is_automatic = settings.projection == "auto"
+    if (
+        not is_projected(settings)
+        or n < 3
+        or d <= (_FEWEST_NOISE_COLUMNS if is_automatic else settings.projection)
+    ):
+        return projection
+    rng = generator(seed, "projection")
+    sample = _without_extremes(projection.prepare(found.sample))
+    variances, axes, total = principal_axes(sample, searched_width(d, settings), rng)
+    mean = np.asarray(sample.mean(axis=0), np.float32)
+    if not total > 0:
+        return projection
+    if is_automatic:
+        signal = (
+            _above_noise(sample, variances, axes, total, rng)
+            if isinstance(sample, np.ndarray)
+            else 0
+        )
+        if signal:
+            axes = np.ascontiguousarray(axes[:, :signal])
+            return replace(
+                projection, axes=axes, offset=np.zeros(signal, np.float32), keeps_rest=True
+            )
+        if d <= NARROW:
+            return projection
+        axes = axes[:, : choose_component_count(variances, total)]
+    return replace(projection, axes=np.ascontiguousarray(axes), offset=mean @ axes)
+
+
+def choose_component_count(variances: np.ndarray, total: float) -> int:
+    """Enough components for most of the variance."""
+    return max(
+        FEWEST_COMPONENTS, 1 + int(np.searchsorted(np.cumsum(variances), _KEPT_VARIANCE * total))
+    )
+
+
+def _fit_scaling(
+    sample: Chunk, moments: tuple[np.ndarray, np.ndarray] | None, settings: Settings
+) -> Projection:
+    is_dense, is_cosine = isinstance(sample, np.ndarray), settings.metric == "cosine"
+    if moments is not None:
+        mean, deviation = moments
+        # Rounding gives a constant column a tiny deviation, which must not be blown up.
+        varies = deviation > 1e-12 * np.abs(mean)
+        return Projection(
+            mean if is_dense else None, 1 / np.where(varies, deviation, 1), 1.0, is_cosine
+        )
+    if settings.metric not in ("euclidean", "cosine"):
+        return Projection(None, None, 1.0, False)
+    few = sample[:: 1 + sample.shape[0] // 128].astype(np.float64)
+    # The median, since one far outlier in the mean would round the other rows away.
+    shift = np.median(few, axis=0) if is_dense and not is_cosine else None
+    sizes = np.abs(few - (0 if shift is None else shift) if is_dense else few.data)
+    typical = np.median(sizes[sizes > 0]) if sizes.any() else 1
+    if 1e-6 < typical < 1e6:
+        return Projection(shift, None, 1.0, is_cosine)
+    unit = float(2 ** np.round(np.log2(typical)))
+    return Projection(shift, np.full(sample.shape[1], 1 / unit), unit, is_cosine)
+
+
+def _without_extremes(sample: Chunk) -> Chunk:
+    """Pull far rows in, so that they neither take the axes nor swamp float32 sums."""
+    if isinstance(sample, np.ndarray):
+        lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
+        if (limit := 10 * np.quantile(lengths, 0.9, method="lower")) > 0:
+            far = np.flatnonzero(lengths > limit)
+            sample[far] = np.nan_to_num(sample[far]) * (limit / lengths[far, None])
+    return sample
+
+
+def _above_noise(
+    sample: np.ndarray,
+    variances: np.ndarray,
+    axes: np.ndarray,
+    total: float,
+    rng: np.random.Generator,
+) -> int:
+    """How many axes stand above a floor of pure noise in most directions; 0 if there is none.
+
+    Noise has variances under the Marchenko–Pastur edge, and its rows are no nearer to one another
+    than they are once each column is shuffled.
+    """
+    n, d = sample.shape
+    counts = np.arange(min(len(variances), d // 2 + 1, d - _FEWEST_NOISE_COLUMNS + 1, n // 4))
+    floor = (total - np.cumsum(variances)[counts] + variances[counts]) / (d - counts)
+    edge = floor * (1 + np.sqrt((d - counts) / n)) ** 2
+    is_flat = (variances[counts] <= 1.1 * edge) & (floor > 1e-6 * total / d)
+    if not (signal := int(is_flat.argmax()) if is_flat.any() else 0):
+        return 0
+    rest = sample[:: 1 + n // 1000] - sample.mean(axis=0)
+    rest -= rest @ axes[:, :signal] @ axes[:, :signal].T
+    shuffled = rng.permuted(rest, axis=0)
+    shuffled -= shuffled @ axes[:, :signal] @ axes[:, :signal].T
+    shuffled *= np.linalg.norm(rest) / np.linalg.norm(shuffled)
+    return signal if _spacing(rest) > 0.9 * _spacing(shuffled) else 0
+
+
+def _spacing(rows: np.ndarray) -> float:
+    """The median squared distance to the nearest other row."""
+    products = rows @ rows.T
+    squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
+    np.fill_diagonal(squares, np.inf)
+    return float(np.median(squares.min(axis=1)))

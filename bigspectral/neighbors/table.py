@@ -1,0 +1,212 @@
+"""Projects the rows and sorts them so that near rows are together.
+
+Two rounds of k-means do it. Regions, fitted on a sample and put in dendrogram order, decide a
+row's block; cells of a few hundred rows, fitted inside each region, are what the search scans.
+"""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
+
+from bigspectral.blocks import Block, Blocks, Call, Engine, Pieces, joined, slices
+from bigspectral.io.rows import Chunk, Rows
+from bigspectral.neighbors import scan
+from bigspectral.neighbors.projection import Projection
+from bigspectral.numerics import kmeans
+from bigspectral.numerics.groups import offsets, sort_by_group
+from bigspectral.numerics.seeds import generator
+from bigspectral.survey import Survey, complete_rows, read, windows
+
+CELL_ROWS = int(os.environ.get("CELL", 256))
+_ITERATIONS = 4
+_TRAINING_ROWS_PER_CELL = 48
+
+
+@dataclass(frozen=True)
+class Table:
+    """The searched rows, in locality order. A row's place in that order is its number.
+
+    Each block holds `tiles` (see `scan.pack`) and, per row, `index` in the input, `to_center`, and
+    `original`: the number of the row that it copies, or −1. Copies come last, outside any cell.
+    Per cell it holds `cells` (offsets), `centers`, `radii`, and `spreads` (root mean square radii).
+    """
+
+    projection: Projection
+    blocks: Blocks
+    bounds: np.ndarray
+    #: Whether it is instead the single block of `pairwise.whole_table`.
+    is_pairwise: bool = False
+
+
+def build_table(
+    engine: Engine,
+    rows: Rows,
+    found: Survey,
+    projection: Projection,
+    n_blocks: int,
+    merge_copies: bool,
+    seed: int,
+) -> Table:
+    assert found.sample is not None
+    n = int(found.kept.sum())
+    n_regions = max(round((n / CELL_ROWS) ** 0.5), 8 * (n_blocks - 1), 1)
+    regions = _fit_regions(projection(found.sample)[0], n_regions, seed)
+    chunks = [
+        Call(
+            _project,
+            window,
+            start,
+            projection=projection,
+            regions=regions,
+            omit=kept < stop - start,
+        )
+        for window, start, stop, kept in zip(
+            windows(engine, rows, found.bounds),
+            found.bounds[:-1].tolist(),
+            found.bounds[1:],
+            found.kept,
+            strict=True,
+        )
+    ]
+    shares = np.array_split(np.arange(len(chunks)), min(len(chunks), n_blocks))
+    sources = engine.map(
+        _project_rows,
+        [Pieces(chunks[i] for i in share) for share in shares],
+        n_regions=len(regions),
+    )
+    bounds, cuts = _cut_into_blocks(np.array(engine.pick(sources, "counts")), n_blocks)
+    pieces = slices(sources, ("rows", "hash", "index", "region"), cuts)
+    return Table(
+        projection,
+        engine.map(
+            _sort_into_cells, pieces, bounds[:-1].tolist(), merge_copies=merge_copies, seed=seed
+        ),
+        bounds,
+    )
+
+
+def project(
+    chunk: Chunk, numbers: np.ndarray, projection: Projection, precise: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """As calling the projection, but refusing rows whose squared distances would overflow."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        rows, hashes = projection(chunk, precise)
+    if len(rows) and not max(rows.max(), -rows.min()) < 1e17:
+        row = numbers[(np.abs(rows) < 1e17).all(axis=1).argmin()]
+        raise ValueError(
+            f"Row {row} is too far from the others for float32 distances. Does it hold a fill value?"
+        )
+    return rows, hashes
+
+
+def nearest_center(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    middle = np.median(centers, axis=0)
+    return kmeans.nearest(rows - middle, centers - middle)
+
+
+def _fit_centers(
+    rows: np.ndarray, count: int, rng: np.random.Generator, iterations: int
+) -> np.ndarray:
+    training = rows[
+        rng.permutation(len(rows))[: count * _TRAINING_ROWS_PER_CELL * iterations // _ITERATIONS]
+    ]
+    middle = training.mean(axis=0)
+    training -= middle
+    return kmeans.lloyd(training, training[:count], iterations) + middle
+
+
+def _fit_regions(sample: np.ndarray, count: int, seed: int) -> np.ndarray:
+    sample = np.clip(np.nan_to_num(sample), -1e17, 1e17)
+    centers = _fit_centers(
+        sample, min(count, len(sample)), generator(seed, "regions"), 3 * _ITERATIONS
+    )
+    return centers[leaves_list(linkage(centers, "ward"))] if len(centers) > 2 else centers
+
+
+def _project(
+    window: Any, start: int, projection: Projection, regions: np.ndarray, omit: bool
+) -> Block:
+    chunk = read(window)
+    index = np.arange(start, start + chunk.shape[0], dtype=np.int32)
+    if omit and (complete := complete_rows(chunk, start, omit)) is not None:
+        chunk, index = chunk[complete], index[complete]
+    rows, hashes = project(chunk, index, projection)
+    return {"rows": rows, "hash": hashes, "index": index, "region": nearest_center(rows, regions)}
+
+
+def _project_rows(chunks: Iterable[Block], n_regions: int) -> Block:
+    block = joined(chunks)
+    order, starts = sort_by_group(block["region"], n_regions)
+    return {key: array.take(order, axis=0) for key, array in block.items()} | {
+        "counts": np.diff(starts)
+    }
+
+
+def _cut_into_blocks(counts: np.ndarray, n_blocks: int) -> tuple[np.ndarray, np.ndarray]:
+    """Block bounds, and where they fall in each source, given rows per source and region.
+
+    A bound moves to a region's border if one is close. Otherwise it splits the region, so that
+    no distribution of the rows can make a block too large.
+    """
+    borders = offsets(counts.sum(axis=0))
+    even = np.linspace(0, borders[-1], n_blocks + 1).astype(np.int64)
+    closest = borders[np.abs(borders - even[:, None]).argmin(axis=1)]
+    bounds = np.unique(
+        np.where(np.abs(closest - even) * 8 * n_blocks <= borders[-1], closest, even)
+    )
+    starts = borders[:-1] + np.cumsum(counts, axis=0) - counts
+    return bounds, np.stack(
+        [np.clip(bound - starts, 0, counts).sum(axis=1) for bound in bounds], axis=1
+    )
+
+
+def first_equal(hashes: np.ndarray) -> np.ndarray:
+    """For each row, the first row with the same hash."""
+    ordered = np.sort(hashes)
+    if (ordered[1:] != ordered[:-1]).all():
+        return np.arange(len(hashes))
+    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
+def _sort_into_cells(pieces: Iterable[Block], start: int, merge_copies: bool, seed: int) -> Block:
+    block = joined(pieces)
+    rows, first = block.pop("rows"), first_equal(block["hash"])
+    is_repeat = first != np.arange(len(rows))
+    is_copy = is_repeat & merge_copies
+    distinct = np.flatnonzero(~is_copy)
+    by_region, borders = sort_by_group(block["region"][distinct], int(block["region"].max()) + 1)
+    rng = generator(seed, "cells", start)
+    orders, centers, sizes, to_center = [], [], [], []
+    for members in np.split(distinct[by_region], borders[1:-1]):
+        if len(members):
+            region = rows.take(members, axis=0)
+            fitted = _fit_centers(region, -(-len(members) // CELL_ROWS), rng, _ITERATIONS)
+            cell = nearest_center(region, fitted)
+            by_cell, starts = sort_by_group(cell, len(fitted))
+            region -= fitted.take(cell, axis=0)
+            to_center.append(np.sqrt(np.einsum("ij,ij->i", region, region))[by_cell])
+            orders.append(members[by_cell])
+            centers.append(fitted[np.diff(starts) > 0])
+            sizes.append(np.diff(np.unique(starts)))
+    order = np.concatenate([*orders, np.flatnonzero(is_copy)])
+    cells, lengths = offsets(np.concatenate(sizes)), np.concatenate(to_center)
+    numbers = np.empty(len(order), np.int32)
+    numbers[order] = np.arange(start, start + len(order))
+    return {
+        "tiles": scan.pack(rows, order),
+        "index": block["index"][order],
+        "original": np.where(is_copy, numbers[first], np.int32(-1))[order],
+        "to_center": np.pad(lengths, (0, len(order) - len(lengths))),
+        "n_distinct": np.array(len(rows) - is_repeat.sum()),
+        "cells": cells,
+        "centers": np.concatenate(centers),
+        "radii": np.maximum.reduceat(lengths, cells[:-1]) * np.float32(1.0001),
+        "spreads": np.sqrt(np.add.reduceat(lengths**2, cells[:-1]) / np.diff(cells)).astype(
+            np.float32
+        ),
+    }

@@ -1,0 +1,34 @@
+"""Rows by integer group: sums and counting sort."""
+
+import numpy as np
+from numba import njit
+
+
+def group_sums(values: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    """Per group, the float64 sum of the rows of a 2-D array. Group −1 is left out."""
+    sums = np.zeros((n_groups, values.shape[1]))
+    _add_rows(np.ascontiguousarray(values), groups.astype(np.int32, copy=False), sums)
+    return sums
+
+
+@njit(nogil=True, cache=True)
+def _add_rows(values: np.ndarray, groups: np.ndarray, sums: np.ndarray) -> None:
+    for i in range(len(groups)):
+        group = groups[i]
+        if group >= 0:
+            for j in range(values.shape[1]):
+                sums[group, j] += values[i, j]
+
+
+def offsets(counts: np.ndarray | list[int]) -> np.ndarray:
+    """Where each of several consecutive runs starts, and where the last ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def sort_by_group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """The stable order that sorts rows by group, and each group's offset in it."""
+    # NumPy's stable sort is a radix sort for 16-bit keys.
+    keys = groups.astype(np.uint16) if n_groups <= 1 << 16 else groups
+    return np.argsort(keys, kind="stable"), offsets(np.bincount(groups, minlength=n_groups))

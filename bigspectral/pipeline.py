@@ -1,0 +1,197 @@
+"""The pipeline: rows → neighbours → graph → spectrum → labels."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from bigspectral import labels as labelling
+from bigspectral.affinity import graph_of_features, graph_of_matrix, searched_table
+from bigspectral.checks import check_counts, check_input
+from bigspectral.io.rows import Rows
+from bigspectral.multilevel.eigen import COARSEST_ROWS
+from bigspectral.multilevel.hierarchy import coarsen
+from bigspectral.neighbors.projection import fit_projection
+from bigspectral.neighbors.table import Table
+from bigspectral.plan import Job, Plan
+from bigspectral.reporting import make_report
+from bigspectral.result import Affinity, Clustering, Layout, Result
+from bigspectral.session import Session, open_session
+from bigspectral.settings import Settings
+from bigspectral.spectrum import Spectrum, regularize, smallest_spectrum
+from bigspectral.store.checkpoints import Checkpoints
+from bigspectral.store.folder import Folder
+from bigspectral.store.records import map_blocks
+from bigspectral.store.runs import Run, open_run
+from bigspectral.survey import Survey, survey
+
+
+def fit(rows: Rows, settings: Settings) -> Result:
+    """Cluster the rows, resuming from `settings.store` and publishing there if it is given."""
+    with start(rows, settings) as (session, run, found):
+        if run.finished is not None:
+            return run.finished
+        table, affinity = make_graph(session, run, rows, found)
+        return run.finish(cluster_graph(session, run.result_steps, table, affinity, run.seed))
+
+
+@contextmanager
+def start(rows: Rows, settings: Settings) -> Iterator[tuple[Session, Run, Survey]]:
+    """Check, plan and read the input once. Nothing is written until all of that has passed."""
+    with _planned(rows, settings) as (session, folder):
+        with session.engine.progress.stage("reading"):
+            found = survey(session.engine, rows, settings)
+        check_counts(int(found.kept.sum()), settings, "rows")
+        with open_run(session, folder, found.fingerprint) as run:
+            yield session, run, found
+
+
+def preview_plan(rows: Rows, settings: Settings) -> Plan:
+    """The plan of a fit, with the searched width estimated from a few chunks."""
+    with _planned(rows, settings) as (session, _):
+        if not settings.is_precomputed:
+            projection = fit_projection(
+                survey(session.engine, rows, settings, glance=True), settings, 0
+            )
+            session.revise(Job.of(rows, settings, projection.width(rows.shape[1])))
+        return session.plan
+
+
+@contextmanager
+def _planned(rows: Rows, settings: Settings) -> Iterator[tuple[Session, Folder | None]]:
+    check_input(rows, settings)
+    folder = None if settings.store is None else Folder(settings.store)
+    if folder is not None:
+        folder.check_is_ours()
+    with open_session(
+        Job.of(rows, settings), settings, folder and folder.nearest_local_folder()
+    ) as session:
+        yield session, folder
+
+
+def make_graph(
+    session: Session, run: Run, rows: Rows, found: Survey
+) -> tuple[Table | None, Affinity]:
+    """The first two stages."""
+    if session.settings.is_precomputed:
+        return None, graph_of_matrix(session, run, rows, found)
+    table = searched_table(session, run, rows, found)
+    return table, graph_of_features(session, run, rows, table)
+
+
+def recluster(result: Result, settings: Settings) -> Result:
+    """Cluster a result's graph again under other settings, reusing its eigenpairs if they serve."""
+    graph = result.affinity.graph
+    job = Job.of_graph(graph.n_rows, graph.n_entries / graph.n_rows, settings)
+    with open_session(job, settings, n_blocks=len(graph.blocks)) as session:
+        affinity = map_blocks(result.affinity, session.engine.adopt)
+        steps = Checkpoints(session.engine, None, "")
+        return cluster_graph(
+            session, steps, result.table, affinity, result.report.chosen["seed"], result
+        )
+
+
+def cluster_graph(
+    session: Session,
+    steps: Checkpoints,
+    table: Table | None,
+    affinity: Affinity,
+    seed: int,
+    earlier: Result | None = None,
+) -> Result:
+    """The last two stages. The cut comes first, since the count that it finds sizes the spectrum."""
+    engine, settings = session.engine, session.settings
+    check_counts(affinity.n_distinct, settings, "distinct rows")
+    tau = settings.regularization
+    if tau == "auto":
+        is_network = settings.affinity == "precomputed" and settings.assign_labels == "cut"
+        tau = labelling.NETWORK_REGULARIZATION * is_network
+    graph = regularize(engine, affinity.graph, affinity.components, tau)
+    levels = cache(partial(coarsen, engine, graph, COARSEST_ROWS))
+    n_clusters = None if settings.n_clusters == "auto" else int(settings.n_clusters)
+
+    def cut() -> Clustering:
+        limits = min(settings.max_clusters, affinity.n_distinct), settings.n_neighbors
+        return in_input_order(
+            labelling.cut(engine, graph, levels(), affinity.components, n_clusters, *limits, seed),
+            affinity.layout,
+        )
+
+    def solve(count: int) -> Spectrum:
+        if (
+            earlier
+            and count <= len(earlier.spectrum.values)
+            and tau == earlier.report.chosen["regularization"]
+        ):
+            return earlier.spectrum.first(engine, count)
+        null = affinity.components if graph is affinity.graph else None
+        return smallest_spectrum(
+            engine,
+            graph,
+            levels(),
+            null,
+            count,
+            settings.tolerance,
+            seed,
+            steps.if_large(graph.n_rows),
+        )
+
+    def round_embedding(method: str, count: int, earlier: Clustering | None) -> Clustering:
+        rounded = in_input_order(
+            labelling.round_embedding(engine, graph, spectrum.vectors, method, count, seed),
+            affinity.layout,
+        )
+        return (
+            rounded
+            if earlier is None
+            else replace(rounded, candidates=earlier.candidates, notes=earlier.notes)
+        )
+
+    clustering = None
+    if settings.assign_labels == "cut" or (settings.assign_labels and n_clusters is None):
+        with engine.progress.stage("labels"):
+            clustering = steps("cut", cut)
+        n_clusters = len(clustering.sizes)
+    count = settings.component_count(n_clusters or 1)
+    with engine.progress.stage("spectrum"):
+        session.revise(
+            Job.of_graph(
+                graph.n_rows, graph.n_entries / graph.n_rows, replace(settings, n_components=count)
+            ),
+            len(graph.blocks),
+        )
+        spectrum = steps("spectrum", partial(solve, count))
+    levels.cache_clear()
+    if settings.assign_labels not in ("cut", None):
+        with engine.progress.stage("labels"):
+            clustering = steps(
+                "rounding", partial(round_embedding, settings.assign_labels, n_clusters, clustering)
+            )
+    report = make_report(
+        session, affinity, spectrum, clustering, {"regularization": float(tau), "seed": seed}
+    )
+    return Result(table, affinity, spectrum, clustering, report)
+
+
+def in_input_order(found: labelling.Labelling, layout: Layout) -> Clustering:
+    """Give copies their original's label, and number the clusters by falling size."""
+    labels, confidence = found.labels, found.confidence
+    labels[layout.copies], confidence[layout.copies] = (
+        labels[layout.originals],
+        confidence[layout.originals],
+    )
+    sizes = np.bincount(labels)
+    ranking = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    numbers = np.zeros(len(sizes), np.int32)
+    numbers[ranking] = np.arange(len(ranking))
+    return Clustering(
+        layout.to_input(numbers[labels], -1),
+        layout.to_input(confidence, 0),
+        sizes[ranking].tolist(),
+        found.conductances[ranking].tolist(),
+        found.inertia,
+        found.candidates,
+        found.notes,
+    )

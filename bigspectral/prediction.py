@@ -1,0 +1,269 @@
+"""Labels and embedding for new rows, from their neighbours among the fitted rows.
+
+A new row is treated as one more vertex, too light to change the graph. Its label is its
+neighbours' weighted vote, and its embedding solves its own row of the eigenproblem (Nyström).
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bigspectral.blocks import Block, Blocks, take_rows
+from bigspectral.checks import check_kind
+from bigspectral.graph.build import radii
+from bigspectral.graph.precomputed import nearest_entries
+from bigspectral.graph.weights import fixed_weights, local_weights
+from bigspectral.io.rows import Chunk, Rows
+from bigspectral.neighbors import pairwise
+from bigspectral.neighbors.index import Index
+from bigspectral.neighbors.projection import Projection
+from bigspectral.neighbors.stage import new_queries, search_new
+from bigspectral.result import Result
+from bigspectral.session import Session
+from bigspectral.settings import Settings
+from bigspectral.store.records import map_blocks
+from bigspectral.survey import (
+    chunk_bounds,
+    complete_rows,
+    read,
+    refuse_negative,
+    refuse_zero_rows,
+    windows,
+)
+
+# A new row this much closer to a fitted row than to its last neighbour is that row.
+_SAME = 1e-3
+# Of a given row of affinities, the heaviest entries that vote.
+_VOTERS = 64
+# Chunks read per thread before their results are used and dropped.
+_WAVE = 2
+
+
+def predict(session: Session, result: Result, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """Labels and confidences. An omitted row, or one with no neighbour at all, has −1 and 0."""
+    engine, clustering, affinity = session.engine, result.clustering, result.affinity
+    assert clustering is not None
+    fitted = {
+        "labels": clustering.labels[affinity.layout.order],
+        "confidence": clustering.confidence[affinity.layout.order],
+    }
+    if session.settings.affinity != "precomputed":
+        fitted["radius"] = engine.gather(affinity.graph.blocks, "radius")
+    shared = engine.share(fitted)
+    labels, confidence, filled = (
+        np.empty(rows.shape[0], np.int32),
+        np.empty(rows.shape[0], np.float32),
+        0,
+    )
+    for edges in _edges(session, result, rows):
+        for votes in engine.stream(_vote, edges, [shared] * len(edges)):
+            span = slice(filled, filled := filled + len(votes[0]))
+            labels[span], confidence[span] = votes
+    return labels, confidence
+
+
+def transform(session: Session, result: Result, rows: Rows) -> Blocks:
+    """Blocks of `x`, the new rows' embedding; NaN where `predict` gives −1."""
+    engine, graph, spectrum = session.engine, result.affinity.graph, result.spectrum
+    vectors, chunks = engine.adopt(spectrum.vectors), []
+    ground = (
+        result.report.chosen["regularization"]
+        * result.affinity.components.volumes.sum()
+        / graph.n_rows
+    )
+    for edges in _edges(session, result, rows):
+        needed = take_rows(
+            engine, vectors, "x", graph.bounds, engine.collect(_distinct_neighbors, edges)
+        )
+        chunks += engine.map(
+            _extend_embedding,
+            edges,
+            needed,
+            values=spectrum.values,
+            ground=ground * result.affinity.unit,
+        )
+    return chunks
+
+
+def _edges(session: Session, result: Result, rows: Rows) -> Iterator[Blocks]:
+    """Waves of blocks with each new row's `found`, `weights`, `is_same`, and perhaps `distances`."""
+    engine, settings, table, affinity = (
+        session.engine,
+        session.settings,
+        result.table,
+        result.affinity,
+    )
+    check_kind(rows, settings)
+    bounds = chunk_bounds(rows)
+    k, weigh = affinity.chosen.get("n_neighbors", _VOTERS), {"gamma": affinity.chosen.get("gamma")}
+    weigh |= {
+        "is_local": settings.weights == "auto" and settings.affinity != "rbf",
+        "projection": table and table.projection,
+    }
+    if table is None:
+        places = engine.share({"places": affinity.layout.places()})
+    elif not table.is_pairwise:
+        assert affinity.copies is not None
+        index = Index.of(engine, map_blocks(table, engine.adopt), affinity.copies)
+    step = _WAVE * session.plan.threads
+    for first in range(0, len(bounds) - 1, step):
+        wave = bounds[first : first + step + 1]
+        chunks = windows(engine, rows, wave), wave[:-1].tolist()
+        reading = {"settings": settings, "columns": rows.columns}
+        if table is None:
+            lists = engine.map(
+                _read_given_rows, *chunks, [places] * len(wave[1:]), k=k, settings=settings
+            )
+        elif table.is_pairwise:
+            lists = engine.map(
+                _search_pairwise,
+                *chunks,
+                table.blocks * len(wave[1:]),
+                projection=table.projection,
+                k=k,
+                **reading,
+            )
+        else:
+            assert affinity.method is not None
+            queries = engine.map(
+                _read_queries, *chunks, projection=table.projection, cells=index.cells, **reading
+            )
+            lists = engine.map(
+                _in_row_order, queries, search_new(engine, index, queries, k, affinity.method.rule)
+            )
+        yield lists if settings.affinity == "precomputed" else engine.map(_weigh, lists, **weigh)
+
+
+def _read_features(
+    window: Any, start: int, settings: Settings, columns: tuple[str, ...] | None
+) -> tuple[Chunk, np.ndarray, int]:
+    """The chunk's complete rows, their places in it, and its length."""
+    chunk = read(window)
+    size, kept = chunk.shape[0], np.arange(chunk.shape[0])
+    if (
+        complete := complete_rows(chunk, start, settings.nan_policy == "omit", columns)
+    ) is not None:
+        chunk, kept = chunk[complete], kept[complete]
+    if settings.metric == "cosine" and not settings.standardize:
+        refuse_zero_rows(chunk, start + kept)
+    return chunk, kept, size
+
+
+def _read_queries(
+    window: Any, start: int, projection: Projection, cells: Block, **reading: Any
+) -> Block:
+    chunk, kept, size = _read_features(window, start, **reading)
+    queries = new_queries(chunk, start + kept, projection, cells)
+    return queries | {"order": kept[queries["order"]], "size": np.array(size)}
+
+
+def _spread(found: np.ndarray, distances: np.ndarray, places: np.ndarray, size: int) -> Block:
+    lists = {
+        "found": np.full((size, found.shape[1]), -1, np.int32),
+        "distances": np.full((size, found.shape[1]), np.inf, np.float32),
+    }
+    lists["found"][places], lists["distances"][places] = found, distances
+    return lists
+
+
+def _in_row_order(queries: Block, lists: Block) -> Block:
+    return _spread(
+        lists["found"], np.sqrt(lists["squares"]), queries["order"], int(queries["size"])
+    )
+
+
+def _search_pairwise(
+    window: Any, start: int, table: Block, projection: Projection, k: int, **reading: Any
+) -> Block:
+    chunk, kept, size = _read_features(window, start, **reading)
+    metric, distinct = reading["settings"].metric, np.flatnonzero(table["original"] < 0)
+    queries = pairwise.prepare(chunk, projection, metric)
+    found, distances = pairwise.nearest_pairwise(
+        queries, None, pairwise.rows_of(table)[distinct], metric, k
+    )
+    return _spread(np.append(distinct, -1)[found], distances, kept, size)
+
+
+def _read_given_rows(window: Any, start: int, shared: Block, k: int, settings: Settings) -> Block:
+    chunk = read(window)
+    complete_rows(chunk, start, omit=False)
+    refuse_negative(chunk, start)
+    if settings.uses_neighbors:
+        lists = nearest_entries(chunk, k, None)
+    else:
+        matrix = csr_array(chunk, dtype=np.float64, copy=True)
+        matrix.eliminate_zeros()
+        largest = matrix.max(axis=1).toarray().reshape(-1)
+        # Inverted, the heaviest entries are the nearest.
+        matrix.data = np.repeat(largest, np.diff(matrix.indptr)) / matrix.data
+        lists = nearest_entries(matrix, max(1, min(k, np.diff(matrix.indptr).max())), None)
+        lists |= {
+            "weights": largest[:, None] / lists.pop("distances"),
+            "is_same": np.zeros(len(largest), bool),
+        }
+    return lists | {"found": np.append(shared["places"], np.int32(-1))[lists["found"]]}
+
+
+def _weigh(
+    lists: Block, gamma: float | None, is_local: bool, projection: Projection | None
+) -> Block:
+    distances, radius = lists["distances"], radii(lists["distances"])
+    if is_local:
+        weights = local_weights(distances, radius[:, None])
+    else:
+        spans = np.nan_to_num(
+            distances if projection is None else projection.to_metric(distances), posinf=0
+        )
+        # Relative to the nearest, so that a far row's weights do not all round to zero.
+        weights = fixed_weights(np.sqrt(np.maximum(spans**2 - spans[:, :1] ** 2, 0)), gamma)
+    return lists | {
+        "weights": weights * (lists["found"] >= 0),
+        "is_same": distances[:, 0] <= _SAME * radius,
+    }
+
+
+def _vote(edges: Block, fitted: Block) -> tuple[np.ndarray, np.ndarray]:
+    found, weights = edges["found"], edges["weights"].astype(np.float64)
+    weights[edges["is_same"], 1:] = 0
+    labels, total = fitted["labels"][found], weights.sum(axis=1)
+    support = np.stack(
+        [(weights * (labels == column[:, None])).sum(axis=1) for column in labels.T], axis=1
+    )
+    winners = np.take_along_axis(labels, support.argmax(axis=1)[:, None], 1)
+    confidence = (weights * (labels == winners) * fitted["confidence"][found]).sum(
+        axis=1
+    ) / np.maximum(total, 1e-300)
+    if "radius" in fitted:
+        # A row within its neighbours' own reach keeps its confidence; beyond it, that fades.
+        reach = (weights * fitted["radius"][found]).sum(axis=1) / np.maximum(total, 1e-300)
+        beyond = np.maximum(edges["distances"][:, 0] / np.maximum(reach, 1e-30) - 1, 0)
+        confidence *= np.exp(-(np.minimum(beyond, 30) ** 2))
+    return np.where(total > 0, winners[:, 0], -1), confidence
+
+
+def _distinct_neighbors(edges: Block) -> np.ndarray:
+    return np.unique(np.maximum(edges["found"], 0))
+
+
+def _extend_embedding(edges: Block, needed: Block, values: np.ndarray, ground: float) -> Block:
+    found, weights, vectors = (
+        np.maximum(edges["found"], 0),
+        edges["weights"].astype(np.float64),
+        needed["x"],
+    )
+    places = np.unique(found, return_inverse=True)[1].reshape(found.shape)
+    starts = np.arange(0, found.size + 1, found.shape[1])
+    sums = (
+        csr_array(
+            (weights.reshape(-1), places.reshape(-1), starts), shape=(len(found), len(vectors))
+        )
+        @ vectors
+    )
+    degrees = weights.sum(axis=1, keepdims=True)
+    # Near λ = 1 the equation says nothing about a row, and dividing would only magnify noise.
+    gains = np.where(np.abs(1 - values) > 0.05, 1 - values, 1)
+    x = sums / gains / np.where(degrees > 0, degrees + ground, np.nan)
+    x[edges["is_same"]] = vectors[places[edges["is_same"], 0]]
+    return {"x": x.astype(vectors.dtype)}

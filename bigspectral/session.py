@@ -1,0 +1,64 @@
+"""Chooses where the work runs: on the active Dask cluster if there is one, else on threads."""
+
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from bigspectral.blocks import Engine, process
+from bigspectral.blocks.progress import Progress
+from bigspectral.plan import Job, Plan, make_plan
+from bigspectral.settings import Settings
+
+
+@dataclass
+class Session:
+    """An engine and the plan that it follows."""
+
+    settings: Settings
+    engine: Engine
+    plan: Plan
+    workers: list[dict[str, Any]]
+
+    def revise(self, job: Job, n_blocks: int | None = None) -> None:
+        """Plan again, now that the data has shown what the first plan could only bound."""
+        self.plan = make_plan(job, self.settings, self.workers, self.engine.scratch, n_blocks)
+        if not self.workers:
+            self.engine.follow(self.plan.threads, self.plan.ceiling or math.inf)
+
+
+@contextmanager
+def open_session(
+    job: Job, settings: Settings, scratch: str | None = None, n_blocks: int | None = None
+) -> Iterator[Session]:
+    progress = Progress(settings.verbose)
+    if (client := _active_client()) is None:
+        workers, engine = [], Engine(scratch=scratch, progress=progress)
+    else:
+        from bigspectral.blocks.cluster import ClusterEngine, describe_workers
+
+        workers, engine = describe_workers(client), ClusterEngine(client, progress)
+    with closing(engine), process.serial_blas():
+        session = Session(
+            settings, engine, make_plan(job, settings, workers, scratch, n_blocks), workers
+        )
+        if not workers:
+            engine.follow(session.plan.threads, session.plan.ceiling or math.inf)
+        yield session
+
+
+def _active_client() -> Any:
+    if (distributed := sys.modules.get("distributed")) is None:
+        return None
+    try:
+        # A fit that is itself a task stays on its worker: waiting on more tasks could deadlock.
+        distributed.get_worker()
+        return None
+    except ValueError:
+        pass
+    try:
+        return distributed.default_client()
+    except ValueError:
+        return None

@@ -1,0 +1,193 @@
+"""The parameters of a fit, checked once before any work."""
+
+import os
+import re
+from dataclasses import asdict, dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+CHOICES = {
+    "affinity": (
+        "nearest_neighbors",
+        "mutual_neighbors",
+        "epsilon",
+        "rbf",
+        "precomputed",
+        "precomputed_nearest_neighbors",
+    ),
+    "weights": ("auto", "gaussian", "binary"),
+    "neighbor_search": ("auto", "exact", "nndescent"),
+    "assign_labels": ("cut", "kmeans", "cluster_qr", "discretize"),
+    "nan_policy": ("raise", "omit"),
+}
+
+#: The settings that decide the graph, and those that decide the rest of a result.
+GRAPH_SETTINGS = (
+    "affinity",
+    "n_neighbors",
+    "weights",
+    "gamma",
+    "epsilon",
+    "metric",
+    "neighbor_search",
+    "projection",
+    "standardize",
+    "nan_policy",
+)
+RESULT_SETTINGS = (
+    "n_clusters",
+    "max_clusters",
+    "regularization",
+    "n_components",
+    "eigen_tol",
+    "assign_labels",
+)
+
+#: The most eigenpairs that "cut" returns unless `n_components` asks for more.
+MAX_CUT_COMPONENTS = 64
+MAX_NEIGHBORS = 1000
+MAX_CLUSTERS = 10_000
+SMALLEST_TOLERANCE = 1e-12
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_UNITS |= {f"{prefix}i": 1024 ** (power + 1) for power, prefix in enumerate("kmgt")}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's parameters. `assign_labels` is None for a fit that stops at the embedding."""
+
+    n_clusters: Any = "auto"
+    max_clusters: int = 100
+    affinity: str = "nearest_neighbors"
+    n_neighbors: int = 10
+    weights: str = "auto"
+    gamma: float | None = None
+    epsilon: float | None = None
+    metric: str = "euclidean"
+    neighbor_search: str = "auto"
+    projection: Any = "auto"
+    standardize: bool = False
+    regularization: Any = "auto"
+    n_components: int | None = None
+    eigen_tol: Any = "auto"
+    assign_labels: str | None = "cut"
+    memory_limit: str | float | None = None
+    store: Any = field(default=None, repr=False)
+    overwrite: bool = False
+    nan_policy: str = "raise"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            value = getattr(self, name)
+            if not _is_word(value, choices) and (name, value) != ("assign_labels", None):
+                raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
+        self._check("n_clusters", Integral, 1, MAX_CLUSTERS, "auto")
+        self._check("max_clusters", Integral, 2, MAX_CLUSTERS)
+        self._check("n_neighbors", Integral, 1, MAX_NEIGHBORS)
+        self._check("n_components", Integral, 1, MAX_CLUSTERS, None)
+        self._check("projection", Integral, 1, np.inf, "auto", None)
+        self._check("gamma", Real, 1e-300, np.inf, None)
+        self._check("epsilon", Real, 0, np.inf, None)
+        self._check("regularization", Real, 0, np.inf, "auto")
+        self._check("eigen_tol", Real, SMALLEST_TOLERANCE, 1, "auto")
+        if not isinstance(self.random_state, np.random.RandomState | np.random.Generator):
+            self._check("random_state", Integral, 0, np.inf, None)
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise ValueError(
+                f"n_jobs must be a non-zero whole number or None; got {self.n_jobs!r}."
+            )
+        if self.store is not None and not isinstance(self.store, str | os.PathLike):
+            raise ValueError(f"store must be a path or URL; got a {type(self.store).__name__}.")
+        if self.standardize and self.is_precomputed:
+            raise ValueError("standardize applies to features, not to a precomputed graph.")
+        self._check_metric()
+        parse_bytes(self.memory_limit)
+
+    def _check(self, name: str, kind: type, low: float, high: float, *others: Any) -> None:
+        value = getattr(self, name)
+        if (value is None and None in others) or _is_word(value, others):
+            return
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, kind)
+            or not low <= value <= high
+            or value == np.inf
+        ):  # type: ignore[operator]
+            number = "a whole number" if kind is Integral else "a number"
+            span = f"from {low:,g} to {high:,g}" if high < np.inf else f"of at least {low:g}"
+            span = "above 0" if low == 1e-300 else span
+            allowed = " or ".join([f"{number} {span}", *map(repr, others)])
+            raise ValueError(f"{name} must be {allowed}; got {value!r}.")
+
+    def _check_metric(self) -> None:
+        if _is_word(self.metric, ("euclidean", "cosine")):
+            return
+        from pynndescent.distances import named_distances
+
+        if not _is_word(self.metric, tuple(named_distances)):
+            raise ValueError(
+                f"metric must be one of {', '.join(sorted(named_distances))}; got {self.metric!r}."
+            )
+        if isinstance(self.projection, Integral):
+            raise ValueError(
+                f"Principal components do not keep {self.metric} distances; leave projection unset."
+            )
+
+    @property
+    def is_precomputed(self) -> bool:
+        return self.affinity.startswith("precomputed")
+
+    @property
+    def uses_neighbors(self) -> bool:
+        return self.affinity.endswith("neighbors")
+
+    @property
+    def tolerance(self) -> float:
+        return 0.01 if self.eigen_tol == "auto" else float(self.eigen_tol)
+
+    def component_count(self, n_clusters: int) -> int:
+        """How many eigenpairs a fit with this many clusters returns."""
+        if self.n_components is not None:
+            return int(self.n_components)
+        return min(n_clusters, MAX_CUT_COMPONENTS) if self.assign_labels == "cut" else n_clusters
+
+    def draw_seed(self) -> int:
+        """A seed from `random_state`, leaving NumPy's global generator alone."""
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        return int(np.random.default_rng(self.random_state).integers(2**31))
+
+    def to_dict(self) -> dict[str, Any]:
+        """JSON-ready values. The store is left out, as a URL can hold credentials."""
+        values = {k: v.item() if isinstance(v, np.generic) else v for k, v in asdict(self).items()}
+        del values["store"]
+        if not isinstance(values["random_state"], int):
+            values["random_state"] = None
+        return values
+
+
+def _is_word(value: Any, words: tuple) -> bool:
+    return isinstance(value, str) and value in words
+
+
+def parse_bytes(limit: Any) -> int | None:
+    """Bytes in a size such as "4GB" (10⁹ each), "512MiB" or 2e9."""
+    if limit is None:
+        return None
+    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d+)?|\.\d+)\s*([kmgt]i?|)b?\s*", str(limit).lower())
+    if not match or not float(match[1]):
+        raise ValueError(f"memory_limit must be a size such as '4GB' or '500MB'; got {limit!r}.")
+    return int(float(match[1]) * _UNITS[match[2]])
+
+
+def format_bytes(size: float) -> str:
+    unit, name = next(
+        u for u in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB")) if size >= u[0] or u[0] == 1e6
+    )
+    return f"{size / unit:,.0f} {name}" if size >= 100 * unit else f"{size / unit:.3g} {name}"

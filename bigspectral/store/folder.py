@@ -1,0 +1,139 @@
+"""A store's folder: whether it is ours, its metadata files, and who may write to it."""
+
+import json
+import os
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from fsspec.core import url_to_fs
+from fsspec.implementations.local import LocalFileSystem
+
+from bigspectral.blocks.shelf import write_whole
+
+CREATOR = "bigspectral"
+_LOCK = "blocks/lock"
+# Object stores have no locks, so there a writer proves that it is alive by rewriting a lease.
+_HEARTBEAT = 2.0
+_LEASE = 5 * _HEARTBEAT
+
+
+class Folder:
+    """A path or URL. Messages name it without any credentials that the URL held."""
+
+    def __init__(self, store: str | os.PathLike) -> None:
+        self.files, self.path = url_to_fs(
+            os.fspath(store), **({"use_listings_cache": False} if "://" in str(store) else {})
+        )
+        self.path = self.path.rstrip("/")
+        self.is_local = isinstance(self.files, LocalFileSystem)
+
+    def __str__(self) -> str:
+        return self.path.split("?")[0].rsplit("@", 1)[-1] if not self.is_local else self.path
+
+    def attributes(self, group: str = "") -> dict[str, Any] | None:
+        """A Zarr group's attributes, or None if it is not one."""
+        try:
+            return dict(
+                json.loads(self.files.cat_file(self.join(group, "zarr.json")))["attributes"]
+            )
+        except (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
+            return None
+
+    def set_attributes(self, group: str, attributes: dict[str, Any]) -> None:
+        metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+        write_whole(self.files, self.join(group, "zarr.json"), [json.dumps(metadata).encode()])
+
+    def join(self, *parts: str) -> str:
+        return "/".join([self.path, *filter(None, parts)])
+
+    def names(self, group: str = "") -> list[str]:
+        if not self.files.exists(path := self.join(group)):
+            return []
+        return [entry.rstrip("/").rsplit("/", 1)[-1] for entry in self.files.ls(path, detail=False)]
+
+    def remove(self, *parts: str) -> None:
+        with suppress(FileNotFoundError):
+            self.files.rm(self.join(*parts), recursive=True)
+
+    def check_is_ours(self) -> None:
+        """Refuse a place that holds anything but a store of ours."""
+        is_ours = (self.attributes() or {}).get("creator") == CREATOR
+        if not is_ours and any(not name.endswith(".partial") for name in self.names()):
+            raise ValueError(
+                f"{self} exists and is not a bigspectral store, so it is never replaced. Choose another path."
+            )
+
+    def nearest_local_folder(self) -> str | None:
+        """Where scratch files go: the store's own disk, which is known to be meant for data."""
+        if not self.is_local:
+            return None
+        return str(next(p for p in (Path(self.path), *Path(self.path).parents) if p.is_dir()))
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Become the only writer, creating the store if need be. A dead writer's claim lapses."""
+        self.check_is_ours()
+        if self.attributes() is None:
+            write_whole(self.files, self.join("zarr.json"), [_UNFINISHED])
+        self.set_attributes("blocks", {})
+        with self._lock() if self.is_local else self._lease():
+            yield
+
+    def _busy(self) -> ValueError:
+        return ValueError(f"Another run is writing to {self}. Wait for it, or choose another path.")
+
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
+        self.set_attributes(_LOCK, {})
+        try:
+            lock = FileLock(self.join(_LOCK, "file")).acquire(timeout=1)
+        except Timeout:
+            raise self._busy() from None
+        with lock:
+            yield
+
+    @contextmanager
+    def _lease(self) -> Iterator[None]:
+        if seen := self.attributes(_LOCK):
+            for _ in range(int(_LEASE / _HEARTBEAT)):
+                time.sleep(_HEARTBEAT)
+                if (now := self.attributes(_LOCK)) and now != seen:
+                    raise self._busy()
+        self.owner, stopped = uuid.uuid4().hex, threading.Event()
+        self.set_attributes(_LOCK, {"owner": self.owner})
+
+        def renew() -> None:
+            while not stopped.wait(_HEARTBEAT) and self._holds_lease():
+                self.set_attributes(_LOCK, {"owner": self.owner, "time": time.time()})
+
+        (heart := threading.Thread(target=renew, daemon=True)).start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            heart.join()
+            if self._holds_lease():
+                self.set_attributes(_LOCK, {})
+
+    def _holds_lease(self) -> bool:
+        return (self.attributes(_LOCK) or {}).get("owner") == self.owner
+
+    def check_claim(self) -> None:
+        """Of two runs that took a lease at the same moment, the earlier writer stops here."""
+        if not self.is_local and not self._holds_lease():
+            raise self._busy()
+
+
+_UNFINISHED = json.dumps(
+    {
+        "zarr_format": 3,
+        "node_type": "group",
+        "attributes": {"creator": CREATOR, "status": "unfinished"},
+    }
+).encode()
