@@ -1,0 +1,1 @@
+"""Files of arrays, one module a format."""

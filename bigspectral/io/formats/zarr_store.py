@@ -1,0 +1,88 @@
+"""Zarr arrays and groups, formats 2 and 3."""
+
+import base64
+import struct
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import zarr
+from zarr.storage import FsspecStore, LocalStore, ZipStore
+
+from bigspectral.io.errors import InputError, reading
+from bigspectral.io.formats.groups import Tree, open_tree
+from bigspectral.io.location import Location
+from bigspectral.io.rows import Rows
+from bigspectral.io.selection import Selection
+
+
+class ZarrTree(Tree):
+    def array(self, path: str) -> zarr.Array:
+        array = super().array(path)
+        if _unpickles(array.metadata.to_dict()):
+            raise InputError(f"{self.name} holds pickled Python objects, which are never loaded.")
+        return array
+
+    def attributes(self, node: zarr.Array) -> Mapping[str, Any]:
+        attributes: dict[str, Any] = dict(node.attrs)
+        marker = attributes.get("_FillValue")
+        if node.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attributes:
+            # Only under xarray's conventions does the fill value mean "missing".
+            attributes.setdefault("_FillValue", node.fill_value)
+        elif isinstance(marker, str) and marker.endswith("="):
+            attributes["_FillValue"] = struct.unpack("<d", base64.b64decode(marker))[0]
+        return attributes
+
+    def dims(self, array: zarr.Array) -> Sequence[str] | None:
+        names = getattr(array.metadata, "dimension_names", None)
+        names = names or array.attrs.get("_ARRAY_DIMENSIONS")
+        return names if isinstance(names, list | tuple) and all(names) else None
+
+
+def _unpickles(metadata: Any) -> bool:
+    """Whether any codec, however deeply nested, is one that runs code from the data."""
+    if isinstance(metadata, dict):
+        codec = str(metadata.get("id", metadata.get("name", "")))
+        inner = [value for key, value in metadata.items() if key != "attributes"]
+        return "pickle" in codec.lower() or _unpickles(inner)
+    return isinstance(metadata, list | tuple) and any(map(_unpickles, metadata))
+
+
+def zarr_tree(location: Location) -> tuple[ZarrTree, str]:
+    """The tree that holds this location, and the path to it inside."""
+    root, inside = location.path, ""
+    store: Any
+    if not location.is_local:
+        store = FsspecStore.from_url(location.url, location.storage_options, read_only=True)
+    elif Path(root).is_file():
+        store = ZipStore(root, mode="r")
+    else:
+        # A path into an AnnData store keeps the row names and the meaning of its key.
+        for parent in list(Path(root).parents)[:2]:
+            if (parent / "obs").is_dir() and any(map(Path.exists, _markers(parent))):
+                root, inside = str(parent), Path(location.path).relative_to(parent).as_posix()
+                break
+        store = LocalStore(root, read_only=True)
+    tree = ZarrTree(zarr.open(store, mode="r"), location.reading)
+    tree.name, tree.portable = location.name, True
+    return tree, inside
+
+
+def _markers(folder: Path) -> list[Path]:
+    return [folder / "zarr.json", folder / ".zgroup"]
+
+
+def open_zarr(location: Location, selection: Selection) -> Rows:
+    tree, inside = zarr_tree(location)
+    return open_tree(tree, selection, inside)
+
+
+def _guard() -> Any:
+    return reading("the Zarr array")
+
+
+def zarr_rows(node: zarr.Array | zarr.Group, selection: Selection) -> Rows:
+    """Rows of an array or group that the user has opened."""
+    tree = ZarrTree(node, _guard)
+    tree.portable = isinstance(node.store, LocalStore | FsspecStore)
+    return open_tree(tree, selection)

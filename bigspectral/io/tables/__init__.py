@@ -1,0 +1,1 @@
+"""Sources with named, typed columns."""
