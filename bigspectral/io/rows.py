@@ -1,12 +1,12 @@
 """The one interface through which the pipeline reads its input."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-Chunk = np.ndarray | csr_array
+Chunk: TypeAlias = np.ndarray | csr_array
 
 #: Bytes that a reader handles at a time where it has the choice.
 PIECE_BYTES = 4 << 20

@@ -45,12 +45,12 @@ def choose_key(key: str | None, keys: Sequence[str], name: str) -> str:
 
 def find_columns(wanted: Sequence[str | int], names: Sequence[str] | None, count: int) -> list[int]:
     """The positions of columns given by name, or by position from 0."""
-    places = defaultdict(list)
+    places: dict[str | int, list[int]] = defaultdict(list)
     for place, name in enumerate(names or ()):
         places[name].append(place)
     found, missing = [], []
     for column in wanted:
-        if matches := places.get(column):  # type: ignore[call-overload]
+        if matches := places.get(column):
             if len(matches) > 1:
                 raise InputError(f"{len(matches)} columns are named {column!r}. Rename them.")
             found.append(matches[0])

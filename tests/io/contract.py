@@ -33,3 +33,8 @@ def assert_reads(rows, expected):
     window = pickle.loads(pickle.dumps(rows.window(1, n - 1)))
     assert_array_equal(everything(window), expected[1:-1])
     assert rows.read_memory(n) >= n * rows.row_bytes
+
+
+def idx_bytes(array):
+    """An IDX file of unsigned bytes."""
+    return bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.tobytes()
