@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 from bigspectral.blocks import Blocks, Engine
+from bigspectral.labels.confidence import assess
+from bigspectral.labels.dendrogram import renumber
+from bigspectral.labels.levels import cut_levels
+from bigspectral.labels.rounding import round_vectors
+from bigspectral.labels.whole import Request
 from bigspectral.multilevel.components import Components
 from bigspectral.multilevel.contraction import Contraction
 from bigspectral.multilevel.graph import Graph
-from bigspectral.numerics import kmeans
 from bigspectral.numerics.seeds import generator
 
 #: τ for a precomputed network under regularization="auto".
@@ -39,19 +43,25 @@ def cut(
     seed: int,
 ) -> Labelling:
     """Cut the graph into `n_clusters` parts, or into as many as it shows if None."""
-    raise NotImplementedError("Only assign_labels='kmeans' with a given n_clusters is built.")
+    is_network = "radius" not in graph.runner(engine).collect(list, graph.blocks[:1])[0]
+    mean_degree = float(components.volumes.sum() / components.masses.sum()) or 1.0
+    request = Request(n_clusters, max_clusters, n_neighbors, mean_degree, is_network)
+    found = cut_levels(engine, graph, levels, request, generator(seed, "cut"))
+    confidence, conductances = assess(engine, graph, found.labels)
+    if (is_stray := components.masses <= n_neighbors).any():
+        # No walk leaves a stray, yet nothing ties it to a cluster that is larger than any stray.
+        in_stray = is_stray[graph.runner(engine).gather(components.blocks, "component")]
+        confidence[in_stray & (np.bincount(found.labels) > n_neighbors)[found.labels]] = 0
+    if found.count is None:
+        return Labelling(found.labels, confidence, conductances)
+    candidates, notes = found.count.candidates, found.count.notes
+    return Labelling(found.labels, confidence, conductances, None, candidates, notes)
 
 
 def round_embedding(
     engine: Engine, graph: Graph, vectors: Blocks, method: str, n_clusters: int, seed: int
 ) -> Labelling:
     """Labels from the eigenvectors, the `x` of each of `vectors`."""
-    if method != "kmeans":
-        raise NotImplementedError("Only assign_labels='kmeans' with a given n_clusters is built.")
-    rows = engine.gather(vectors, "x")
-    rng = generator(seed, "kmeans")
-    starts = [rows[rng.choice(len(rows), n_clusters, replace=False)] for _ in range(10)]
-    fits = [kmeans.lloyd(rows, start, 30) for start in starts]
-    costs = [float(np.square(rows - c[kmeans.nearest(rows, c)]).sum()) for c in fits]
-    labels = kmeans.nearest(rows, fits[int(np.argmin(costs))])
-    return Labelling(labels, np.ones(len(rows), np.float32), np.zeros(n_clusters), min(costs))
+    labels, inertia = round_vectors(graph.runner(engine), vectors, method, n_clusters, seed)
+    labels = renumber(labels)
+    return Labelling(labels, *assess(engine, graph, labels), inertia)

@@ -37,13 +37,17 @@ class Dendrogram:
         chosen = np.ones(len(self.sizes), np.bool_)
         # Among equal scores the later merge, which may be the parent, is undone first.
         chosen[-1 - np.argsort(self.scores[::-1], kind="stable")[:undone]] = False
-        return renumber(self.owners(chosen))
+        return renumber(self.branch_owners(chosen)[: self.n_nodes])
 
-    def owners(self, chosen: np.ndarray) -> np.ndarray:
-        """Per node, the highest chosen branch that holds it, or −1."""
+    def branch_owners(self, chosen: np.ndarray) -> np.ndarray:
+        """Per branch, the highest chosen branch that holds it, or −1."""
         owners = np.where(chosen, np.arange(len(chosen), dtype=np.int32), np.int32(-1))
         _hand_down(self.children, owners)
-        return owners[: self.n_nodes]
+        return owners
+
+    def roots(self) -> np.ndarray:
+        """The branches with no parent, in the order that `groups` numbers them."""
+        return np.flatnonzero(np.bincount(self.children.ravel(), minlength=len(self.sizes)) == 0)
 
 
 def renumber(labels: np.ndarray) -> np.ndarray:
@@ -87,7 +91,9 @@ def link(graph: Block, fences: np.ndarray | None = None, power: float = 1.0) -> 
         float(power),
     )
     branches = slice(n + count)
-    return Dendrogram(children[:count], links[:count], sizes[branches], cuts[branches], scores[:count])
+    return Dendrogram(
+        children[:count], links[:count], sizes[branches], cuts[branches], scores[:count]
+    )
 
 
 @njit(nogil=True, cache=True, error_model="numpy")

@@ -1,0 +1,141 @@
+"""The labelled data sets of the quality benchmark: public ones from a folder, and generated ones."""
+
+import gzip
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+
+@dataclass(frozen=True)
+class Case:
+    """A data set with its true labels (−1 is noise) and the settings that its kind calls for."""
+
+    name: str
+    X: Any
+    y: np.ndarray
+    settings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def n_classes(self) -> int:
+        return len(np.unique(self.y[self.y >= 0]))
+
+
+def real_sets(folder: Path) -> Iterator[Case]:
+    yield from _dense_sets(folder / "features")
+    for kind, settings in ("text", {"metric": "cosine"}), ("graphs", {"affinity": "precomputed"}):
+        for path in sorted((folder / kind).glob("*.npz")):
+            yield Case(path.stem, sparse.load_npz(path), np.load(path)["y"], settings)
+
+
+def shape_sets(folder: Path) -> Iterator[Case]:
+    return _dense_sets(folder / "shapes")
+
+
+def _dense_sets(folder: Path) -> Iterator[Case]:
+    for path in sorted(folder.glob("*.npz")):
+        with np.load(path) as arrays:
+            yield Case(path.stem, arrays["X"], arrays["y"])
+
+
+def idx_images(name: str, folder: Path) -> Case:
+    """The training and then the test images of a folder with MNIST's four files."""
+
+    def read(kind: str, header: int) -> np.ndarray:
+        files = [folder / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k")]
+        contents = [gzip.decompress(file.read_bytes())[header:] for file in files]
+        return np.frombuffer(b"".join(contents), np.uint8)
+
+    return Case(name, read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8).astype(int))
+
+
+def blobs(name: str, sizes, spreads, n_columns: int, gap: float, rng: np.random.Generator) -> Case:
+    """Gaussian blobs whose centres are at least `gap` times the mean of their two spreads apart."""
+    spreads = np.broadcast_to(spreads, len(sizes)).astype(float)
+    centres = np.zeros((1, n_columns))
+    for spread in spreads[1:]:
+        least = gap * (spread + spreads[: len(centres)]) / 2
+        reach = least.min() / n_columns**0.5
+        while True:
+            centre = centres[rng.integers(len(centres))] + reach * rng.normal(size=n_columns)
+            if (np.linalg.norm(centres - centre, axis=1) >= least).all():
+                break
+            reach *= 1.01
+        centres = np.vstack([centres, centre])
+    y = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    return Case(name, centres[y] + spreads[y, None] * rng.normal(size=(len(y), n_columns)), y)
+
+
+def moons(name: str, sizes, noise: float, rng: np.random.Generator) -> Case:
+    y = rng.permutation(np.repeat([0, 1], sizes))
+    angle = rng.uniform(0, np.pi, len(y))
+    X = np.c_[y + np.cos(angle), np.where(y, 0.5 - np.sin(angle), np.sin(angle))]
+    return Case(name, X + noise * rng.normal(size=X.shape), y)
+
+
+def rings(name: str, sizes, noise: float, rng: np.random.Generator) -> Case:
+    y = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    angle = rng.uniform(0, 2 * np.pi, len(y))
+    X = (1 + y[:, None]) * np.c_[np.cos(angle), np.sin(angle)]
+    return Case(name, X + noise * rng.normal(size=X.shape), y)
+
+
+def with_outliers(case: Case, share: float, reach: float, rng: np.random.Generator) -> Case:
+    """Add uniform noise rows in a box `reach` times as wide as the data."""
+    low, high = case.X.min(axis=0), case.X.max(axis=0)
+    offsets = rng.uniform(-0.5, 0.5, (int(share * len(case.y)), len(low)))
+    noise = (low + high) / 2 + reach * (high - low) * offsets
+    return Case(case.name, np.vstack([case.X, noise]), np.r_[case.y, np.full(len(noise), -1)])
+
+
+def with_noise_columns(case: Case, count: int, spread: float, rng: np.random.Generator) -> Case:
+    noise = spread * rng.normal(size=(len(case.y), count))
+    return Case(case.name, np.hstack([case.X, noise]), case.y)
+
+
+def network(name: str, sizes, degree: float, mixing: float, rng: np.random.Generator) -> Case:
+    """Communities with heavy-tailed degrees, in which a share `mixing` of edges end anywhere."""
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    ladder = np.r_[0, np.cumsum(np.minimum(1 + rng.pareto(2, len(y)), 30))]
+    borders = ladder[np.r_[0, np.cumsum(sizes)]]
+    count = int(degree * len(y) / 2)
+    source = np.searchsorted(ladder, rng.uniform(0, ladder[-1], count)) - 1
+    anywhere = rng.random(count) < mixing
+    low = np.where(anywhere, 0, borders[y[source]])
+    high = np.where(anywhere, ladder[-1], borders[y[source] + 1])
+    target = np.searchsorted(ladder, rng.uniform(low, high)) - 1
+    links = sparse.csr_array((source != target, (source, target)), shape=(len(y), len(y)))
+    return Case(name, (links + links.T).astype(float), y, {"affinity": "precomputed"})
+
+
+def generated_sets(seed: int) -> Iterator[Case]:
+    """Unequal sizes and densities, outliers, noise columns, networks and up to 500 clusters."""
+    rng = np.random.default_rng(seed)
+
+    def unequal(count: int, smallest: int, ratio: float) -> np.ndarray:
+        return np.geomspace(smallest, smallest * ratio, count).astype(int)
+
+    for d in 2, 20:
+        yield blobs(f"clean 10:1, {d}-D", [2000, 200], 1, d, 10, rng)
+        yield blobs(f"clean 100:1, {d}-D", [5000, 50, 500], 1, d, 10, rng)
+        yield blobs(f"touching 10:1, {d}-D", [3000, 300, 300], 1, d, 6, rng)
+        yield blobs(f"touching 100:1, {d}-D", unequal(6, 50, 100), 1, d, 7, rng)
+        yield blobs(f"overlapping, {d}-D", [800] * 5, 1, d, 4, rng)
+        yield blobs(f"densities 10:1, {d}-D", [700] * 4, [1, 0.1, 0.3, 1], d, 7, rng)
+        yield blobs(f"30 touching, {d}-D", unequal(30, 60, 6), 1, d, 5.5, rng)
+        yield with_outliers(blobs(f"outliers, {d}-D", [1500, 500, 200], 1, d, 8, rng), 0.05, 2, rng)
+    yield with_outliers(blobs("far outliers", [600] * 3, 1, 3, 5, rng), 0.01, 50, rng)
+    yield with_noise_columns(blobs("noise columns", unequal(5, 200, 8), 1, 4, 7, rng), 56, 1, rng)
+    yield blobs("100 clusters 20:1", unequal(100, 25, 20), 1, 16, 7, rng)
+    yield blobs("500 clusters", unequal(500, 30, 4), 1, 32, 7, rng)
+    yield moons("moons", [1000, 1000], 0.1, rng)
+    yield moons("moons 4:1", [400, 100], 0.08, rng)
+    yield moons("moons 10:1", [5000, 500], 0.08, rng)
+    yield moons("moons 50,000", [25_000, 25_000], 0.1, rng)
+    yield rings("rings", [300, 1000, 3000], 0.13, rng)
+    yield network("network", [400] * 8, 12, 0.35, rng)
+    yield network("network 20:1", unequal(10, 60, 20), 16, 0.25, rng)
+    yield network("sparse network", [1500, 1000, 500], 4, 0.15, rng)

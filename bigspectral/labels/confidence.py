@@ -1,0 +1,71 @@
+"""How firmly each row sits in its cluster, and how much each cluster leaks."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numba import njit
+
+from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.multilevel.graph import Graph, extended, size_of
+
+_STEPS = 3
+
+
+def assess(engine: Engine, graph: Graph, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Per row, the chance that a short random walk from it stays in its cluster, and per cluster
+    the conductance: cut / min(volume, volume of the rest).
+    """
+    engine, count = graph.runner(engine), int(labels.max()) + 1
+    own: Blocks = graph.split(labels=labels)
+    if not graph.gathered:
+        own = engine.map(dict, own)
+    halos = graph.halos(own, "labels")
+    walks = engine.map(_walk, graph.blocks, own, halos, count=count)
+    cuts, volumes = sum(engine.pick(walks, "totals"))
+    for _ in range(_STEPS - 1):
+        walks = engine.map(_walk, graph.blocks, own, halos, walks, graph.halos(walks, "stay"))
+    smaller = np.minimum(volumes, volumes.sum() - volumes)
+    conductances = np.divide(cuts, smaller, out=np.zeros(count), where=smaller > 0)
+    return engine.gather(walks, "stay"), conductances
+
+
+def _walk(
+    block: Block,
+    own: Block,
+    halo: Iterable,
+    earlier: Block | None = None,
+    earlier_halo: Iterable = (),
+    count: int = 0,
+) -> Block:
+    labels = extended(block, own["labels"], halo)
+    if earlier is None:
+        before = np.ones(len(labels), np.float32)
+    else:
+        before = extended(block, earlier["stay"], earlier_halo)
+    kept, degrees = np.zeros((2, size_of(block)))
+    _step(block["indptr"], block["indices"], block["weights"], labels, before, kept, degrees)
+    result = {"stay": (kept / np.maximum(degrees, 1e-300)).astype(np.float32)}
+    if earlier is None:
+        sums = [np.bincount(own["labels"], x, count) for x in (degrees - kept, degrees)]
+        result["totals"] = np.array(sums)
+    return result
+
+
+@njit(nogil=True, cache=True)
+def _step(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    before: np.ndarray,
+    kept: np.ndarray,
+    degrees: np.ndarray,
+) -> None:
+    for row in range(len(kept)):
+        inside = degree = 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            other = indices[entry]
+            degree += weights[entry]
+            if labels[other] == labels[row]:
+                inside += weights[entry] * before[other]
+        kept[row], degrees[row] = inside, degree

@@ -1,0 +1,113 @@
+"""The clusters that a graph shows by itself: branches that hold together more than they leak.
+
+A branch's *contrast* is log(inner / outer), with `outer` the conductance of its border and
+`inner` that of the split between its two children.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from bigspectral.labels.dendrogram import Dendrogram
+
+# Keeps the contrast of a connected component finite, in mean degrees.
+_FLOOR = 0.001
+# Chance gaps between points give clumps of up to about this mass × contrast.
+_CHANCE = 75.0
+# A margin, in √(mean degrees), and a contrast that chance does not reach.
+_CERTAIN_MARGIN, _CERTAIN_CONTRAST = 2.0, 0.8
+# What is left of the evidence of a branch that holds two certain clusters.
+_DIVIDED = 0.4
+# The margin and the contrast at which evidence is three quarters of full.
+_SCALE = 0.7
+# A child with under this share of the mass, and no cluster in it, is a fringe and not a split.
+_FRINGE = 0.1
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Per branch of a tree, how much of a cluster it is."""
+
+    tree: Dendrogram
+    contrast: np.ndarray
+    #: Its mass times a factor from 0 to 1.
+    own: np.ndarray
+    #: The most evidence that disjoint branches in it have together, and how many they are.
+    best: np.ndarray
+    counts: np.ndarray
+    #: Whether it holds two certain clusters.
+    divided: np.ndarray
+
+    @classmethod
+    def of(cls, tree: Dendrogram, mean_degree: float, stray_size: int) -> "Evidence":
+        scores, counts = np.zeros((5, len(tree.sizes))), np.zeros(len(tree.sizes), np.int32)
+        divided = np.zeros(len(tree.sizes), np.bool_)
+        links, cuts = tree.links / mean_degree, tree.cuts / mean_degree
+        _weigh(tree.children, links, tree.sizes, cuts, float(stray_size), scores, counts, divided)
+        return cls(tree, scores[0], scores[1], scores[2], counts, divided)
+
+    def candidates(self) -> dict[int, float]:
+        """Evidence per unit of mass for the best count, and for those one change away from it."""
+        tree, n = self.tree, self.tree.n_nodes
+        roots = tree.roots()
+        best, count = self.best[roots].sum(), self.counts[roots].sum()
+        # A change either joins the clusters of one branch, or replaces a cluster by its parts.
+        inside = tree.branch_owners((self.own > 0) & (self.own == self.best))[n:]
+        is_cluster = inside == np.arange(n, len(self.own))
+        new_counts = np.where(is_cluster, self.counts[tree.children].sum(axis=1), 1)
+        new_scores = np.where(is_cluster, self.best[tree.children].sum(axis=1), self.own[n:])
+        changes = np.flatnonzero((is_cluster | (inside < 0)) & (new_scores > 0))
+        counts = (count + new_counts - self.counts[n:])[changes]
+        scores = (best + new_scores - self.best[n:])[changes]
+        found = {int(count): best}
+        for change in np.argsort(-scores, kind="stable"):
+            found.setdefault(int(counts[change]), scores[change])
+        return {count: float(score / tree.sizes[roots].sum()) for count, score in found.items()}
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _weigh(
+    children: np.ndarray,
+    links: np.ndarray,
+    sizes: np.ndarray,
+    cuts: np.ndarray,
+    stray_size: float,
+    scores: np.ndarray,
+    counts: np.ndarray,
+    divided: np.ndarray,
+) -> None:
+    contrasts, own, best, inner, certain = scores[0], scores[1], scores[2], scores[3], scores[4]
+    n, total = len(sizes) - len(children), 0.0
+    for node in range(n):
+        total += sizes[node]
+    for branch in range(len(sizes)):
+        size = sizes[branch]
+        is_component = cuts[branch] < 1e-3 * _FLOOR
+        if branch < n:
+            # A node has no split to compare with, so it counts only if it is cut off.
+            inner[branch] = 1.0 if is_component else 0.0
+        else:
+            large, small = children[branch - n, 0], children[branch - n, 1]
+            if sizes[large] < sizes[small]:
+                large, small = small, large
+            inner[branch] = (links[branch - n] + _FLOOR) * size / (sizes[large] * sizes[small])
+            if sizes[small] < _FRINGE * size and best[small] == 0 and large >= n:
+                inner[branch] = inner[large]
+            best[branch], counts[branch] = best[large] + best[small], counts[large] + counts[small]
+            certain[branch] = certain[large] + certain[small]
+        divided[branch] = certain[branch] > 1
+        outer = (cuts[branch] + _FLOOR) / (size * max(1 - size / total, 1e-12))
+        contrast = contrasts[branch] = np.log(inner[branch] / outer)
+        # Edge weights add up like counts, whose noise is even on the scale of square roots.
+        margin = np.sqrt(inner[branch] * size) - np.sqrt(outer * size)
+        is_certain = margin > _CERTAIN_MARGIN and contrast > _CERTAIN_CONTRAST
+        if size <= stray_size or contrast <= 0:
+            continue
+        if is_certain:
+            certain[branch] = max(certain[branch], 1.0)
+        if is_component or size * contrast > _CHANCE:
+            own[branch] = size * np.tanh(min(margin, contrast) / _SCALE)
+            own[branch] *= _DIVIDED if divided[branch] else 1.0
+            if own[branch] > best[branch]:
+                best[branch], counts[branch] = own[branch], 1

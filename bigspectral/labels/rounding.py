@@ -1,0 +1,155 @@
+"""The classic roundings of the eigenvectors. Each is fitted on a sample and applied by block."""
+
+import numpy as np
+from scipy.linalg import qr
+
+from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.numerics.groups import group_sums
+from bigspectral.numerics.kmeans import nearest
+from bigspectral.numerics.seeds import generator
+
+# k-means restarts on one batch of rows, and takes mini-batch steps on the others.
+_BATCH_ROWS, _ROWS_PER_CLUSTER, _N_BATCHES = 4096, 10, 16
+# Values in the sample, unless one batch needs more.
+_SAMPLE_VALUES = 4_000_000
+_RESTARTS = 10
+# Fewer restarts are made once rows × clusters × columns × restarts would pass this.
+_RESTART_WORK = 2e8
+_MAX_ITERATIONS = 100
+
+
+def round_vectors(
+    engine: Engine, vectors: Blocks, method: str, count: int, seed: int
+) -> tuple[np.ndarray, float | None]:
+    """A label per row, and for k-means the sum of squared distances to the centres."""
+    batch = max(_BATCH_ROWS, _ROWS_PER_CLUSTER * count)
+    lengths, widths, squares = zip(*engine.collect(_measure_vectors, vectors), strict=True)
+    totals = {"n_rows": sum(lengths), "squares": sum(squares) or 1.0}
+    size = int(np.clip(_SAMPLE_VALUES / widths[0], batch, _N_BATCHES * batch))
+    numbers = range(len(vectors))
+    parts = engine.collect(_sample_rows, vectors, numbers, size=size, seed=seed, **totals)
+    rows, weights = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    rng = generator(seed, method)
+    if method == "kmeans":
+        mean = np.average(rows, axis=0, weights=weights)
+        centers = _mini_batch_centers(rows - mean, weights, count, batch, rng)
+        found = engine.map(_nearest_centers, vectors, centers=centers, mean=mean)
+        return engine.gather(found, "labels"), float(sum(engine.pick(found, "inertia")))
+    rows, signed = rows[:, :count], method == "discretize"
+    axes = _discrete_axes(rows, weights, rng) if signed else _pivot_axes(rows)
+    return engine.gather(
+        engine.map(_nearest_axes, vectors, axes=axes, signed=signed), "labels"
+    ), None
+
+
+def _measure_vectors(vectors: Block) -> tuple[int, int, float]:
+    x = vectors["x"]
+    return len(x), x.shape[1], float(np.einsum("ij,ij", x, x, dtype=np.float64))
+
+
+def _sample_rows(
+    vectors: Block, number: int, n_rows: int, squares: float, size: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and the inverse of their chances. Long rows mark small clusters, so they are favoured."""
+    x = vectors["x"]
+    if n_rows <= size:
+        return x.astype(np.float64), np.ones(len(x))
+    chances = np.minimum(size / 2 * (1 / n_rows + np.einsum("ij,ij->i", x, x) / squares), 1)
+    taken = generator(seed, "rounding", number).random(len(x)) < chances
+    return x[taken].astype(np.float64), 1 / chances[taken]
+
+
+def _mini_batch_centers(
+    rows: np.ndarray, weights: np.ndarray, count: int, batch: int, rng: np.random.Generator
+) -> np.ndarray:
+    first, *others = np.array_split(rng.permutation(len(rows)), max(1, len(rows) // batch))
+    x, w = rows[first], weights[first]
+    restarts = int(np.clip(_RESTART_WORK / (x.size * count), 1, _RESTARTS))
+    fits = [_converge(x, w, _spread_centers(x, w, count, rng)) for _ in range(restarts)]
+    centers, seen, _ = min(fits, key=lambda fit: fit[2])
+    for part in others:
+        seen = _move_centers(rows[part], weights[part], centers, seen)[1]
+    return centers
+
+
+def _spread_centers(
+    rows: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """k-means++, keeping the best of a few draws for each centre."""
+    norms = np.einsum("ij,ij->i", rows, rows)
+    distances, chances = np.full(len(rows), np.inf), weights
+    chosen = []
+    for draws in rng.random((count, 2 + int(np.log(count)))):
+        ladder = np.cumsum(chances)
+        drawn = np.searchsorted(ladder, draws * ladder[-1])
+        options = (norms[drawn, None] + norms - 2 * rows[drawn] @ rows.T).clip(0, distances)
+        best = (options @ weights).argmin() if chosen else 0
+        chosen.append(drawn[best])
+        distances = options[best]
+        chances = weights * distances
+    return rows[chosen]
+
+
+def _converge(
+    rows: np.ndarray, weights: np.ndarray, centers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Lloyd's steps until nearly no row changes: centres, their weights, and the cost."""
+    labels = np.full(len(rows), -1)
+    for _ in range(_MAX_ITERATIONS):
+        previous = labels
+        labels, totals = _move_centers(rows, weights, centers, np.zeros(len(centers)))
+        if np.count_nonzero(labels != previous) <= len(rows) // 1000:
+            break
+    return centers, totals, float(weights @ np.square(rows - centers[labels]).sum(axis=1))
+
+
+def _move_centers(
+    rows: np.ndarray, weights: np.ndarray, centers: np.ndarray, seen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Move each centre, in place, to the mean of its new rows and the weight it has `seen`."""
+    labels = nearest(rows, centers)
+    sums = group_sums(rows * weights[:, None], labels, len(centers)) + seen[:, None] * centers
+    totals = seen + np.bincount(labels, weights, len(centers))
+    np.divide(sums, totals[:, None], out=centers, where=totals[:, None] > 0)
+    return labels, totals
+
+
+def _nearest_centers(vectors: Block, centers: np.ndarray, mean: np.ndarray) -> Block:
+    rows = vectors["x"] - mean.astype(vectors["x"].dtype)
+    labels = nearest(rows, centers)
+    rows -= centers.astype(rows.dtype)[labels]
+    return {"labels": labels, "inertia": np.array(np.einsum("ij,ij", rows, rows, dtype=np.float64))}
+
+
+def _pivot_axes(rows: np.ndarray) -> np.ndarray:
+    """The rotation that best aligns the axes with the pivot rows (Damle, Minden and Ying)."""
+    pivots = qr(rows.T, mode="r", pivoting=True)[1][: rows.shape[1]]
+    return _nearest_rotation(rows[pivots].T)
+
+
+def _discrete_axes(rows: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The rotation that brings the unit rows closest to indicator vectors (Yu and Shi)."""
+    rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
+    count = rows.shape[1]
+    chosen, overlap = [rng.integers(len(rows))], np.zeros(len(rows))
+    while len(chosen) < count:
+        overlap += np.abs(rows @ rows[chosen[-1]])
+        overlap[chosen[-1]] = np.inf
+        chosen.append(overlap.argmin())
+    axes, labels, weighted = rows[chosen].T, np.full(len(rows), -1), rows * weights[:, None]
+    for _ in range(_MAX_ITERATIONS):
+        previous, labels = labels, (rows @ axes).argmax(axis=1)
+        if np.array_equal(labels, previous):
+            break
+        axes = _nearest_rotation(group_sums(weighted, labels, count).T)
+    return axes
+
+
+def _nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(matrix)
+    return left @ right
+
+
+def _nearest_axes(vectors: Block, axes: np.ndarray, signed: bool) -> Block:
+    scores = vectors["x"][:, : len(axes)] @ axes.astype(vectors["x"].dtype)
+    return {"labels": (scores if signed else np.abs(scores)).argmax(axis=1).astype(np.int32)}
