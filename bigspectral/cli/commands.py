@@ -1,0 +1,128 @@
+"""One function for each command."""
+
+import json
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bigspectral import pipeline
+from bigspectral.cli import outputs
+from bigspectral.cli.arguments import scheduler, selection_of, settings_of
+from bigspectral.io import Rows, match_columns, open_rows
+from bigspectral.io.errors import InputError
+from bigspectral.io.label_files import check_label_format, is_label_file, write_labels
+from bigspectral.io.output import replacing
+from bigspectral.model import Model
+from bigspectral.report import Report
+from bigspectral.settings import GRAPH_SETTINGS, RESULT_SETTINGS, Settings
+
+
+def cluster(args: Namespace) -> None:
+    settings = Settings(**settings_of(args), store=args.output)
+    outputs.check_results(args, args.input)
+    rows = open_rows(args.input, **selection_of(args))
+    with scheduler(args.scheduler):
+        if args.dry_run:
+            plan = pipeline.preview_plan(rows, settings)
+            print(json.dumps(plan.to_dict(), indent=2) if args.json else plan)
+        else:
+            outputs.write_results(args, Model.fit(rows, settings), rows)
+
+
+def recluster(args: Namespace) -> None:
+    source = Model.load(args.result).using(**settings_of(args))
+    outputs.check_results(args, args.result)
+    needs_ids = args.labels and Path(args.labels).suffix.lower() != ".npy"
+    rows = _fitted_rows(source.result.report, args.result) if needs_ids else None
+    with scheduler(args.scheduler):
+        model = None if args.overwrite else _earlier_reclustering(source, args.output)
+        model = model or source.recluster(args.n_clusters, args.output, args.overwrite)
+        outputs.write_results(args, model, rows)
+
+
+def _earlier_reclustering(wanted: Model, store: str | None) -> Model | None:
+    """The result in `store`, if it has the wanted settings and the same graph."""
+    if store is None or not outputs.is_finished(store):
+        return None
+    found = Model.load(store)
+    probes = np.unique(np.linspace(0, wanted.result.report.n_rows - 1, 200).astype(int))
+
+    def facts(model: Model) -> list[Any]:
+        report, names = model.result.report, (*GRAPH_SETTINGS, *RESULT_SETTINGS, "random_state")
+        return [report.n_rows, report.n_edges, *(getattr(model.settings, name) for name in names)]
+
+    is_same = facts(found) == facts(wanted) and np.array_equal(
+        found.sample(probes).degrees, wanted.sample(probes).degrees, equal_nan=True
+    )
+    return found if is_same else None
+
+
+def _fitted_rows(report: Report, result: str) -> Rows | None:
+    """The file that a result was fitted on, for its ids."""
+    if report.source is None:
+        return None
+    source, marker = Path(report.source["source"]), Path(result, "zarr.json")
+    is_newer = source.exists() and marker.exists()
+    is_newer = is_newer and source.stat().st_mtime > marker.stat().st_mtime
+    with suppress(InputError):
+        if not is_newer and (rows := open_rows(**report.source)).shape[0] == report.n_rows:
+            return rows
+    raise ValueError(
+        f"The ids for a label table come from {report.source['source']}, which has changed or "
+        "cannot be read. Write the labels as .npy, in the order of the fitted rows."
+    )
+
+
+def predict(args: Namespace) -> None:
+    check_label_format(args.labels)
+    may_exist = args.overwrite or is_label_file(args.labels)
+    outputs.check_file(args.labels, [args.input, args.result], may_exist)
+    model = Model.load(args.result).using(**settings_of(args))
+    rows = _new_rows(args, model.result.report)
+    with scheduler(args.scheduler):
+        labels, confidence = model.predict(rows)
+    options = {"ids": rows.ids, "map_shape": rows.map_shape, "overwrite": args.overwrite}
+    write_labels(args.labels, labels, confidence, **options)  # type: ignore[arg-type]
+    outputs.say(args, f"Wrote the labels of {len(labels):,} rows to {args.labels}.")
+
+
+def _new_rows(args: Namespace, report: Report) -> Rows:
+    """The input, selected as the fitted file was wherever that applies to it."""
+    given, fitted = selection_of(args), report.source or {}
+    names = ("key", "id_column", "feature_axis", *([] if report.columns else ["columns"]))
+    if inherited := {n: fitted[n] for n in names if n in fitted and n not in given}:
+        with suppress(InputError):
+            return match_columns(args.input, report.columns, **inherited, **given)
+    return match_columns(args.input, report.columns, **given)
+
+
+def report(args: Namespace) -> None:
+    from bigspectral.io.truth import read_labels
+
+    path = Path(args.output)
+    may_exist = args.overwrite or path.suffix.lower() in (".html", ".htm")
+    outputs.check_file(args.output, [args.result, args.truth], may_exist)
+    truth = None if args.truth is None else read_labels(args.truth, args.truth_key)
+    outputs.write_page(args.result, path, args.overwrite, truth)
+    outputs.say(args, f"Wrote {path}.")
+
+
+def explore(args: Namespace) -> None:
+    from bigspectral.explore import explore
+
+    if args.save:
+        outputs.check_file(args.save, [args.input], may_exist=True)
+    source, selection = args.input, selection_of(args)
+    if source is None and selection:
+        raise ValueError("Options that select rows or columns need an INPUT.")
+    if selection:
+        source = open_rows(source, **selection)
+    if args.save is None:
+        explore(source)
+        return
+    with replacing(args.save, args.overwrite) as draft:
+        explore(source, save=draft)
+    outputs.say(args, f"Wrote {args.save}.")

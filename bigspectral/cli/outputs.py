@@ -1,0 +1,89 @@
+"""What a command writes: checked before the work, and written whole after it."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import bigspectral
+from bigspectral.io.label_files import check_label_format, write_labels
+from bigspectral.io.output import already_exists, check_folder, replacing
+from bigspectral.io.rows import Rows
+from bigspectral.model import Model
+from bigspectral.store.folder import Folder
+
+
+def is_finished(store: str | None) -> bool:
+    from bigspectral.store.results import finished_attributes
+
+    return store is not None and bool(finished_attributes(Folder(store)))
+
+
+def check_file(name: str, others: Sequence[str | None], may_exist: bool) -> None:
+    """Refuse an output file that cannot be written, or would harm one of the `others`."""
+    if "://" in name:
+        raise ValueError("Label files, reports and pictures are written to local paths, not URLs.")
+    path = Path(name)
+    for other in filter(None, others):
+        if path.resolve().is_relative_to(Path(other).resolve()):
+            raise ValueError(f"Writing {name} would change {other}. Choose another path.")
+    check_folder(path)
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{name} exists and is not a regular file. Choose another path.")
+    if path.exists() and not may_exist:
+        raise already_exists(name)
+
+
+def check_results(args: Namespace, source: str) -> None:
+    """Check the outputs of `cluster` or `recluster`."""
+    if not (args.output or args.labels or args.json or getattr(args, "dry_run", False)):
+        raise ValueError("Say where the result goes: -o RESULT.zarr, --labels FILE, or both.")
+    if args.report and not args.output:
+        raise ValueError("--report is made from the result store, so it needs -o RESULT.zarr.")
+    if args.output:
+        Folder(args.output).check_is_ours()
+    # A finished store is either refused or repeated, and then its files come out the same.
+    may_exist = args.overwrite or is_finished(args.output)
+    if args.labels:
+        check_label_format(args.labels)
+        check_file(args.labels, [source, args.output], may_exist)
+    if args.report:
+        check_file(args.report, [source, args.output, args.labels], may_exist)
+
+
+def write_results(args: Namespace, model: Model, rows: Rows | None) -> None:
+    clustering, report = model.result.clustering, model.result.report
+    assert clustering is not None
+    if args.labels:
+        write_labels(
+            args.labels,
+            clustering.labels,
+            clustering.confidence,
+            ids=rows and rows.ids,
+            map_shape=report.map_shape,
+            overwrite=args.overwrite,
+        )
+    if args.report:
+        write_page(args.output, args.report, args.overwrite)
+    if args.json:
+        print(json.dumps(report.to_dict(), indent=2))
+    say(args, repr(report))
+    written = [args.output and str(Folder(args.output)), args.labels, args.report]
+    if any(written):
+        say(args, f"{'Written':<13}{', '.join(filter(None, written))}")
+    if args.quiet:
+        model.warn_if_inaccurate()
+
+
+def write_page(result: Any, path: Any, overwrite: bool, truth: Any = None) -> None:
+    from bigspectral.plot import write_report
+
+    with replacing(path, overwrite) as draft:
+        write_report(bigspectral.load(result), draft, truth=truth)
+
+
+def say(args: Namespace, message: str) -> None:
+    if not getattr(args, "quiet", False):
+        print(message, file=sys.stderr)

@@ -1,0 +1,188 @@
+"""The commands and their options. Values are checked by the library, not here."""
+
+import json
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from typing import Any, NoReturn
+
+from bigspectral import __version__
+from bigspectral.settings import CHOICES, Settings
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"bigspectral: error: {message}. See '{self.prog} --help'.\n")
+
+
+def _number_or_word(text: str) -> Any:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            pass
+    return None if text.lower() == "none" else text
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(text))
+    except (ValueError, TypeError):
+        # Not quoting the text, which may hold credentials.
+        raise ArgumentTypeError('expected a JSON object such as {"anon": true}') from None
+
+
+#: The estimator's parameters by topic: the placeholder (None for a choice or a switch) and help.
+_SETTINGS: dict[str, dict[str, tuple[str | None, str]]] = {
+    "clusters": {
+        "n_clusters": ("N", "how many clusters, or auto"),
+        "max_clusters": ("N", "the most that auto considers"),
+        "assign_labels": (None, "how clusters are made from the graph"),
+    },
+    "graph": {
+        "affinity": (None, "the kind of graph"),
+        "n_neighbors": ("N", "neighbours per row"),
+        "metric": ("NAME", "euclidean, cosine, or another of PyNNDescent's"),
+        "standardize": (None, "scale columns to unit variance, if their units differ"),
+        "nan_policy": (None, "omit gives rows with missing values the label -1"),
+        "weights": (None, "edge weights"),
+        "gamma": ("X", "coefficient of Gaussian weights; by default from the data"),
+        "epsilon": ("X", "radius of the epsilon graph; by default from the data"),
+        "neighbor_search": (None, "how neighbours are found"),
+        "projection": ("N", "principal components to search on, auto or none"),
+    },
+    "spectrum": {
+        "n_components": ("N", "eigenpairs to keep; by default one a cluster"),
+        "regularization": ("X", "share of the mean degree added to every degree"),
+        "eigen_tol": ("X", "relative accuracy of the eigenvalues"),
+    },
+    "running": {
+        "random_state": ("S", "seed, for labels that can be reproduced"),
+        "memory_limit": ("SIZE", "ceiling on resident memory, such as 4GB"),
+        "n_jobs": ("N", "threads; by default all cores"),
+    },
+}
+_ALIASES = {"n_clusters": ["-k"], "random_state": ["--seed"]}
+
+
+def _add_setting(group: Any, name: str, **overrides: Any) -> None:
+    metavar, text = next(topic[name] for topic in _SETTINGS.values() if name in topic)
+    default = getattr(Settings, name)
+    details: dict[str, Any] = {"metavar": metavar, "type": _number_or_word}
+    if name in CHOICES:
+        details = {"choices": CHOICES[name], "metavar": "NAME"}
+        text += ": " + ", ".join(CHOICES[name])
+    elif default is False:
+        details = {"action": "store_true"}
+    if default and not overrides:
+        text += f" (default: {default})"
+    flags = [*_ALIASES.get(name, []), "--" + name.replace("_", "-")]
+    group.add_argument(*flags, dest=name, default=SUPPRESS, help=text, **details, **overrides)
+
+
+def _add_selection(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("input").add_argument
+    add("--key", help="the array to read, such as obsm/X_pca")
+    add("--columns", nargs="+", action="extend", metavar="A,B", help="the columns to use")
+    add("--id-column", metavar="NAME", help="the column that names the rows")
+    add("--feature-axis", metavar="AXIS", help="for a cube, the name or number of the bands' axis")
+    add("--storage-options", type=_json_object, metavar="JSON", help="fsspec's options for a URL")
+
+
+def _add_running(parser: ArgumentParser, *settings: str) -> None:
+    group = parser.add_argument_group("running")
+    for name in (*settings, "memory_limit", "n_jobs"):
+        _add_setting(group, name)
+    group.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    group.add_argument("-q", "--quiet", action="store_true", help="no progress and no summary")
+    group.add_argument("--verbose", dest="quiet", action="store_false", help="the default")
+
+
+def _add_overwrite(group: Any) -> None:
+    group.add_argument("--overwrite", action="store_true", help="replace earlier output")
+
+
+def _add_labels(group: Any, required: bool = False) -> None:
+    text = "write .npy, or a .csv, .tsv or .parquet table of id, label and confidence"
+    group.add_argument("--labels", metavar="FILE", required=required, help=text)
+
+
+def _add_results(parser: ArgumentParser) -> Any:
+    group = parser.add_argument_group("output")
+    text = "the Zarr store for checkpoints and the result"
+    group.add_argument("-o", "--output", "--store", metavar="RESULT.zarr", help=text)
+    _add_labels(group)
+    group.add_argument("--report", metavar="FILE", help="write an HTML report")
+    group.add_argument("--json", action="store_true", help="print the report as JSON")
+    _add_overwrite(group)
+    return group
+
+
+def build_parser() -> ArgumentParser:
+    parser = _Parser(
+        prog="bigspectral",
+        description="Spectral clustering of data too big for other tools.",
+        epilog="Try it with: bigspectral demo",
+    )
+    parser.add_argument("--version", action="version", version=f"bigspectral {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str, usage: str) -> ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=text,
+            description=f"{text[0].upper()}{text[1:]}.",
+            usage=f"bigspectral {name} {usage} [options]",
+            allow_abbrev=False,
+        )
+
+    formats = "a path or URL: Zarr, HDF5, .h5ad, .npy, .npz, IDX, .mtx, Parquet, CSV or TSV"
+    result = {"metavar": "RESULT.zarr", "help": "a result of cluster or recluster"}
+
+    cluster = command("cluster", "cluster the rows of a file", "INPUT [-k N] -o RESULT.zarr")
+    cluster.add_argument("input", metavar="INPUT", help=formats)
+    text = "print the plan for memory and disk, and stop"
+    _add_results(cluster).add_argument("--dry-run", action="store_true", help=text)
+    _add_selection(cluster)
+    for topic in ("clusters", "graph", "spectrum"):
+        group = cluster.add_argument_group(topic)
+        for name in _SETTINGS[topic]:
+            _add_setting(group, name)
+    _add_running(cluster, "random_state")
+
+    text = "find another number of clusters in the same graph"
+    recluster = command("recluster", text, "RESULT.zarr -k N -o OTHER.zarr")
+    recluster.add_argument("result", **result)  # type: ignore[arg-type]
+    _add_setting(recluster, "n_clusters", required=True)
+    _add_results(recluster)
+    _add_running(recluster)
+
+    predict = command("predict", "label new rows", "RESULT.zarr INPUT --labels FILE")
+    predict.add_argument("result", **result)  # type: ignore[arg-type]
+    predict.add_argument("input", metavar="INPUT", help=formats)
+    _add_labels(predict, required=True)
+    _add_overwrite(predict)
+    _add_selection(predict)
+    _add_running(predict, "nan_policy")
+
+    report = command("report", "write a result's HTML report", "RESULT.zarr -o report.html")
+    report.add_argument("result", **result)  # type: ignore[arg-type]
+    report.add_argument("-o", "--output", metavar="FILE", required=True, help="the page to write")
+    report.add_argument("--truth", metavar="FILE", help="true labels in row order, for scores")
+    report.add_argument("--truth-key", metavar="NAME", help="their array or column in that file")
+    _add_overwrite(report)
+
+    explore = command("explore", "open the interactive explorer", "[INPUT or RESULT.zarr]")
+    text = "a file or a result to take a sample of; by default, built-in data"
+    explore.add_argument("input", metavar="INPUT", nargs="?", help=text)
+    explore.add_argument("--save", metavar="FILE", help="write the picture; needs no display")
+    _add_overwrite(explore)
+    _add_selection(explore)
+
+    demo = command("demo", "cluster handwritten digits and score the result", "[digits | mnist]")
+    text = "digits come with scikit-learn; mnist is downloaded once (default: digits)"
+    demo.add_argument("name", nargs="?", choices=["digits", "mnist"], default="digits", help=text)
+    demo.add_argument("--data", metavar="DIR", help="a folder that holds MNIST's four files")
+    text = "where to write (default: %(default)s)"
+    demo.add_argument("-o", "--output", metavar="DIR", default="bigspectral-demo", help=text)
+    _add_overwrite(demo)
+    _add_running(demo, "random_state")
+    return parser
