@@ -66,7 +66,7 @@ def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> A
         shelf = run.graph_steps.if_large(rows.shape[0]).shelf("search")
         with engine.progress.stage("neighbors"):
             lists, method = neighbor_lists(
-                engine, table, settings, k, session.plan.may_descend, group_copies, run.seed, shelf
+                engine, table, settings, k, group_copies, run.seed, shelf
             )
         with engine.progress.stage("graph"):
             chosen = choose_scales(engine, lists, settings, projection)

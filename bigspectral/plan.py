@@ -54,8 +54,6 @@ class Plan:
     scratch: int
     #: Dask workers, or 0.
     n_workers: int
-    #: Whether PyNNDescent would fit.
-    may_descend: bool
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -155,7 +153,7 @@ class Job:
         # The coarse levels together are about half the graph again.
         held = table + 1.5 * graph
         return {
-            "neighbors": (3 * table + 2 * lists, 2 * table),
+            "neighbors": (table + 3 * lists + (1 + _HALO) * (table + 2 * lists), 2 * table),
             "graph": (40 * self.entries, table + 2.5 * lists + graph),
             "spectrum": (graph + (6 + _HALO) * vectors, held + 6 * vectors),
             "labels": (graph + 30 * self.entries, held + graph / 2 + vectors),
@@ -263,7 +261,6 @@ def make_plan(
             f"The job needs up to {format_bytes(disk)} of disk, but {format_bytes(free)} is free",
             scratch or tempfile.gettempdir(),
         )
-    may_descend = not workers and room - held - busiest > descent * n / n_blocks / smallest
     return Plan(
         n_blocks,
         threads,
@@ -273,7 +270,6 @@ def make_plan(
         ceiling,
         disk,
         len(workers),
-        may_descend,
     )
 
 

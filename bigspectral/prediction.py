@@ -18,6 +18,7 @@ from bigspectral.graph.weights import fixed_weights, local_weights
 from bigspectral.io.rows import Chunk, Rows
 from bigspectral.neighbors import pairwise
 from bigspectral.neighbors.index import Index
+from bigspectral.neighbors.lists import found_of, squares_of
 from bigspectral.neighbors.projection import Projection
 from bigspectral.neighbors.stage import new_queries, search_new
 from bigspectral.result import Result
@@ -169,8 +170,9 @@ def _spread(found: np.ndarray, distances: np.ndarray, places: np.ndarray, size: 
 
 
 def _in_row_order(queries: Block, lists: Block) -> Block:
+    keys = lists["keys"]
     return _spread(
-        lists["found"], np.sqrt(lists["squares"]), queries["order"], int(queries["size"])
+        found_of(keys), np.sqrt(squares_of(keys)), queries["order"], int(queries["size"])
     )
 
 

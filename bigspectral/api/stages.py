@@ -60,9 +60,7 @@ def find_neighbors(X: Any, n_neighbors: int = 10, **options: Any) -> Neighbors:
     with pipeline.start(rows, settings) as (session, run, found):
         engine, table = session.engine, searched_table(session, run, rows, found)
         k = min(n_neighbors, rows.shape[0] - 1)
-        lists, method = neighbor_lists(
-            engine, table, settings, k, session.plan.may_descend, False, run.seed, None
-        )
+        lists, method = neighbor_lists(engine, table, settings, k, False, run.seed, None)
         indices, distances, original = (
             engine.gather(lists, key) for key in ("found", "distances", "original")
         )

@@ -1,6 +1,6 @@
 """Moves rows between blocks: by row number (`fetch`) or by contiguous range (`slices`)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,20 +31,26 @@ def _locate(block: Block, bounds: np.ndarray) -> np.ndarray:
     return np.searchsorted(block["halo"], bounds.astype(block["halo"].dtype))
 
 
-def fetch(values: Blocks, key: str, wanted: Wanted) -> list[Pieces]:
+def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return array.take(rows, axis=0, mode="clip")
+
+
+def fetch(values: Blocks, key: str, wanted: Wanted, take: Callable = _take) -> list[Pieces]:
     """Per target, the pieces that end to end are `key` at the rows of its halo."""
     return [
         Pieces(
-            Call(_send_halo, values[s], target, key, int(cuts[s]), int(cuts[s + 1]), first)
+            Call(_send_halo, values[s], target, key, slice(*cuts[s : s + 2]), first, take=take)
             for s, first in enumerate(wanted.bounds[:-1].tolist())
             if cuts[s + 1] > cuts[s]
         )
-        for target, cuts in zip(wanted.blocks, wanted.cuts, strict=True)
+        for target, cuts in zip(wanted.blocks, wanted.cuts.tolist(), strict=True)
     ]
 
 
-def _send_halo(values: Block, target: Block, key: str, lo: int, hi: int, first: int) -> np.ndarray:
-    return values[key].take(target["halo"][lo:hi] - first, axis=0, mode="clip")
+def _send_halo(
+    values: Block, target: Block, key: str, span: slice, first: int, take: Callable
+) -> np.ndarray:
+    return take(values[key], target["halo"][span] - first)
 
 
 def with_halo(own: np.ndarray, pieces: Iterable[np.ndarray], n_halo: int) -> np.ndarray:

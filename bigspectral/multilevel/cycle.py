@@ -1,21 +1,11 @@
 """The multigrid preconditioner: an approximate L⁻¹ applied to a block of vectors at once."""
 
-import os
-from collections.abc import Iterable
-from dataclasses import dataclass
-
-import numpy as np
-
-from bigspectral.blocks import Block, Blocks, Engine, Held
-from bigspectral.multilevel import laplacian
-from bigspectral.multilevel.contraction import Contraction
-from bigspectral.multilevel.dense import dense_eigenpairs
-from bigspectral.multilevel.graph import extended
-from bigspectral.numerics.groups import group_sums
-
-OMEGA = float(os.environ.get("OMEGA", 1.5))
-WFROM = int(os.environ.get("WFROM", 1))
-SWEEPS = int(os.environ.get("SWEEPS", 2))
+# Piecewise-constant vectors overstate a smooth vector's energy, so their correction is too small.
+_OVERCORRECTION = 1.4
+# From this depth on, a level with this many times fewer entries than the last is visited twice.
+# Low-dimensional graphs need that, having many levels, and they are the ones that shrink so fast.
+_REVISIT_DEPTH = 2
+_REVISIT_SHRINKAGE = 2.8
 
 
 @dataclass(frozen=True)
@@ -48,9 +38,10 @@ class Multigrid:
         engine = level.fine.runner(self.engine)
         coarse_b = level.down(engine, engine.map(_restrict, b, level.groups), "x")
         coarse_x = self.solve(coarse_b, depth + 1)
-        if WFROM <= depth + 1 < len(self.levels):
+        is_cheap = level.coarse.n_entries * _REVISIT_SHRINKAGE < level.fine.n_entries
+        if is_cheap and _REVISIT_DEPTH <= depth + 1 < len(self.levels):
             coarse_x = self._improve(coarse_x, coarse_b, depth + 1)
-        return self._smooth(self.prolong(coarse_x, depth, OMEGA), b, depth)
+        return self._smooth(self.prolong(coarse_x, depth, _OVERCORRECTION), b, depth)
 
     def prolong(self, x: Blocks, depth: int, factor: float = 1.0) -> Blocks:
         """Vectors of level depth + 1, carried to level depth."""
@@ -87,7 +78,7 @@ def _prolong(coarse: Block, groups: Block, factor: float) -> Block:
 
 def _smooth(block: Block, diag: Block, vectors: Block, halo: Iterable, rhs: Block) -> Block:
     x = extended(block, vectors["x"], halo)
-    for direction in (1, -1, 1, -1)[:SWEEPS]:
+    for direction in (1, -1):
         laplacian.sweep(block, diag, x, rhs["x"], direction)
     return {"x": x[: len(rhs["x"])]}
 

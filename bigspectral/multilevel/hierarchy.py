@@ -13,6 +13,8 @@ GATHER_BELOW = 2_000_000
 
 # An edge is strong if it has this share of its row's heaviest weight.
 _STRENGTH = 0.6
+# Edges that leave the block cannot be followed, and count for this much in that comparison.
+_OUTSIDE = 0.3
 # A row whose conductance is under this share of the median is already a cluster. Merging it
 # would hide a small eigenvalue from every coarser level.
 _CLOSED = 0.05
@@ -82,7 +84,8 @@ def _strong_edges(
             heaviest = 0.0
             for entry in range(indptr[row], indptr[row + 1]):
                 if indices[entry] != row:
-                    heaviest = max(heaviest, weights[entry])
+                    share = 1.0 if indices[entry] < len(is_open) else _OUTSIDE
+                    heaviest = max(heaviest, share * weights[entry])
             for entry in range(indptr[row], indptr[row + 1]):
                 other = indices[entry]
                 if weights[entry] >= _STRENGTH * heaviest and other < len(is_open):

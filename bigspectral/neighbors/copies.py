@@ -4,13 +4,13 @@ A group is a connected set of rows that is far tighter than the spacing of ordin
 sits among them. It is replaced by its first row, as exact copies already are.
 """
 
-
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.neighbors import scan
+from bigspectral.neighbors.lists import found_of, squares_of
 from bigspectral.neighbors.table import Table
 from bigspectral.numerics.groups import group_sums
 
@@ -28,7 +28,7 @@ def ordinary_spacing(engine: Engine, lists: Blocks) -> float:
 
 
 def _sample_radii(lists: Block) -> np.ndarray:
-    last = lists["squares"][:: 1 + len(lists["squares"]) // 2000, -1]
+    last = squares_of(lists["keys"][:: 1 + len(lists["keys"]) // 2000, -1])
     return last[np.isfinite(last)]
 
 
@@ -42,10 +42,10 @@ def tight_groups(engine: Engine, table: Table, lists: Blocks, spacing: float) ->
 
 def _group_near_copies(table: Block, lists: Block, start: int, tight: float) -> Block:
     original = table["original"].copy()
-    close = np.flatnonzero(lists["squares"][:, -1] < tight**2)
-    if len(close) <= (k := lists["found"].shape[1]):
+    close = np.flatnonzero(squares_of(lists["keys"][:, -1]) < tight**2)
+    if len(close) <= (k := lists["keys"].shape[1]):
         return {"original": original, "any": np.array(False)}
-    listed = lists["found"][close] - start
+    listed = found_of(lists["keys"][close]) - start
     places = np.minimum(np.searchsorted(close, listed), len(close) - 1)
     row, slot = np.nonzero(close[places] == listed)
     links = coo_array((np.ones(len(row), bool), (row, places[row, slot])), shape=(len(close),) * 2)
@@ -71,11 +71,11 @@ def keep_lone_groups(
     grouped = original != table["original"]
     leader = np.where(grouped, original - start, np.arange(len(original)))
     is_leader = np.bincount(leader[grouped], minlength=len(original)) > 0
-    is_lone = (is_leader & (after["squares"][:, -1] > (_AMONG * spacing) ** 2))[leader]
-    lists = {
-        key: np.where(is_lone[:, None], before[key], after[key]) for key in ("found", "squares")
+    is_lone = (is_leader & (squares_of(after["keys"][:, -1]) > (_AMONG * spacing) ** 2))[leader]
+    return {
+        "keys": np.where(is_lone[:, None], before["keys"], after["keys"]),
+        "original": np.where(is_lone, table["original"], original),
     }
-    return lists | {"original": np.where(is_lone, table["original"], original)}
 
 
 def finish_lists(lists: Block, copies: Block, start: int) -> Block:
@@ -83,7 +83,7 @@ def finish_lists(lists: Block, copies: Block, start: int) -> Block:
 
     That catches identical rows that a block border kept apart.
     """
-    found, distances = lists["found"], np.sqrt(lists["squares"])
+    found, distances = found_of(lists["keys"]), np.sqrt(squares_of(lists["keys"]))
     original = copies["original"].copy()
     touching = np.flatnonzero(distances[:, 0] == 0)
     first = np.where(distances[touching] == 0, found[touching], np.iinfo(np.int32).max).min(axis=1)

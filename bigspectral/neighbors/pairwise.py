@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from bigspectral.blocks import Block, Engine, Held
 from bigspectral.io.rows import Chunk, Rows, stack
 from bigspectral.neighbors.descent import nn_descent, smallest
+from bigspectral.neighbors.lists import to_keys
 from bigspectral.neighbors.probes import N_PROBES
 from bigspectral.neighbors.projection import Projection, is_projected, row_hashes
 from bigspectral.neighbors.search import Search
@@ -115,8 +116,7 @@ def search_pairwise(engine: Engine, table: Table, settings: Settings, k: int, se
         found, distances = nn_descent(rows, k, metric, seed, engine.threads, effort=2)
         recall, probes = float(np.mean(distances[probes] <= last * 1.001)), np.arange(len(distinct))
     lists = empty_lists(len(block["original"]), k)
-    lists["found"][distinct[probes]] = np.append(distinct, -1)[found]
-    lists["squares"][distinct[probes]] = distances**2
+    lists["keys"][distinct[probes]] = to_keys(np.append(distinct, -1)[found], distances**2)
     return Search([Held(lists)], Rule(), method, recall)
 
 

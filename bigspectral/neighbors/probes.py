@@ -7,12 +7,13 @@ import numpy as np
 from bigspectral.blocks import Block, Blocks, Engine, joined
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.index import Index
+from bigspectral.neighbors.lists import found_of, squares_of
 from bigspectral.neighbors.visits import Rule, Visitor, empty_lists
 from bigspectral.numerics.seeds import generator
 
-N_PROBES = 600
+N_PROBES = 500
 # The share of the allowed misses that the coarse test between cells may use.
-_REACH_SHARE = 0.15
+_REACH_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,8 @@ def draw_probes(engine: Engine, index: Index, k: int, seed: int) -> Probes:
     counts = np.ceil(N_PROBES * n_distinct / n_distinct.sum()).astype(int).tolist()
     drawn = joined(engine.collect(_draw, blocks, counts, seed=seed))
     lists = engine.collect(_search_for_probes, blocks, probes=drawn, k=k)
-    found, squares = (np.hstack([part[key] for part in lists]) for key in ("found", "squares"))
-    best = np.argsort(squares, axis=1, kind="stable")[:, :k]
-    return Probes(
-        drawn["numbers"], drawn["rows"], *(np.take_along_axis(a, best, 1) for a in (found, squares))
-    )
+    keys = np.sort(np.hstack([part["keys"] for part in lists]), axis=1)[:, :k]
+    return Probes(drawn["numbers"], drawn["rows"], found_of(keys), squares_of(keys))
 
 
 def _count_distinct(copies: Block) -> int:
@@ -75,7 +73,7 @@ def measure_recall(engine: Engine, probes: Probes, lists: Blocks, bounds: np.nda
 
 
 def _take_squares(lists: Block, rows: np.ndarray) -> np.ndarray:
-    return lists["squares"][rows]
+    return squares_of(lists["keys"][rows])
 
 
 class Calibration:
@@ -98,17 +96,22 @@ class Calibration:
     def rule(self, miss: float) -> Rule:
         """The narrowest rule expected to miss at most this share of neighbours."""
         apart = np.take_along_axis(self.apart, self.targets, 1)
-        reach = max(1.0, float(np.quantile(apart, 1 - _REACH_SHARE * miss, method="higher")))
+        reach = max(0.5, float(np.quantile(apart, 1 - _REACH_SHARE * miss, method="higher")))
         needed = (np.take_along_axis(self.to_centers, self.targets, 1) - self.to_home) / self.last
         needed = np.where(apart > reach, np.inf, np.where(self.is_away, needed, 0))
-        return Rule(max(0.05, float(np.quantile(needed, 1 - miss, method="higher"))), reach)
+        return Rule(float(np.clip(np.quantile(needed, 1 - miss, method="higher"), 0.02, 2)), reach)
 
     def cost(self, rule: Rule) -> float:
-        """Rows scanned per query."""
+        """Rows and centres measured per query."""
         if rule.reach is None:
             visited = self.to_centers <= self.cells["radii"] + self.last
-        else:
-            visited = (self.to_centers <= self.to_home + rule.margin * self.last) & (
-                self.apart <= rule.reach
-            )
-        return float(visited.mean(axis=0) @ self.cells["sizes"])
+            return float(visited.mean(axis=0) @ self.cells["sizes"])
+        tested = self.apart <= rule.reach
+        visited = tested & (self.to_centers <= self.to_home + rule.margin * self.last)
+        return float(visited.mean(axis=0) @ self.cells["sizes"] + tested.mean(axis=0).sum())
+
+    def rule_within(self, miss: float, budget: float) -> Rule:
+        """`rule`, missing more if it must to keep its cost within the budget."""
+        while self.cost(rule := self.rule(miss)) > budget and miss < 0.8:
+            miss += 0.05
+        return rule

@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from bigspectral.neighbors.lists import insert, make_key, square_of
 from bigspectral.numerics import simd
 
 #: Rows per tile. A tile holds its rows column by column, so one vector is one column.
@@ -30,12 +31,25 @@ def _pack(rows: np.ndarray, order: np.ndarray, tiles: np.ndarray) -> None:
             tiles[place // TILE, column, place % TILE] = rows[np.uint64(order[place]), column]
 
 
-def unpack(tiles: np.ndarray, size: int) -> np.ndarray:
-    return np.ascontiguousarray(tiles.transpose(0, 2, 1)).reshape(-1, tiles.shape[1])[:size]
+def unpack(tiles: np.ndarray, size: int, out: np.ndarray | None = None) -> np.ndarray:
+    """The first `size` rows, in the top left corner of `out` if given."""
+    out = np.empty((size, tiles.shape[1]), np.float32) if out is None else out
+    _take(tiles, np.arange(size), out)
+    return out
 
 
 def take_rows(tiles: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return tiles[rows // TILE, :, rows % TILE]
+    out = np.empty((len(rows), tiles.shape[1]), np.float32)
+    _take(tiles, rows.astype(np.int64, copy=False), out)
+    return out
+
+
+@njit(nogil=True, cache=True)
+def _take(tiles: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    for place in range(len(rows)):
+        tile, lane = np.uint64(rows[place] // TILE), np.uint64(rows[place] % TILE)
+        for column in range(tiles.shape[1]):
+            out[place, column] = tiles[tile, column, lane]
 
 
 @njit(nogil=True, cache=True)
@@ -68,44 +82,10 @@ def _four_by_tile(
     simd.store(out, place + 3 * stride, to_d)
 
 
-@njit(nogil=True, cache=True)
-def _scan_cell(
-    queries: np.ndarray,
-    picks: np.ndarray,
-    n_picks: int,
-    selves: np.ndarray,
-    tiles: np.ndarray,
-    numbers: np.ndarray,
-    start: int,
-    stop: int,
-    found: np.ndarray,
-    squares: np.ndarray,
-    buffer: np.ndarray,
-) -> None:
-    """Offer table rows start to stop to the sorted lists of the picked queries."""
-    last = found.shape[1] - 1
-    picks[n_picks] = picks[n_picks + 1] = picks[n_picks + 2] = picks[0]
-    for at in range(0, n_picks, 4):
-        for tile in range(start // TILE, (stop - 1) // TILE + 1):
-            _four_by_tile(queries, picks, at, tiles, tile, buffer, np.int64(0))
-            first = tile * TILE
-            inside = (1 << min(stop - first, TILE)) - (1 << max(start - first, 0))
-            for slot in range(min(4, n_picks - at)):
-                query = np.uint32(picks[at + slot])
-                hits = inside & simd.below(
-                    simd.load(buffer, slot * TILE, _WIDTH), squares[query, last]
-                )
-                while hits:
-                    lane = trailing_zeros(hits)
-                    hits &= hits - 1
-                    square, number = buffer[slot, lane], numbers[first + lane]
-                    if square < squares[query, last] and number >= 0 and number != selves[query]:
-                        place = last
-                        while place > 0 and squares[query, place - 1] > square:
-                            squares[query, place] = squares[query, place - 1]
-                            found[query, place] = found[query, place - 1]
-                            place -= 1
-                        squares[query, place], found[query, place] = square, number
+@njit(forceinline=True)
+def _lanes_between(first: int, start: int, stop: int) -> int:
+    """Bits for the rows from start to stop in the tile that begins at row `first`."""
+    return (1 << min(stop - first, TILE)) - (1 << max(start - first, 0))
 
 
 @njit(nogil=True, cache=True)
@@ -123,49 +103,61 @@ def scan(
     centers: np.ndarray,
     slacks: np.ndarray,
     margin: float,
-    found: np.ndarray,
-    squares: np.ndarray,
+    keys: np.ndarray,
     picks: np.ndarray,
+    reaches: np.ndarray,
     to_centers: np.ndarray,
     buffer: np.ndarray,
 ) -> None:
-    """Update `found` and `squares`, the queries' sorted neighbours and squared distances.
+    """Update `keys`, the queries' lists. The arguments after it are workspace.
 
     Group g is queries `spans[g]` to `spans[g + 1]`, and visits the table cells
     `candidates[limits[g] : limits[g + 1]]`, which must be followed by three spare entries. A query
     scans a cell if it is nearer to its centre than its base + the cell's slack + margin × its own
     last distance. `numbers` and `selves` give global row numbers; a negative one is skipped.
     """
-    last = found.shape[1] - 1
+    last, stride = keys.shape[1] - 1, to_centers.shape[1]
     for group in range(len(spans) - 1):
         lo, hi = spans[group], spans[group + 1]
+        if limits[group] == limits[group + 1]:
+            continue
         first = lo // TILE * TILE
-        for at in range(limits[group], limits[group + 1], 4):
-            for tile in range(lo // TILE, (hi - 1) // TILE + 1):
-                _four_by_tile(
-                    centers, candidates, at, query_tiles, tile, to_centers, tile * TILE - first
-                )
-            for slot in range(min(4, limits[group + 1] - at)):
-                cell = candidates[at + slot]
-                n_picks = 0
-                for query in range(lo, hi):
-                    bound = bases[query] + slacks[cell] + margin * np.sqrt(squares[query, last])
-                    picks[n_picks] = query
-                    n_picks += (to_centers[slot, query - first] <= bound * bound) & (
-                        selves[query] >= 0
+        for query in range(lo, hi):
+            reach = bases[query] + margin * np.sqrt(square_of(keys[query, last]))
+            reaches[query - first] = reach if selves[query] >= 0 else np.nan
+        for at in range(limits[group], limits[group + 1]):
+            slot, cell, n_picks = (at - limits[group]) % 4, candidates[at], 0
+            for row in range(first, hi, TILE):
+                if slot == 0:
+                    _four_by_tile(
+                        centers, candidates, at, query_tiles, row // TILE, to_centers, row - first
                     )
-                _scan_cell(
-                    queries,
-                    picks,
-                    n_picks,
-                    selves,
-                    tiles,
-                    numbers,
-                    cells[cell],
-                    cells[cell + 1],
-                    found,
-                    squares,
-                    buffer,
+                bound = simd.load(reaches, row - first, _WIDTH) + slacks[cell]
+                excess = simd.load(to_centers, slot * stride + row - first, _WIDTH) - bound * bound
+                hits = _lanes_between(row, lo, hi) & simd.below(excess, 1e-37)
+                while hits:
+                    picks[n_picks] = row + trailing_zeros(hits)
+                    hits &= hits - 1
+                    n_picks += 1
+            picks[n_picks] = picks[n_picks + 1] = picks[n_picks + 2] = picks[0]
+            start, stop = cells[cell], cells[cell + 1]
+            for four in range(0, n_picks, 4):
+                for row in range(start // TILE * TILE, stop, TILE):
+                    _four_by_tile(queries, picks, four, tiles, row // TILE, buffer, np.int64(0))
+                    inside = _lanes_between(row, start, stop)
+                    for pick in range(min(4, n_picks - four)):
+                        query = np.uint32(picks[four + pick])
+                        squares = simd.load(buffer, pick * TILE, _WIDTH)
+                        hits = inside & simd.below(squares, square_of(keys[query, last]))
+                        while hits:
+                            lane = np.uint64(trailing_zeros(hits))
+                            hits &= hits - 1
+                            number = numbers[np.uint64(row) + lane]
+                            if number >= 0 and number != selves[query]:
+                                insert(keys, query, make_key(buffer[pick, lane], number))
+            for query in picks[:n_picks]:
+                reaches[query - first] = bases[query] + margin * np.sqrt(
+                    square_of(keys[query, last])
                 )
 
 

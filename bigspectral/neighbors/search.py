@@ -1,7 +1,7 @@
 """Finds every row's neighbours in a table, at the least cost that meets the recall."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,95 +10,89 @@ from bigspectral.blocks.shelf import Shelf
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.descent import nn_descent
 from bigspectral.neighbors.index import Index
+from bigspectral.neighbors.lists import to_keys
 from bigspectral.neighbors.probes import Calibration, draw_probes, measure_recall
+from bigspectral.neighbors.refine import refine
 from bigspectral.neighbors.visits import Rule, Visitor, empty_lists
 
-#: The search widens until its sampled recall is at least this.
+#: The search goes on until its sampled recall is at least this.
 RECALL = 0.955
 
-import os
-
-_MISS = float(os.environ.get("MISS", 0.03))
 # Multiply-adds under which an exact search takes a few hundredths of a second.
 _SMALL_WORK = 5e9
-# An exact search is taken if it scans at most this many times the rows, or this many values.
-_EXACT_PREMIUM = 1.5
-_FEW_VALUES = 20_000
-# Past this many rows per query, the data has no low-dimensional structure for cells to use. The
-# scan is then held to this cost, and PyNNDescent, whose cost does not depend on it, takes over
-# within blocks if the job is large enough to repay its compilation.
-_MOST_SCANNED = 60_000
-_DESCENT_WORK = 2e13
+# An exact search is taken if it measures at most this many values per query.
+_FEW_VALUES = 30_000
+# Shares of the neighbours that a scan may miss: on its own, as the start of a refinement, and for
+# new rows. Each comes with the most rows that it may measure per query, per neighbour.
+_FULL_SCAN = 0.03, 400
+_ROUGH_SCAN = 0.2, 300
+_QUERY_SCAN = 0.05, 2000
+# Beam widths of successive refinements, in multiples of k.
+_BEAMS = (1.3, 2, 4)
 
 
 @dataclass(frozen=True)
 class Search:
-    """Each of `lists` has `found`, neighbours by row number, and `squares`, squared distances."""
+    """Each of `lists` has `keys`, as the module `lists` describes."""
 
     lists: Blocks
+    #: How widely to search for new rows.
     rule: Rule
     method: str
     recall: float
 
 
 def search(
-    engine: Engine,
-    index: Index,
-    k: int,
-    method: str,
-    may_descend: bool,
-    seed: int,
-    shelf: Shelf | None,
+    engine: Engine, index: Index, k: int, method: str, seed: int, shelf: Shelf | None
 ) -> Search:
+    """Scan cells, exactly if that is cheap; then, while recall is short, follow the lists."""
     n, width = int(index.cells["sizes"].sum()), index.cells["centers"].shape[1]
     if method == "exact" or (method == "auto" and n * n * max(width, 16) < _SMALL_WORK):
         return Search(
-            _search_blocks(engine, index, k, Rule(), 0, seed, shelf), Rule(), "exact", 1.0
+            _search_blocks(engine, index, k, Rule(), False, seed, shelf), Rule(), "exact", 1.0
         )
     probes = draw_probes(engine, index, k, seed)
-    calibration = Calibration(index, probes)
-    for attempt in range(3):
-        rule, is_held_back = _affordable_rule(calibration, _MISS / 2**attempt, width)
-        descends = method == "nndescent" or (
-            is_held_back and may_descend and n * width * _MOST_SCANNED > _DESCENT_WORK
+    rule, query_rule = _choose_rules(Calibration(index, probes), max(k, 10), width)
+    if descends := method == "nndescent":
+        engine.progress.say(
+            "PyNNDescent compiles on its first use: a one-time cost of a minute or two."
         )
-        if descends:
-            engine.progress.say(
-                "PyNNDescent compiles on its first use: a one-time cost of a minute or two."
+    lists = _search_blocks(engine, index, k, rule, descends, seed, shelf)
+    recall = measure_recall(engine, probes, lists, index.table.bounds)
+    for beam in _BEAMS:
+        if recall < RECALL:
+            lists = refine(
+                engine,
+                index.table,
+                lists,
+                round(beam * max(k, 10)),
+                shelf and shelf / f"beam{beam}",
             )
-        effort = descends * (attempt + 1)
-        lists = _search_blocks(
-            engine, index, k, rule, effort, seed, shelf and shelf / f"try{attempt}"
-        )
-        recall = measure_recall(engine, probes, lists, index.table.bounds)
-        if recall >= RECALL or is_held_back:
-            break
+            recall = measure_recall(engine, probes, lists, index.table.bounds)
     return Search(
-        lists, rule, "nndescent" if descends else "cells" if rule.reach else "exact", recall
+        lists, query_rule, "nndescent" if descends else "cells" if rule.reach else "exact", recall
     )
 
 
-def _affordable_rule(calibration: Calibration, miss: float, width: int) -> tuple[Rule, bool]:
-    """The rule to use, and whether cost kept it narrower than the recall needs."""
-    rule = calibration.rule(miss)
-    cost = calibration.cost(rule)
-    if calibration.cost(Rule()) <= max(
-        min(_EXACT_PREMIUM * cost, _MOST_SCANNED), _FEW_VALUES / width
-    ):
-        return Rule(), False
-    is_held_back = cost > _MOST_SCANNED
-    while cost > _MOST_SCANNED and rule.margin > 1e-3:
-        rule = replace(rule, margin=0.9 * rule.margin)
-        cost = calibration.cost(rule)
-    return rule, is_held_back
+def _choose_rules(calibration: Calibration, k: int, width: int) -> tuple[Rule, Rule]:
+    """The rule for the table's own rows, and the rule for new ones."""
+    if calibration.cost(Rule()) * width <= _FEW_VALUES:
+        return Rule(), Rule()
+    miss, rows = _FULL_SCAN
+    if calibration.cost(full := calibration.rule(miss)) <= rows * k:
+        return full, full
+    rough, query = (
+        calibration.rule_within(miss, rows * k) for miss, rows in (_ROUGH_SCAN, _QUERY_SCAN)
+    )
+    return rough, query
 
 
 def _search_blocks(
-    engine: Engine, index: Index, k: int, rule: Rule, effort: int, seed: int, shelf: Shelf | None
+    engine: Engine, index: Index, k: int, rule: Rule, descends: bool, seed: int, shelf: Shelf | None
 ) -> Blocks:
-    """Search within each block, by PyNNDescent if given an effort, and then across borders."""
+    """Search within each block, by PyNNDescent if it `descends`, and then across borders."""
     blocks = index.blocks()
-    if effort:
+    if descends:
         lists = engine.map_durably(
             shelf and shelf / "within",
             _descend,
@@ -106,7 +100,6 @@ def _search_blocks(
             k=k,
             seed=seed,
             threads=engine.threads,
-            effort=effort,
         )
     else:
         lists = engine.map_durably(
@@ -136,16 +129,17 @@ def _search_within(table: Block, k: int, rule: Rule) -> Block:
     return visitor.lists
 
 
-def _descend(table: Block, k: int, seed: int, threads: int, effort: int) -> Block:
+def _descend(table: Block, k: int, seed: int, threads: int) -> Block:
     distinct = np.flatnonzero(table["numbers"] >= 0)
-    if len(distinct) <= 4 * k * effort:
+    if len(distinct) <= 4 * k:
         return _search_within(table, k, Rule())
     found, distances = nn_descent(
-        scan.take_rows(table["tiles"], distinct), k, "euclidean", seed, threads, effort
+        scan.take_rows(table["tiles"], distinct), k, "euclidean", seed, threads
     )
     lists = empty_lists(len(table["numbers"]), k)
-    lists["found"][distinct] = np.append(table["numbers"][distinct], -1)[found]
-    lists["squares"][distinct] = distances**2
+    lists["keys"][distinct] = to_keys(
+        np.append(table["numbers"][distinct], -1)[found], distances**2
+    )
     return lists
 
 

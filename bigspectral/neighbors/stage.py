@@ -32,7 +32,6 @@ def neighbor_lists(
     table: Table,
     settings: Settings,
     k: int,
-    may_descend: bool,
     group_copies: bool,
     seed: int,
     shelf: Shelf | None,
@@ -44,7 +43,7 @@ def neighbor_lists(
         return engine.map(copies.finish_lists, result.lists, originals, starts), Method(
             result.method, result.rule, result.recall
         )
-    how = k, settings.neighbor_search, may_descend, seed
+    how = k, settings.neighbor_search, seed
     result = search(engine, Index.of(engine, table, originals), *how, shelf)
     lists = result.lists
     if group_copies:
@@ -86,7 +85,7 @@ def new_queries(chunk: Chunk, numbers: np.ndarray, projection: Any, cells: Block
 
 
 def search_new(engine: Engine, index: Index, queries: Blocks, k: int, rule: Rule) -> Blocks:
-    """`found` and `squares` of each block of `new_queries`, which no other query affects."""
+    """The `keys` of each block of `new_queries`, which no other query affects."""
     lists = engine.map(_start_lists, queries, k=k)
     blocks = index.blocks()
     for at_home in (True, False):

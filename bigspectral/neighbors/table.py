@@ -4,7 +4,6 @@ Two rounds of k-means do it. Regions, fitted on a sample and put in dendrogram o
 row's block; cells of a few hundred rows, fitted inside each region, are what the search scans.
 """
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +20,7 @@ from bigspectral.numerics.groups import offsets, sort_by_group
 from bigspectral.numerics.seeds import generator
 from bigspectral.survey import Survey, complete_rows, read, windows
 
-CELL_ROWS = int(os.environ.get("CELL", 256))
+CELL_ROWS = 256
 _ITERATIONS = 4
 _TRAINING_ROWS_PER_CELL = 48
 

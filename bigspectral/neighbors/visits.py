@@ -4,12 +4,14 @@ Queries are a block with `tiles`, `to_center`, and groups that share a home cell
 (offsets), `homes` (the cells' global numbers), and those cells' `centers` and `spreads`.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from bigspectral.blocks import Block
 from bigspectral.neighbors import scan
+from bigspectral.neighbors.lists import empty_keys, squares_of
 from bigspectral.numerics.groups import offsets
 
 # Distances between centres computed at once.
@@ -35,12 +37,12 @@ class Visitor:
     def __init__(self, queries: Block, selves: np.ndarray, lists: Block, rule: Rule) -> None:
         """`selves` holds the queries' own numbers; those with a negative one are skipped."""
         self.queries, self.selves, self.rule = queries, selves, rule
-        self.found, self.squares = lists["found"].copy(), lists["squares"].copy()
+        self.keys = lists["keys"].copy()
         self._rows: np.ndarray | None = None
 
     @property
     def lists(self) -> Block:
-        return {"found": self.found, "squares": self.squares}
+        return {"keys": self.keys}
 
     def visit_home(self, table: Block) -> None:
         """Scan each query's own cell, if it is in this block, to get a first bound."""
@@ -69,11 +71,13 @@ class Visitor:
             wanted[cell] = True
         return wanted
 
-    def _pairs(self, table: Block):  # type: ignore[no-untyped-def]
+    def _pairs(self, table: Block) -> Iterator[tuple[slice, tuple[np.ndarray, ...]]]:
         """Batches of groups, each with the (group, cell, distance) of its allowed visits."""
         queries, reach = self.queries, self.rule.reach
         spans = queries["spans"]
-        extent = np.where(self.selves >= 0, queries["to_center"] + np.sqrt(self.squares[:, -1]), 0)
+        extent = np.where(
+            self.selves >= 0, queries["to_center"] + np.sqrt(squares_of(self.keys[:, -1])), 0
+        )
         near = np.maximum.reduceat(extent[: spans[-1]], spans[:-1]) * np.float32(1.0001)
         far = table["radii"]
         if reach is not None:
@@ -112,16 +116,13 @@ class Visitor:
             table["centers"],
             table["radii"] if is_exact else np.zeros_like(table["radii"]),
             np.float32(self.rule.margin * 1.0001),
-            self.found,
-            self.squares,
-            np.empty(longest, np.int32),
+            self.keys,
+            np.zeros(longest, np.int32),
+            np.zeros(longest, np.float32),
             np.empty((4, longest), np.float32),
             np.empty((4, scan.TILE), np.float32),
         )
 
 
 def empty_lists(n_rows: int, k: int) -> Block:
-    return {
-        "found": np.full((n_rows, k), -1, np.int32),
-        "squares": np.full((n_rows, k), np.inf, np.float32),
-    }
+    return {"keys": empty_keys(n_rows, k)}

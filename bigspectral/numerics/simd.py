@@ -1,12 +1,13 @@
 """Explicit SIMD vectors for numba kernels.
 
-LLVM's loop vectoriser gives up on the short inner loops of our two hottest kernels. A `Vector`
+LLVM's loop vectoriser gives up on the short inner loops of our hottest kernels. A `Vector`
 stays in registers and LLVM lowers it to whatever the CPU has. Nothing here checks bounds.
 """
 
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -88,6 +89,25 @@ def below(_: Any, vector: Any, bound: Any) -> Any:
         return builder.zext(builder.bitcast(flags, ir.IntType(vector.lanes)), ir.IntType(64))
 
     return types.int64(vector, bound), build
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of a float32 vector's lanes."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), args[0].type])
+        name = f"llvm.vector.reduce.fadd.v{vector.lanes}f32"
+        reduce = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(reduce, [ir.FloatType()(0), args[0]], fastmath=("reassoc", "nsz"))
+
+    return types.float32(vector), build
+
+
+def aligned_zeros(shape: tuple[int, int]) -> np.ndarray:
+    """Float32 zeros that start on a cache line, so that no vector load straddles two."""
+    spare = np.zeros(shape[0] * shape[1] + 16, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :][: shape[0] * shape[1]].reshape(shape)
 
 
 def _define(operation: Any, instruction: str) -> None:

@@ -1,0 +1,47 @@
+"""Neighbour lists under construction: a sorted row of int64 keys per query.
+
+A key is a squared distance's float32 bits above a row number. Keys order as their distances do,
+ties break by row number, and inserting one needs no branch.
+"""
+
+import numpy as np
+from numba import njit
+
+#: Infinitely far, with row number −1.
+EMPTY = 0x7F800000FFFFFFFF
+
+
+def empty_keys(n_rows: int, k: int) -> np.ndarray:
+    return np.full((n_rows, k), EMPTY, np.int64)
+
+
+def to_keys(found: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    bits = squares.astype(np.float32).view(np.int32).astype(np.int64)
+    return bits << 32 | found.astype(np.uint32)
+
+
+def found_of(keys: np.ndarray) -> np.ndarray:
+    return keys.astype(np.int32)
+
+
+def squares_of(keys: np.ndarray) -> np.ndarray:
+    return (keys >> 32).astype(np.int32).view(np.float32)
+
+
+@njit(forceinline=True)
+def make_key(square: float, number: int) -> int:
+    return np.int64(np.float32(square).view(np.int32)) << 32 | np.int64(number)
+
+
+@njit(forceinline=True)
+def square_of(key: int) -> float:
+    return np.int32(key >> 32).view(np.float32)
+
+
+@njit(forceinline=True)
+def insert(keys: np.ndarray, row: int, key: int) -> None:
+    """Put the key in its place in the row, dropping the largest."""
+    for place in range(keys.shape[1]):
+        held = keys[row, place]
+        keys[row, place] = min(held, key)
+        key = max(held, key)
