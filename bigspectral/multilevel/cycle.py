@@ -1,5 +1,17 @@
 """The multigrid preconditioner: an approximate L⁻¹ applied to a block of vectors at once."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigspectral.blocks import Block, Blocks, Engine, Held
+from bigspectral.multilevel import laplacian
+from bigspectral.multilevel.contraction import Contraction
+from bigspectral.multilevel.dense import dense_eigenpairs
+from bigspectral.multilevel.graph import extended
+from bigspectral.numerics.groups import group_sums
+
 # Piecewise-constant vectors overstate a smooth vector's energy, so their correction is too small.
 _OVERCORRECTION = 1.4
 # From this depth on, a level with this many times fewer entries than the last is visited twice.
