@@ -1,0 +1,103 @@
+"""The report: one HTML page that needs no other file, no script and no network."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib.style
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from scipy.special import comb, entr
+
+from bigspectral import metrics
+from bigspectral.io.output import replacing
+from bigspectral.model import Model
+from bigspectral.plot import charts, images, matrices, points
+from bigspectral.plot.cluster_table import data_url, describe_clusters, overall_montage
+from bigspectral.plot.exemplars import fitted_rows
+from bigspectral.plot.sampling import Subsample, as_model, labels_of, subsample
+
+_PANEL = (4.6, 3.9)
+_DPI = 120
+
+
+def write_report(
+    model: Any, path: str | os.PathLike, *, truth: Any = None, data: Any = None
+) -> Path:
+    """Write the report of a fitted model or result store to `path`, and return the path.
+
+    `truth` holds each row's true class, for scores and the confusion matrix. `data` is the fitted
+    input, for its images and row names; by default the fitted file is used if it is still there.
+    """
+    model = as_model(model)
+    report, source = model.result.report, fitted_rows(model, data)
+    if truth is not None and not report.cluster_sizes:
+        raise ValueError("This result is an embedding; it has no clusters to compare with truth.")
+    table = None if truth is None else metrics.confusion(truth, labels_of(model))
+    template = jinja2.Template(
+        files(__package__).joinpath("page.html").read_text("utf-8"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    with replacing(Path(path), overwrite=True) as draft, matplotlib.style.context("default"):
+        rows = subsample(model)
+        page = template.render(
+            report=report,
+            name=Path(report.source["source"]).name if report.source else None,
+            rows=rows,
+            scores=scores(table) if table else {},
+            pictures=_pictures(model, rows, table),
+            montage=overall_montage(model, source),
+            clusters=describe_clusters(model, rows, source, table),
+        )
+        draft.write_text(page, "utf-8", errors="replace")
+    return Path(path)
+
+
+def scores(table: metrics.Confusion) -> dict[str, float]:
+    """Accuracy, NMI and ARI, from the counts alone."""
+    total = table.counts.sum()
+    parts = table.counts, table.counts.sum(axis=0), table.counts.sum(axis=1)
+    joint, *alone = (entr(part / total).sum() for part in parts)
+    both, first, second = (comb(part[part > 1], 2).sum() for part in parts)
+    chance = first * second / max(comb(total, 2), 1)
+    room = (first + second) / 2 - chance
+    return {
+        "Accuracy, best one-to-one matching": table.n_matched / total,
+        "Normalised mutual information": 2 - 2 * joint / sum(alone) if joint else 1.0,
+        "Adjusted Rand index": (both - chance) / room if room else 1.0,
+    }
+
+
+def _pictures(model: Model, rows: Subsample, table: metrics.Confusion | None) -> dict[str, str]:
+    views: list[Callable] = [points.graph, matrices.affinity, matrices.laplacian]
+    views += [charts.eigenvalues, charts.degrees, charts.components]
+    views += [points.clusters, charts.cluster_sizes] if rows.cluster_sizes else []
+    found = {view.__name__: _on_axes(partial(view, rows)) for view in views}
+    found["embedding"] = _on_axes(partial(points.embedding, rows), "3d")
+    found["timings"] = _on_axes(partial(charts.timings, model))
+    strip = Figure((2.5 * min(5, len(rows.eigenvalues)) + 1.3, 2.9), _DPI, layout="constrained")
+    found["eigenvectors"] = _render(points.eigenvectors(rows, strip))
+    if table:
+        found["confusion"] = _on_axes(partial(matrices.paint_confusion, table), scale=1.35)
+    if len(model.result.report.map_shape or ()) > 1 and rows.cluster_sizes:
+        found["label_map"] = _on_axes(partial(images.label_map, model), scale=1.35)
+    return found
+
+
+def _on_axes(view: Callable, projection: str | None = None, scale: float = 1) -> str:
+    figure = Figure((scale * _PANEL[0], scale * _PANEL[1]), _DPI, layout="constrained")
+    view(figure.add_subplot(projection=projection))
+    return _render(figure)
+
+
+def _render(figure: Figure) -> str:
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return data_url(np.asarray(canvas.buffer_rgba())[..., :3], palette=True)

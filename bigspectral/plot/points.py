@@ -1,0 +1,143 @@
+"""Views of the rows as points: the data, its graph, its clusters and its eigenvectors."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from bigspectral.plot import style
+from bigspectral.plot.sampling import Subsample, subsample
+
+_MAX_NUMBERED = 30
+_EIGENVECTOR_COLORS = "coolwarm"
+
+
+def data(model: Any, ax: Axes | None = None) -> Axes:
+    """The rows: two columns as they are, and more on their first two principal components."""
+    rows, ax = subsample(model), style.axes_for(ax)
+    ax.plot(*rows.points.T, "o", color=style.NEUTRAL, ms=_size(rows), mew=0)
+    return _frame(ax, rows, f"Data: {_row_count(rows)}")
+
+
+def graph(model: Any, ax: Axes | None = None) -> Axes:
+    """The rows and the edges between them. Of many edges, a sample is drawn by weight."""
+    rows, ax = subsample(model), style.axes_for(ax)
+    # One line broken by gaps draws far faster than a collection of thousands.
+    line = np.pad(rows.segments, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, 2)
+    length = np.abs(np.diff(rows.segments, axis=1)).sum() / (np.ptp(rows.points, axis=0).max() or 1)
+    width = np.clip(60 / max(length, 1), 0.08, 0.7)
+    ax.plot(*line.T, color="#7fa6c9", lw=width, solid_capstyle="butt", snap=False)
+    ax.plot(*rows.points.T, "o", color=style.NEUTRAL, ms=0.7 * _size(rows), mew=0)
+    part = f"{len(rows.segments):,} of " * (len(rows.segments) < rows.n_edges)
+    return _frame(ax, rows, f"Graph: {part}{style.counted(rows.n_edges, 'edge')}")
+
+
+def clusters(model: Any, ax: Axes | None = None) -> Axes:
+    """The rows coloured by cluster, with the numbers of the largest clusters written on them."""
+    rows, ax = subsample(model), style.axes_for(ax)
+    _scatter(ax, rows, rows.points)
+    _number_clusters(ax, rows)
+    return _frame(ax, rows, style.counted(len(rows.cluster_sizes), "cluster"))
+
+
+def eigenvectors(model: Any, figure: Figure | None = None, *, count: int = 5) -> Figure:
+    """The first `count` eigenvectors as colours on the rows, on one shared scale."""
+    rows = subsample(model)
+    count = min(count, rows.embedding.shape[1])
+    figure = style.figure_for(figure, (2.3 * count + 1, 2.6))
+    axes = list(figure.subplots(1, count, squeeze=False)[0])
+    bar = figure.colorbar(paint_eigenvectors(rows, axes), ax=axes, label="entry", pad=0.015)
+    bar.formatter.set_powerlimits((-4, 4))  # type: ignore[attr-defined]
+    return figure
+
+
+def paint_eigenvectors(rows: Subsample, axes: list[Axes]) -> Any:
+    """One eigenvector on each of the axes. Returns what a colour bar needs."""
+    vectors = rows.embedding[:, : len(axes)]
+    # A few outlying rows must not wash out all the others.
+    reach = np.quantile(np.abs(vectors), 0.99, axis=0).max() or 1
+    norm = Normalize(-reach, reach)
+    for number, (ax, vector) in enumerate(zip(axes, vectors.T, strict=False)):
+        dots = ax.scatter(
+            *rows.points.T, _size(rows) ** 2, vector, cmap=_EIGENVECTOR_COLORS, norm=norm, lw=0
+        )
+        ax.set(xticks=[], yticks=[])
+        ax.set_title(f"Eigenvector {number + 1}\nλ = {rows.eigenvalues[number]:.3g}", size="medium")
+    return dots
+
+
+def embedding(model: Any, ax: Any = None) -> Axes:
+    """The rows on eigenvectors 2 to 4, or 1 to 3 if the graph is not connected, on 3-D axes."""
+    if ax is not None and ax.name != "3d":
+        raise ValueError("The embedding needs 3-D axes: figure.add_subplot(projection='3d').")
+    rows, ax = subsample(model), style.axes_for(ax, "3d")
+    first = int(rows.n_components == 1 and rows.embedding.shape[1] > 3)
+    shown = rows.embedding[:, first : first + 3]
+    points = np.pad(shown, ((0, 0), (0, 3 - shown.shape[1])))
+    _scatter(ax, rows, points)
+    for number, (name, values) in enumerate(zip("xyz", points.T, strict=True)):
+        # Rounding errors along a constant eigenvector must not fill its axis.
+        margin = 0.05 * (np.ptp(points) or 1)
+        ax.set(**{f"{name}lim": (values.min() - margin, values.max() + margin)})
+        axis = getattr(ax, f"{name}axis")
+        axis.set_ticks([])
+        axis.set_label_text(f"eigenvector {first + number + 1}" * (number < shown.shape[1]))
+        axis.labelpad = -12
+    ax.set_title("Embedding")
+    return ax
+
+
+def _size(rows: Subsample) -> float:
+    return float(np.clip(80 / np.sqrt(len(rows.points)), 2.6, 5))
+
+
+def _row_count(rows: Subsample) -> str:
+    part = f"{len(rows.points):,} of " * (len(rows.points) < rows.n_rows)
+    return part + style.counted(rows.n_rows, "row")
+
+
+def _frame(ax: Axes, rows: Subsample, title: str) -> Axes:
+    ax.set_title(title)
+    for write, name in zip((ax.set_xlabel, ax.set_ylabel), rows.axis_names, strict=True):
+        write(style.shortened(name, 40), parse_math=False)
+    return ax
+
+
+def _scatter(ax: Axes, rows: Subsample, points: np.ndarray) -> None:
+    """Small clusters come last, so they are drawn on top."""
+    styles = rows.labels % style.N_STYLES
+    for label in np.unique(styles):
+        ax.plot(
+            *points[styles == label].T,
+            style.cluster_marker(label),
+            color=style.cluster_color(label) if rows.cluster_sizes else style.NEUTRAL,
+            ms=_size(rows) * (1 if label < len(style.COLORS) else 1.25),
+            mew=0,
+            label=f"cluster {label}",
+        )
+
+
+def _number_clusters(ax: Axes, rows: Subsample) -> None:
+    """Write each number on the most central row of its cluster where no other number is."""
+    scaled = rows.points / np.maximum(np.ptp(rows.points, axis=0), 1e-300)
+    inches = scaled * ax.bbox.size / ax.figure.dpi
+    is_free = np.ones(len(inches), bool)
+    for label in range(min(len(rows.cluster_sizes), _MAX_NUMBERED)):
+        is_member = rows.labels == label
+        if len(free := np.flatnonzero(is_member & is_free)):
+            middle = np.median(inches[is_member], axis=0)
+            spot = free[np.square(inches[free] - middle).sum(axis=1).argmin()]
+            is_free &= (np.abs(inches - inches[spot]) > (0.3, 0.24)).any(axis=1)
+            box = {"boxstyle": "round,pad=0.15", "fc": "#fffd", "ec": style.cluster_color(label)}
+            ax.annotate(
+                str(label),
+                rows.points[spot],
+                (0, 4),
+                textcoords="offset points",
+                size="small",
+                ha="center",
+                va="bottom",
+                bbox=box,
+            )

@@ -1,0 +1,220 @@
+"""Reads the few thousand rows of a result that its pictures show."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from bigspectral import pipeline
+from bigspectral.model import Model
+from bigspectral.multilevel.graph import global_columns
+from bigspectral.neighbors.pca import principal_axes
+from bigspectral.result import Affinity
+from bigspectral.views import Sample
+
+MAX_ROWS = 3000
+MAX_EDGES = 6000
+# Very wide rows and very dense graphs get fewer sampled rows, down to `_FEWEST_ROWS`.
+_MAX_VALUES = 20_000_000
+_MAX_ENTRIES = 3_000_000
+_FEWEST_ROWS = 200
+# Edges × eigenpairs that take the solver a fraction of a second.
+_QUICK_SOLVE = 3_000_000
+
+
+@dataclass(frozen=True)
+class Subsample:
+    """Some rows of a result, cluster by cluster. Pass it to several views to read them once."""
+
+    #: The input rows, and their clusters: all 0 if the fit stopped at the embedding.
+    indices: np.ndarray
+    labels: np.ndarray
+    #: The rows in the space searched (the embedding, if none was), and in two named dimensions.
+    coordinates: np.ndarray
+    points: np.ndarray
+    axis_names: tuple[str, str]
+    embedding: np.ndarray
+    degrees: np.ndarray
+    #: These rows of W. A row left out gives its column to a sampled row of its cluster.
+    affinity: coo_array
+    #: The two ends, as `points`, of each edge to draw.
+    segments: np.ndarray
+    #: The rest describes the whole result. `cluster_sizes` is empty if it has no labels.
+    n_rows: int
+    n_edges: int
+    cluster_sizes: list[int]
+    eigenvalues: np.ndarray
+    n_components: int
+    component_sizes: list[int]
+
+    @property
+    def shares(self) -> np.ndarray:
+        """How many rows of the result each sampled row stands for."""
+        return (np.array(self.cluster_sizes or [self.n_rows]) / np.bincount(self.labels))[
+            self.labels
+        ]
+
+
+def as_model(source: Any) -> Model:
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return Model.load(source)
+    if not hasattr(source, "_current"):
+        raise ValueError(
+            f"Expected a fitted model or the path of a result; got a {type(source).__name__}."
+        )
+    return source._current()
+
+
+def labels_of(model: Model) -> np.ndarray:
+    """Each input row's cluster. An embedding counts as one cluster."""
+    if model.result.clustering is not None:
+        return model.result.clustering.labels
+    layout = model.result.affinity.layout
+    return layout.to_input(np.zeros(len(layout.order), np.int32), -1)
+
+
+def members(labels: np.ndarray) -> list[np.ndarray]:
+    """The rows of each cluster, in input order."""
+    # A stable sort of 16-bit keys takes linear time.
+    keys = (labels + 1).astype(np.uint16)
+    return np.split(np.argsort(keys, kind="stable"), np.cumsum(np.bincount(keys))[:-1])[1:]
+
+
+def choose_rows(labels: np.ndarray, count: int) -> np.ndarray:
+    """About `count` rows: half shared equally among the clusters, and the rest by size."""
+    groups = members(labels)
+    sizes = np.array([len(group) for group in groups])
+    quotas = np.minimum(sizes, max(1, count // (2 * len(sizes))))
+    spare = sizes - quotas
+    quotas += spare * int(np.clip(count - quotas.sum(), 0, spare.sum())) // max(spare.sum(), 1)
+    rng = np.random.default_rng(0)
+    return np.concatenate(
+        [np.sort(rng.choice(g, q, replace=False)) for g, q in zip(groups, quotas, strict=True)]
+    )
+
+
+def choose_edges(weights: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` edges, drawn at random in proportion to their weights."""
+    if len(weights) <= count:
+        return np.arange(len(weights))
+    waits = np.log(np.random.default_rng(0).exponential(size=len(weights))) - np.log(weights)
+    return np.argpartition(waits, count)[:count]
+
+
+def leading_axes(rows: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` principal axes, as columns."""
+    return principal_axes(rows.astype(np.float32), count, np.random.default_rng(0))[1]
+
+
+def subsample(source: Any, max_rows: int = MAX_ROWS) -> Subsample:
+    """Read about `max_rows` rows of a fitted model or result store, some from every cluster."""
+    if isinstance(source, Subsample):
+        return source
+    if max_rows < 2:
+        raise ValueError(f"max_rows must be at least 2; got {max_rows}.")
+    model = as_model(source)
+    report, graph = model.result.report, model.result.affinity.graph
+    readable = _MAX_VALUES // report.n_features if model.result.table else graph.n_rows
+    affordable = min(readable, _MAX_ENTRIES * graph.n_rows // max(graph.n_entries, 1))
+    max_rows = min(max_rows, max(_FEWEST_ROWS, affordable))
+    labels = labels_of(model)
+    indices = choose_rows(labels, max_rows)
+    size = len(indices)
+
+    tails, heads, weights = _edges_from(model.result.affinity, indices)
+    # An edge between two sampled rows is listed from both ends.
+    once = np.flatnonzero((indices[tails] < heads) | ~np.isin(heads, indices))
+    drawn = once[choose_edges(weights[once], MAX_EDGES if size == graph.n_rows else size)]
+    read, places = np.unique(np.concatenate([indices, heads[drawn]]), return_inverse=True)
+    own = places[:size]
+
+    sample = model.sample(read)
+    values, vectors = _with_next_eigenpairs(model, sample, read)
+    points, names = _in_two_dimensions(sample, vectors, report.columns)
+    keys = [labels[rows].astype(np.int64) * len(labels) + rows for rows in (indices, heads)]
+    starts = np.searchsorted(labels[indices], labels[heads])
+    columns = np.maximum(np.searchsorted(keys[0], keys[1], "right") - 1, starts)
+    return Subsample(
+        indices=indices,
+        labels=labels[indices],
+        coordinates=(vectors if sample.coordinates is None else sample.coordinates)[own],
+        points=points[own],
+        axis_names=names,
+        embedding=vectors[own],
+        degrees=sample.degrees[own],
+        affinity=coo_array((weights, (tails, columns)), shape=(size, size)),
+        segments=points[np.column_stack([own[tails[drawn]], places[size:]])],
+        n_rows=graph.n_rows,
+        n_edges=report.n_edges if size < graph.n_rows else len(once),
+        cluster_sizes=report.cluster_sizes,
+        eigenvalues=values,
+        n_components=report.n_connected_components,
+        component_sizes=report.component_sizes,
+    )
+
+
+def _edges_from(affinity: Affinity, indices: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Every edge of these rows: a position in `indices`, the input row it leads to, a weight.
+
+    The edges among sampled rows alone would not do: a large graph has almost none.
+    """
+    graph, places = affinity.graph, affinity.layout.places()[indices]
+    owners = np.searchsorted(graph.bounds, places, "right") - 1
+    parts = []
+    for owner in np.unique(owners):
+        block, start = graph.blocks[owner].load(), int(graph.bounds[owner])
+        tails = np.flatnonzero(owners == owner)
+        first, last = (block["indptr"][places[tails] - start + step] for step in (0, 1))
+        entries = np.concatenate(list(map(np.arange, first, last)))
+        heads = global_columns(block | {"indices": block["indices"][entries]}, start)
+        parts.append((np.repeat(tails, last - first), heads, block["weights"][entries]))
+    tails, heads, weights = map(np.concatenate, zip(*parts, strict=True))
+    return tails, affinity.layout.order[heads], weights * np.float64(affinity.unit)
+
+
+def _with_next_eigenpairs(
+    model: Model, sample: Sample, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The fitted eigenpairs and, where that is quick, enough more to show the gap after them."""
+    result, values = model.result, model.result.spectrum.values
+    count = min(max(10, len(values) + 3), result.affinity.graph.n_rows)
+    if (
+        model.settings.n_components is not None
+        or count <= len(values)
+        or count * result.report.n_edges > _QUICK_SOLVE
+    ):
+        return values, sample.embedding
+    settings = replace(
+        model.settings,
+        assign_labels=None,
+        n_components=count,
+        regularization=result.report.chosen["regularization"],
+        store=None,
+        verbose=False,
+    )
+    longer = replace(pipeline.recluster(result, settings), table=None)
+    vectors = Model(longer, settings).sample(rows).embedding
+    return (
+        np.append(values, longer.spectrum.values[len(values) :]),
+        np.hstack([sample.embedding, vectors[:, len(values) :]]),
+    )
+
+
+def _in_two_dimensions(
+    sample: Sample, vectors: np.ndarray, columns: list[str] | None
+) -> tuple[np.ndarray, tuple[str, str]]:
+    if sample.coordinates is None or sample.features is None:
+        first = int(vectors.shape[1] > 2)
+        points = vectors[:, first : first + 2]
+        names = [f"eigenvector {first + 1 + i}" for i in range(points.shape[1])]
+    elif sample.features.shape[1] <= 2:
+        points = sample.features
+        names = columns or [f"column {i}" for i in range(points.shape[1])]
+    else:
+        points = sample.coordinates @ leading_axes(sample.coordinates, 2)
+        names = [f"principal component {i + 1}" for i in range(points.shape[1])]
+    return np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), (names[0], [*names, ""][1])
