@@ -31,6 +31,10 @@ def open_object(source: Any, selection: Selection) -> Rows:
         from bigspectral.io.tables.frames import FrameRows
 
         return FrameRows(source, selection)
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
+        from bigspectral.io.tables.arrow import ArrowRows
+
+        return ArrowRows(source, selection)
     if issparse(source):
         selection.allow("a sparse matrix")
         find_feature_axis(source.shape, None, None)

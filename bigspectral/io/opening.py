@@ -1,7 +1,10 @@
 """From whatever the user has to `Rows`."""
 
 import os
+import threading
+import uuid
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from bigspectral.io.errors import InputError
@@ -12,6 +15,9 @@ from bigspectral.io.views import Columns
 
 #: Rows and columns are numbered in 32 bits.
 MAX_SIZE = 2**31 - 1
+
+_REOPENED: dict[str, Rows] = {}
+_REOPENING = threading.Lock()
 
 
 def open_rows(
@@ -95,8 +101,20 @@ def _open(source: Any, selection: Selection, storage_options: dict[str, Any] | N
     if selection.columns is not None and (rows is source or not rows.selects_columns):
         rows = _select(rows, selection.columns)
     _check_shape(rows.shape)
+    if origin and not isinstance(source, Rows):
+        arguments = (location.url if not location.is_local else location.path, selection)
+        rows.reopen = partial(_reopen, uuid.uuid4().hex, *arguments, storage_options)
     rows.origin = origin
     return rows
+
+
+def _reopen(token: str, *arguments: Any) -> Rows:
+    """Open a file once in a worker, however many windows on it arrive there."""
+    with _REOPENING:
+        if token not in _REOPENED:
+            _REOPENED.clear()
+            _REOPENED[token] = _open(*arguments)
+        return _REOPENED[token]
 
 
 def _select(rows: Rows, columns: Sequence[str | int]) -> Rows:

@@ -1,6 +1,7 @@
 """The one interface through which the pipeline reads its input."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -34,6 +35,8 @@ class Rows(ABC):
     origin: dict[str, Any] | None = None
     #: Whether a pickle of this only says where the data are, for another process to read them.
     portable: bool = False
+    #: For a file: a call that pickles small, and opens these rows in another process.
+    reopen: Callable[[], "Rows"] | None = None
     #: The most temporary disk that reading will still take.
     scratch_bytes: int = 0
     #: Whether the reader itself applied the `columns` of `open_rows`, as tables do.

@@ -46,11 +46,13 @@ def choose_key(key: str | None, keys: Sequence[str], name: str) -> str:
 def find_columns(wanted: Sequence[str | int], names: Sequence[str] | None, count: int) -> list[int]:
     """The positions of columns given by name, or by position from 0."""
     places: dict[str | int, list[int]] = defaultdict(list)
+    folded = defaultdict(list)
     for place, name in enumerate(names or ()):
         places[name].append(place)
+        folded[name.casefold()].append(place)
     found, missing = [], []
     for column in wanted:
-        if matches := places.get(column):
+        if matches := places.get(column) or (isinstance(column, str) and folded[column.casefold()]):
             if len(matches) > 1:
                 raise InputError(f"{len(matches)} columns are named {column!r}. Rename them.")
             found.append(matches[0])

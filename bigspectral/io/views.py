@@ -1,6 +1,6 @@
 """Parts of other rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,9 +47,15 @@ class Window(View):
     def __reduce__(self) -> tuple:
         if self.portable:
             return Window, (self.source, *self._within(0, self.shape[0]))
+        if self.source.reopen:
+            return _reopened_window, (self.source.reopen, *self._within(0, self.shape[0]))
         from bigspectral.io.opening import open_rows
 
         return open_rows, (self.read(0, self.shape[0]),)
+
+
+def _reopened_window(reopen: Callable[[], Rows], start: int, stop: int) -> Rows:
+    return Window(reopen(), start, stop)
 
 
 class Columns(View):

@@ -32,6 +32,11 @@ def split_columns(
                 f"Keep it as the id with id_column={place} (--id-column {place}), "
                 f"or name the columns to cluster with {option('columns')}."
             )
+        if names[place].lower() == "id":
+            raise InputError(
+                f"Column {names[place]!r} of {source} would be clustered as a feature. Keep it as "
+                f"the id with {option('id_column')}, or name it among the {option('columns')}."
+            )
     return features, id_place
 
 
