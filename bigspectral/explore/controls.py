@@ -77,7 +77,7 @@ class Number(Control):
 
     def __init__(self, ax: Axes, title: str, kind: type, listener: Listener) -> None:
         self.ax, self.kind, self.span = ax, kind, (1.0, 2.0)
-        self.widget = Slider(ax, title, 0, 1, initcolor="none", color=cluster_color(0))
+        self.widget = Slider(ax, f"{title}  ", 0, 1, initcolor="none", color=cluster_color(0))
         self.widget.on_changed(lambda position: listener(self.value_at(position)))
 
     def value_at(self, position: float) -> float:
@@ -112,7 +112,7 @@ class Column:
         return self._take(count, above, _MARGIN, WIDTH - _MARGIN)
 
     def slider(self) -> Axes:
-        return self._take(1, 0, 0.37 * WIDTH, 0.45 * WIDTH)
+        return self._take(1, 0, 0.4 * WIDTH, 0.42 * WIDTH)
 
     def _take(self, count: float, above: float, left: float, width: float) -> Axes:
         self.top -= (count + above) * _LINE

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array, triu
-from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+from scipy.cluster.hierarchy import linkage
+from scipy.sparse import coo_array, triu
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist, squareform
 
 from bigspectral.api import stages
@@ -56,12 +57,13 @@ class Points:
         n = len(self.values)
         self.max_neighbors = min(MAX_NEIGHBORS, n - 1)
         self.n_neighbors = round(math.log(n))
-        distances = squareform(pdist(self.values))
-        apart = distances[distances > 0]
+        pairs = pdist(self.values)
+        distances, apart = squareform(pairs), pairs[pairs > 0]
         #: From a distance that joins no two points to one that joins them all.
         self.span = 0.9 * apart.min(), 1.1 * apart.max()
-        # The margin keeps that longest edge in the graph, whose distances are single precision.
-        self.epsilon = 1.0001 * minimum_spanning_tree(csr_array(distances)).max()
+        # Single linkage ends on the longest edge of a minimum spanning tree. The margin keeps that
+        # edge in the graph, whose distances are single precision.
+        self.epsilon = 1.0001 * linkage(pairs, "single")[-1, 2]
         place = min(self.n_neighbors + 1, n - 1)
         self.sigma = max(np.partition(distances, place)[:, place].mean(), self.span[0])
         self.plain = Subsample(

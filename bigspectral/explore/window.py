@@ -82,15 +82,15 @@ class Explorer:
 
         choice("view", "View", ["Clustering", "Graphs"])
         choice("data_set", "Data set", list(self._data_sets))
-        number("dimension", "dimension ", int)
-        number("n_clusters", "clusters ", int)
-        number("sigma", "σ ", float)
+        number("dimension", "dimension", int)
+        number("n_clusters", "clusters", int)
+        number("sigma", "σ", float)
         for end, title in (("", "Graph"), (_SECOND, "Second graph")):
             choice(f"graph{end}", title, list(GRAPH_KINDS))
             listener = partial(self._on_input, f"weighted{end}")
             controls[f"weighted{end}"] = Switch(column.lines(1), "weighted by σ", listener)
-            number(f"n_neighbors{end}", "k ", int)
-            number(f"epsilon{end}", "ε ", float)
+            number(f"n_neighbors{end}", "k", int)
+            number(f"epsilon{end}", "ε", float)
         return controls
 
     def _on_input(self, name: str, value: Any) -> None:

@@ -1,5 +1,6 @@
 """Charts of a result's numbers: eigenvalues, degrees, sizes and times."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,17 +26,22 @@ def largest_gap(values: np.ndarray) -> int | None:
 
 def eigenvalues(model: Any, ax: Axes | None = None) -> Axes:
     """The smallest eigenvalues of L_rw, with the largest relative gap between them shaded."""
-    values, ax = subsample(model).eigenvalues, style.axes_for(ax)
+    rows, ax = subsample(model), style.axes_for(ax)
+    values, count = rows.eigenvalues, len(rows.cluster_sizes)
     size = 5 if len(values) < 30 else 3
     ax.plot(np.arange(1, len(values) + 1), values, "o", color=style.NEUTRAL, ms=size)
     if gap := largest_gap(values):
         name = f"largest relative gap: after {gap}"
         ax.axvspan(gap, gap + 1, color=style.ACCENT, alpha=0.25, lw=0, label=name)
-        ax.legend(loc="upper left", fontsize="small")
+    if 0 < count < len(values):
+        ax.axvline(count + 0.5, color=style.NEUTRAL, ls=":", label=style.counted(count, "cluster"))
+    if gap or 0 < count < len(values):
+        ax.legend(loc="upper left", fontsize="small", framealpha=1)
     top = max(values.max(), 0) or 1
-    ax.set(xlim=(0.5, len(values) + 0.5), ylim=(-0.05 * top, 1.22 * top))
+    ax.set(xlim=(0.5, len(values) + 0.5), ylim=(-0.05 * top, 1.3 * top))
     ax.set(title="Smallest eigenvalues", xlabel="number", ylabel="eigenvalue")
     ax.xaxis.set_major_locator(style.whole_numbers(10))
+    ax.locator_params("y", nbins=5)
     ax.ticklabel_format(axis="y", scilimits=(-4, 4))
     return ax
 
@@ -98,8 +104,8 @@ def _bars(ax: Axes, sizes: Sequence[int], colors: Any) -> None:
         for x, size in enumerate(sizes)
     ]
     ax.add_collection(PolyCollection(corners, facecolors=colors, linewidths=0, snap=False), False)
-    ax.set_xlim(-0.9, len(sizes) - 0.1)
-    ax.xaxis.set_major_locator(style.whole_numbers(11 if len(sizes) <= 10 else 5))
+    ax.set_xlim(-0.9, max(len(sizes), 3) - 0.1)
+    ax.set_xticks(range(0, len(sizes), 1 if len(sizes) <= 10 else 5 * math.ceil(len(sizes) / 25)))
     _count_axis(ax, max(sizes), max(sizes) > 200 * max(min(sizes), 1))
 
 

@@ -24,12 +24,9 @@ _MONTAGE = 64
 _MAX_NAMED_ROWS = 200_000
 
 
-def data_url(pixels: np.ndarray, palette: bool = False) -> str:
+def data_url(pixels: np.ndarray) -> str:
     """A grey or colour image of bytes as a PNG inside a URL."""
-    image, file = Image.fromarray(pixels), io.BytesIO()
-    if palette:
-        image = image.quantize(method=Image.Quantize.FASTOCTREE)
-    image.save(file, "png")
+    Image.fromarray(pixels).save(file := io.BytesIO(), "png", compress_level=3)
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 
 
@@ -53,7 +50,7 @@ def describe_clusters(
     examples = [
         {
             "names": [style.shortened(str(row if ids is None else ids[row]), 40) for row in group],
-            "confidence": found.confidence[group].mean(),
+            "confidence": found.confidence[group].mean() if len(group) else None,
             "picture": picture,
         }
         for group, picture in zip(groups, _strips(model, source, groups), strict=True)
@@ -85,7 +82,7 @@ def _strips(model: Model, source: Rows | None, groups: list[np.ndarray]) -> list
     found = images.read_images(model, source, indices)
     step = math.ceil(math.sqrt(found.nbytes / _THUMBNAIL_BYTES))
     parts = np.split(found[:, ::step, ::step], np.cumsum(list(map(len, groups)))[:-1])
-    return [data_url(images.tile(part, len(part))) for part in parts]
+    return [data_url(images.tile(part, len(part))) if len(part) else None for part in parts]
 
 
 def _main_class(table: Confusion, label: int) -> str:

@@ -12,6 +12,9 @@ from bigspectral.plot.sampling import Subsample, members
 
 logger = logging.getLogger(__name__)
 
+# This confidence prints as 1.00.
+_SURE = 0.995
+
 
 def typical_rows(rows: Subsample, confidence: np.ndarray, count: int) -> list[np.ndarray]:
     """Per cluster, from the more confident half of its sampled rows, those nearest its mean."""
@@ -25,10 +28,11 @@ def typical_rows(rows: Subsample, confidence: np.ndarray, count: int) -> list[np
 
 
 def doubtful_rows(labels: np.ndarray, confidence: np.ndarray, count: int) -> list[np.ndarray]:
-    """Per cluster, the least confident of all its rows, the least first."""
+    """Per cluster, the least confident of all its rows, the least first, and none that is sure."""
     found = []
     for group in members(labels):
         lowest = group[np.argpartition(confidence[group], min(count, len(group)) - 1)[:count]]
+        lowest = lowest[confidence[lowest] < _SURE]
         found.append(lowest[np.argsort(confidence[lowest], kind="stable")])
     return found
 

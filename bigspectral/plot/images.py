@@ -12,7 +12,7 @@ from bigspectral.io import Rows
 from bigspectral.model import Model
 from bigspectral.plot import style
 from bigspectral.plot.exemplars import fitted_rows, read_features
-from bigspectral.plot.sampling import as_model, choose_rows, labels_of, members
+from bigspectral.plot.sampling import as_model, choose_rows, labels_of, members, spread_over
 
 #: Larger images are thinned to at most this many pixels a side.
 THUMBNAIL = 64
@@ -62,7 +62,7 @@ def cluster_montages(
     """A montage of up to `count` random images for each of the 200 largest clusters."""
     model, rng = as_model(model), np.random.default_rng(0)
     groups = members(labels_of(model))[:_MAX_MONTAGES]
-    chosen = [np.sort(rng.choice(g, min(count, len(g)), replace=False)) for g in groups]
+    chosen = [spread_over(group, count, rng) for group in groups]
     images = read_images(model, fitted_rows(model, data), np.concatenate(chosen), image_shape)
     across = min(len(groups), max(5, math.ceil(math.sqrt(len(groups)))))
     down = math.ceil(len(groups) / across)

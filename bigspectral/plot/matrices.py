@@ -19,13 +19,13 @@ _MAX_CELLS = 250
 def affinity(model: Any, ax: Axes | None = None) -> Axes:
     """W with its rows and columns ordered by cluster."""
     rows, ax = subsample(model), style.axes_for(ax)
-    ax.figure.colorbar(paint_affinity(rows, ax), ax=ax, label="weight", shrink=0.85)
+    style.color_bar(paint_affinity(rows, ax), ax, "weight", extend="max", shrink=0.85)
     return _mark_clusters(ax, rows, "W")
 
 
 def paint_affinity(rows: Subsample, ax: Axes, max_cells: int = _MAX_CELLS) -> AxesImage:
     cells = _cells(rows, rows.affinity.data, max_cells)
-    norm = PowerNorm(0.5, 0, cells.max() or 1)
+    norm = PowerNorm(0.5, 0, _reach(cells))
     return _show(ax, rows, cells, cmap="Blues", norm=norm)
 
 
@@ -36,11 +36,17 @@ def laplacian(model: Any, ax: Axes | None = None) -> Axes:
     """
     rows, ax = subsample(model), style.axes_for(ax)
     cells = -_cells(rows, rows.affinity.data / rows.degrees[rows.affinity.row], _MAX_CELLS)
-    cells += np.eye(len(cells))
-    reach = np.quantile(-cells[cells < 0], 0.98) if (cells < 0).any() else 1
+    # A cell that covers several entries shows the largest in size, which there is the 1.
+    np.fill_diagonal(cells, 1 + cells.diagonal() * (len(cells) == len(rows.labels)))
+    reach = _reach(-cells)
     image = _show(ax, rows, cells, cmap="RdBu_r", norm=Normalize(-reach, reach))
-    ax.figure.colorbar(image, ax=ax, label="entry", extend="both", shrink=0.85)
+    style.color_bar(image, ax, "entry", extend="both", shrink=0.85)
     return _mark_clusters(ax, rows, r"$L_\mathrm{rw}$")
+
+
+def _reach(cells: np.ndarray) -> float:
+    """The top of a colour scale, which a few large entries must not set."""
+    return float(np.quantile(cells[cells > 0], 0.97)) if (cells > 0).any() else 1
 
 
 def _cells(rows: Subsample, values: np.ndarray, max_cells: int) -> np.ndarray:
@@ -71,7 +77,7 @@ def _mark_clusters(ax: Axes, rows: Subsample, name: str) -> Axes:
     counts = np.bincount(rows.labels)
     ticks: dict[float, str] = {}
     for label, middle in enumerate(np.cumsum(counts) - counts / 2):
-        if middle - max(ticks, default=-n) > 0.04 * n * len(str(label)):
+        if middle - max(ticks, default=-n) > n * (0.045 if len(counts) <= 10 else 0.11):
             ticks[middle] = str(label)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_ticks(list(ticks), list(ticks.values()))
@@ -92,13 +98,14 @@ def paint_confusion(table: metrics.Confusion, ax: Axes) -> Axes:
     image = ax.imshow(counts, cmap="Blues", norm=norm, aspect="auto", interpolation="nearest")
     width, height = ax.bbox.size / ax.figure.dpi / counts.shape[::-1]
     if width > 0.07 * len(str(counts.max())) and height > 0.14:
+        size = 12 if max(counts.shape) <= 5 else 8
         for row, column in np.argwhere(counts):
             color = "white" if norm(counts[row, column]) > 0.6 else "black"
             text = str(counts[row, column])
-            label = ax.text(column, row, text, color=color, size=8, ha="center", va="center")
+            label = ax.text(column, row, text, color=color, size=size, ha="center", va="center")
             label.set_in_layout(False)
     else:
-        ax.figure.colorbar(image, ax=ax, label="rows")
+        style.color_bar(image, ax, "rows")
     step = math.ceil(0.22 / width)
     names = [style.shortened(str(name), 18) for name in table.classes[::step]]
     turn = 90 * (0.1 * max(map(len, names)) > width * step)

@@ -1,8 +1,7 @@
 """The report: one HTML page that needs no other file, no script and no network."""
 
 import os
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,6 @@ from bigspectral.plot.cluster_table import data_url, describe_clusters, overall_
 from bigspectral.plot.exemplars import fitted_rows
 from bigspectral.plot.sampling import Subsample, as_model, labels_of, subsample
 
-_PANEL = (4.6, 3.9)
 _DPI = 120
 
 
@@ -52,7 +50,7 @@ def write_report(
             name=Path(report.source["source"]).name if report.source else None,
             rows=rows,
             scores=scores(table) if table else {},
-            pictures=_pictures(model, rows, table),
+            pictures={key: _render(figure) for key, figure in figures(model, rows, table)},
             montage=overall_montage(model, source),
             clusters=describe_clusters(model, rows, source, table),
         )
@@ -75,29 +73,38 @@ def scores(table: metrics.Confusion) -> dict[str, float]:
     }
 
 
-def _pictures(model: Model, rows: Subsample, table: metrics.Confusion | None) -> dict[str, str]:
-    views: list[Callable] = [points.graph, matrices.affinity, matrices.laplacian]
-    views += [charts.eigenvalues, charts.degrees, charts.components]
+def figures(
+    model: Model, rows: Subsample, table: metrics.Confusion | None
+) -> Iterator[tuple[str, Figure]]:
+    """The page's figures by name, one at a time."""
+    views: list[Callable] = [points.graph, charts.eigenvalues, charts.degrees, charts.components]
     views += [points.clusters, charts.cluster_sizes] if rows.cluster_sizes else []
-    found = {view.__name__: _on_axes(partial(view, rows)) for view in views}
-    found["embedding"] = _on_axes(partial(points.embedding, rows), "3d")
-    found["timings"] = _on_axes(partial(charts.timings, model))
-    strip = Figure((2.5 * min(5, len(rows.eigenvalues)) + 1.3, 2.9), _DPI, layout="constrained")
-    found["eigenvectors"] = _render(points.eigenvectors(rows, strip))
+    for view in views:
+        yield view.__name__, view(rows, _panel(0.2, 0.77)).figure
+    for view in (matrices.affinity, matrices.laplacian):
+        yield view.__name__, view(rows, _panel(0.15, 0.75)).figure
+    yield "embedding", points.embedding(rows, _panel(0.05, 0.9, "3d")).figure
+    yield "timings", charts.timings(model, _panel(0.22, 0.75)).figure
+    width = 2.5 * min(5, len(rows.eigenvalues)) + 1.3
+    strip = Figure((width, 2.9), _DPI)
+    strip.subplots_adjust(0.05 / width, 0.03, 1 - 0.5 / width, 0.83, 0.04)
+    yield "eigenvectors", points.eigenvectors(rows, strip)
     if table:
-        found["confusion"] = _on_axes(partial(matrices.paint_confusion, table), scale=1.35)
+        yield "confusion", matrices.paint_confusion(table, _large_panel()).figure
     if len(model.result.report.map_shape or ()) > 1 and rows.cluster_sizes:
-        found["label_map"] = _on_axes(partial(images.label_map, model), scale=1.35)
-    return found
+        yield "label_map", images.label_map(model, _large_panel()).figure
 
 
-def _on_axes(view: Callable, projection: str | None = None, scale: float = 1) -> str:
-    figure = Figure((scale * _PANEL[0], scale * _PANEL[1]), _DPI, layout="constrained")
-    view(figure.add_subplot(projection=projection))
-    return _render(figure)
+def _panel(left: float, width: float, projection: str | None = None) -> Any:
+    """Axes with fixed margins, since an automatic layout would double the report's time."""
+    return Figure((4.6, 3.9), _DPI).add_axes((left, 0.14, width, 0.77), projection=projection)
+
+
+def _large_panel() -> Any:
+    return Figure((6.2, 5), _DPI, layout="constrained").add_subplot()
 
 
 def _render(figure: Figure) -> str:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    return data_url(np.asarray(canvas.buffer_rgba())[..., :3], palette=True)
+    return data_url(np.asarray(canvas.buffer_rgba())[..., :3])

@@ -46,10 +46,9 @@ def eigenvectors(model: Any, figure: Figure | None = None, *, count: int = 5) ->
     """The first `count` eigenvectors as colours on the rows, on one shared scale."""
     rows = subsample(model)
     count = min(count, rows.embedding.shape[1])
-    figure = style.figure_for(figure, (2.3 * count + 1, 2.6))
+    figure = style.figure_for(figure, (width := 2.3 * count + 1, 2.6))
     axes = list(figure.subplots(1, count, squeeze=False)[0])
-    bar = figure.colorbar(paint_eigenvectors(rows, axes), ax=axes, label="entry", pad=0.015)
-    bar.formatter.set_powerlimits((-4, 4))  # type: ignore[attr-defined]
+    style.color_bar(paint_eigenvectors(rows, axes), axes, "entry", pad=0.02, fraction=0.4 / width)
     return figure
 
 
@@ -100,6 +99,8 @@ def _row_count(rows: Subsample) -> str:
 
 def _frame(ax: Axes, rows: Subsample, title: str) -> Axes:
     ax.set_title(title)
+    ax.locator_params(nbins=5)
+    ax.ticklabel_format(scilimits=(-2, 4))
     for write, name in zip((ax.set_xlabel, ax.set_ylabel), rows.axis_names, strict=True):
         write(style.shortened(name, 40), parse_math=False)
     return ax

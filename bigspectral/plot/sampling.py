@@ -20,8 +20,8 @@ MAX_EDGES = 6000
 _MAX_VALUES = 20_000_000
 _MAX_ENTRIES = 3_000_000
 _FEWEST_ROWS = 200
-# Edges × eigenpairs that take the solver a fraction of a second.
-_QUICK_SOLVE = 3_000_000
+# Edges × eigenpairs that take the solver about a second.
+_QUICK_SOLVE = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,14 @@ def choose_rows(labels: np.ndarray, count: int) -> np.ndarray:
     spare = sizes - quotas
     quotas += spare * int(np.clip(count - quotas.sum(), 0, spare.sum())) // max(spare.sum(), 1)
     rng = np.random.default_rng(0)
-    return np.concatenate(
-        [np.sort(rng.choice(g, q, replace=False)) for g, q in zip(groups, quotas, strict=True)]
-    )
+    return np.concatenate([spread_over(g, q, rng) for g, q in zip(groups, quotas, strict=True)])
+
+
+def spread_over(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """A random row from each of up to `count` equal runs of them."""
+    count = min(count, len(rows))
+    bounds = np.arange(count + 1) * len(rows) // count
+    return rows[rng.integers(bounds[:-1], bounds[1:])]
 
 
 def choose_edges(weights: np.ndarray, count: int) -> np.ndarray:

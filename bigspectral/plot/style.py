@@ -56,6 +56,10 @@ def axes_for(ax: Axes | None, projection: str | None = None) -> Any:
     return figure_for(None, (5.6, 4.6)).add_subplot(projection=projection) if ax is None else ax
 
 
+def color_bar(colored: Any, beside: Any, name: str, **options: Any) -> None:
+    colored.axes.figure.colorbar(colored, ax=beside, label=name, format="%.3g", **options)
+
+
 def whole_numbers(count: int = 6) -> MaxNLocator:
     return MaxNLocator(count, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
 
