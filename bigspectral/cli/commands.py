@@ -106,7 +106,7 @@ def report(args: Namespace) -> None:
     may_exist = args.overwrite or path.suffix.lower() in (".html", ".htm")
     outputs.check_file(args.output, [args.result, args.truth], may_exist)
     truth = None if args.truth is None else read_labels(args.truth, args.truth_key)
-    outputs.write_page(args.result, path, args.overwrite, truth)
+    outputs.write_page(Model.load(args.result), path, args.overwrite, truth=truth)
     outputs.say(args, f"Wrote {path}.")
 
 

@@ -36,7 +36,8 @@ def demo(args: Namespace) -> None:
         raise ValueError(f"{data} holds other data. Remove it, or choose another folder with -o.")
     del images
     with scheduler(args.scheduler):
-        fitted = Model.fit(rows, settings).result
+        model = Model.fit(rows, settings)
+    fitted = model.result
     assert fitted.clustering is not None
     labels = fitted.clustering.labels
 
@@ -44,5 +45,5 @@ def demo(args: Namespace) -> None:
     print(metrics.confusion(truth, labels))
     print(f"\nAccuracy: {metrics.accuracy(truth, labels):.4f}", flush=True)
     if args.overwrite or not page.exists():
-        outputs.write_page(result, page, args.overwrite, truth)
+        outputs.write_page(model, page, args.overwrite, truth=truth, data=rows)
     print(f"Report:   {page}")

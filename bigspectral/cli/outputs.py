@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import bigspectral
 from bigspectral.io.label_files import check_label_format, write_labels
 from bigspectral.io.output import already_exists, check_folder, replacing
 from bigspectral.io.rows import Rows
@@ -38,10 +37,10 @@ def check_file(name: str, others: Sequence[str | None], may_exist: bool) -> None
 
 def check_results(args: Namespace, source: str) -> None:
     """Check the outputs of `cluster` or `recluster`."""
-    if not (args.output or args.labels or args.json or getattr(args, "dry_run", False)):
+    if not (
+        args.output or args.labels or args.report or args.json or getattr(args, "dry_run", False)
+    ):
         raise ValueError("Say where the result goes: -o RESULT.zarr, --labels FILE, or both.")
-    if args.report and not args.output:
-        raise ValueError("--report is made from the result store, so it needs -o RESULT.zarr.")
     if args.output:
         Folder(args.output).check_is_ours()
     # A finished store is either refused or repeated, and then its files come out the same.
@@ -61,12 +60,12 @@ def write_results(args: Namespace, model: Model, rows: Rows | None) -> None:
             args.labels,
             clustering.labels,
             clustering.confidence,
-            ids=rows and rows.ids,
+            ids=rows.ids if rows else None,
             map_shape=report.map_shape,
             overwrite=args.overwrite,
         )
     if args.report:
-        write_page(args.output, args.report, args.overwrite)
+        write_page(model, args.report, args.overwrite, data=rows)
     if args.json:
         print(json.dumps(report.to_dict(), indent=2))
     say(args, repr(report))
@@ -77,11 +76,11 @@ def write_results(args: Namespace, model: Model, rows: Rows | None) -> None:
         model.warn_if_inaccurate()
 
 
-def write_page(result: Any, path: Any, overwrite: bool, truth: Any = None) -> None:
+def write_page(model: Model, path: Any, overwrite: bool, **options: Any) -> None:
     from bigspectral.plot import write_report
 
     with replacing(path, overwrite) as draft:
-        write_report(bigspectral.load(result), draft, truth=truth)
+        write_report(model.using(verbose=False), draft, **options)
 
 
 def say(args: Namespace, message: str) -> None:

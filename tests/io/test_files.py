@@ -81,7 +81,7 @@ def test_pickles_are_never_loaded(tmp_path):
     options = {"zarr_format": 2, "compressors": numcodecs.Pickle()}
     zarr.create_array(tmp_path / "x.zarr", shape=X.shape, dtype="u1", **options)
     for path in tmp_path.iterdir():
-        with pytest.raises(ValueError, match="pickled"):
+        with pytest.raises(ValueError, match="pickle"):
             open_rows(path)
 
 

@@ -56,6 +56,7 @@ def test_a_table_as_people_save_it_gives_the_clean_result(table, contents):
         ("a,b\n1,2\n3,4\n5,6,7\n", "Line 4.*3 cell"),
         ('a,b\n1,2\n3,"4', "Line 3.*cut off"),
         ('a,b\n"1,234",2\n', "Line 2.*decimals or thousands"),
+        ("a;b\n0,5;1.200\n", "'1.200'.*decimals or thousands"),
         ("a\n1,5\n2,5\n", "header of 1 column"),
         ("0,1\n5,6\n", "header or data"),
         ("a,b\n", "0 sample"),
@@ -66,6 +67,11 @@ def test_a_table_as_people_save_it_gives_the_clean_result(table, contents):
 def test_an_unclear_table_is_refused_with_its_cause(table, contents, message):
     with pytest.raises(ValueError, match=message):
         table(contents)
+
+
+def test_a_row_of_totals_is_refused(table):
+    with pytest.raises(ValueError, match="row of totals"):
+        table("id,a\nx,1\ny,2\nTotal,3\n", id_column="id")
 
 
 def test_empty_cells_are_missing_and_their_rows_stay(table):

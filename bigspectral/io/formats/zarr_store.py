@@ -63,7 +63,12 @@ def zarr_tree(location: Location) -> tuple[ZarrTree, str]:
                 root, inside = str(parent), Path(location.path).relative_to(parent).as_posix()
                 break
         store = LocalStore(root, read_only=True)
-    tree = ZarrTree(zarr.open(store, mode="r"), location.reading)
+    try:
+        tree = ZarrTree(zarr.open(store, mode="r"), location.reading)
+    except FileNotFoundError:
+        if location.is_local:
+            raise
+        raise location.missing() from None
     tree.name, tree.portable = location.name, True
     return tree, inside
 

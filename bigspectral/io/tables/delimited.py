@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
@@ -19,6 +20,8 @@ from bigspectral.io.selection import Selection, find_columns
 from bigspectral.io.tables.dialect import MISSING, WORDS, Dialect, find_dialect, split
 from bigspectral.io.tables.schema import not_numbers, split_columns
 from bigspectral.io.text import BATCH_CHARACTERS, open_text, read_lines
+
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 
 
 def _batches(text: IO[str]) -> Iterator[list[str]]:
@@ -135,7 +138,7 @@ class _Parser:
         if other not in word and "_" not in word:
             with suppress(ValueError):
                 return float(word.replace(mark, "."))
-        if word.strip("+-").replace(",", "").replace(".", "").isdecimal():
+        if word.lstrip("+-").replace(",", "").replace(".", "").isdecimal():
             raise InputError(
                 f"Line {line} of {self.source} has {cell!r} in column {self.names[place]!r}, where "
                 f"{other!r} could mark decimals or thousands. Write numbers in the form 1234.5."
@@ -176,6 +179,12 @@ class DelimitedRows(Rows):
         self.has_ids = parser.id_place is not None
         if dialect.names is not None:
             self.columns = tuple(dialect.names[place] for place in parser.features)
+        last = self.ids(max(self.shape[0] - 1, 0), self.shape[0])
+        if last is not None and _TOTAL.fullmatch("".join(last)):
+            raise InputError(
+                f"The last row of {location.name} has the id {last[0]!r}, like a row of totals. "
+                "Remove it, or move it up if it is data."
+            )
 
     def _spans(self, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
         """Each batch that these rows touch, with their range inside it."""

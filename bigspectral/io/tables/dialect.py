@@ -90,7 +90,8 @@ def find_dialect(lines: list[str], source: str, named: Collection[str] = ()) -> 
     commas = [cell for cell in cells if "," in cell and _WITH_COMMA.fullmatch(cell)]
     # "1,234" alone could be either; "0,5" or "1,25" can only be a decimal.
     decimal_comma = not all(map(_THOUSANDS.fullmatch, commas))
-    decimal_comma &= not any("." in cell and _is_number(cell) for cell in cells)
+    points = [cell for cell in cells if "." in cell and "," not in cell and _is_number(cell)]
+    decimal_comma &= all(_THOUSANDS.fullmatch(cell.replace(".", ",", 1)) for cell in points)
     unnamed = [place for place in range(1, width) if not (names and names[place])]
     padding = {place for place in unnamed if not any("".join(r[place : place + 1]) for r in body)}
     return Dialect(separator, decimal_comma, names, width, n_skipped, frozenset(padding))
@@ -118,8 +119,10 @@ def _find_header(rows: list[list[str]], width: int, named: set[str], source: str
     full = (i for i, row in enumerate(rows) if len(row) == width and any(map(_is_number, row)))
     first = next(full, len(rows))
     if first:
-        best = max(range(first), key=lambda i: sum(map(bool, rows[i][:width])))
-        if first == len(rows) or 2 * (1 + sum(map(bool, rows[best][1:]))) > width:
+        # The first heading is not counted, as it is often blank.
+        headings = [sum(map(bool, row[1:width])) for row in rows[:first]]
+        best = headings.index(max(headings))
+        if first == len(rows) or 2 * (1 + headings[best]) > width:
             return best
     if _is_header(rows[first], rows[first + 1 :], named, source):
         return first

@@ -100,7 +100,7 @@ class ParquetRows(Rows):
         self.data = data = Dataset(location)
         self.layout = layout = ArrowLayout(data.schema, selection, location.name, data.column)
         self.groups: list[tuple[str, int]] = []
-        sizes = []
+        sizes: list[int] = []
         for path in data.paths:
             footer = data.footer(path)
             layout.admit(footer.schema.to_arrow_schema(), path.rpartition("/")[2])
