@@ -31,6 +31,10 @@ def open_object(source: Any, selection: Selection) -> Rows:
         from bigspectral.io.tables.frames import FrameRows
 
         return FrameRows(source, selection)
+    if _is(source, "dask.dataframe", "DataFrame"):
+        from bigspectral.io.tables.frames import dask_frame_rows
+
+        return dask_frame_rows(source, selection)
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
         from bigspectral.io.tables.arrow import ArrowRows
 

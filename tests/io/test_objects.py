@@ -2,6 +2,7 @@ import pickle
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
@@ -42,6 +43,7 @@ SOURCES = {
     "zarr": lambda: zarr.array(X, chunks=(9, 4)),
     "xarray": lambda: xr.DataArray(X),
     "dask": lambda: da.from_array(X, chunks=(9, 4)),
+    "dask frame": lambda: dd.from_pandas(pd.DataFrame(X).add_prefix("c"), 3),
     "dask images": lambda: da.from_array(X.reshape(40, 2, 3), chunks=(9, 1, 2)),
     "dask empty chunks": lambda: da.from_array(X, chunks=((0, 15, 0, 25, 0), (6,))),
     "dask unknown chunks": lambda: da.from_array(np.vstack([X, X]), chunks=(9, 4))[

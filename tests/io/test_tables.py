@@ -103,7 +103,9 @@ def test_any_ids_survive_batch_borders(tmp_path_factory, ids):
 @pytest.mark.parametrize("as_lists", [False, True])
 def test_parquet_row_groups_of_any_size_give_the_same_rows(tmp_path, monkeypatch, small, as_lists):
     monkeypatch.setattr(parquet, "SMALL_GROUP_BYTES", small)
-    monkeypatch.setattr(parquet, "PIECE_BYTES", 2000)
+    limits = {"SCRATCH_BYTES": 0, "PIECE_BYTES": 2000, "BAND_BYTES": 1 << 20, "_TILE_ROWS": 10}
+    for name, value in limits.items():
+        monkeypatch.setattr(parquet, name, value)
     X = np.random.default_rng(0).integers(0, 256, (100, 37), dtype=np.uint8)
     data = pd.DataFrame({"vector": list(X)}) if as_lists else frame(X)
     data.set_axis([f"{i:03}" for i in range(100)]).to_parquet(tmp_path / "x.pq", row_group_size=45)

@@ -30,6 +30,14 @@ def _number_type(kind: Any) -> np.dtype | None:
     return None
 
 
+def _to_numpy(column: Any) -> np.ndarray:
+    is_plain = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    # DLPack where it applies, since `to_numpy` takes the time and memory to import pandas.
+    if is_plain and not column.null_count:
+        return np.from_dlpack(column)
+    return column.to_numpy(zero_copy_only=False)
+
+
 def as_text(column: Any) -> np.ndarray:
     """A column's values as text, with "" for nulls."""
     values = column.to_pylist()
@@ -103,10 +111,10 @@ class ArrowLayout:
         return out
 
     def _vectors(self, lists: Any, first_row: int) -> np.ndarray:
-        lengths = np.asarray(lists.value_lengths().fill_null(self.width))
-        if (wrong := np.flatnonzero(lengths != self.width)).size:
+        lengths = _to_numpy(lists.value_lengths())
+        if (wrong := np.flatnonzero(np.abs(lengths - self.width) > 0)).size:  # Nulls are NaN.
             raise InputError(
-                f"Row {first_row + wrong[0]} of {self.source} has {lengths[wrong[0]]} values in "
+                f"Row {first_row + wrong[0]} of {self.source} has {lengths[wrong[0]]:.0f} values in "
                 f"{self.names[0]!r}, but the first has {self.width}."
             )
         values = self._numbers(lists.flatten()).reshape(-1, self.width)
@@ -119,7 +127,7 @@ class ArrowLayout:
     def _numbers(self, column: Any) -> np.ndarray:
         if column.null_count and self.dtype.kind != "f":
             raise InputError(f"{self.source} is corrupt: it has nulls that its header denies.")
-        return column.to_numpy(zero_copy_only=False).astype(self.dtype, copy=False)
+        return _to_numpy(column).astype(self.dtype, copy=False)
 
     def range_ids(self, start: int, stop: int, n_rows: int) -> np.ndarray | None:
         """Ids from a pandas range index, which is stored as its ends alone."""

@@ -1,5 +1,7 @@
 """pandas data frames."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -49,6 +51,16 @@ class FrameRows(Rows):
         if self.names.identical(pd.RangeIndex(self.shape[0])):
             return None
         return np.array([str(name) for name in self.names[start:stop]], object)
+
+
+def dask_frame_rows(frame: Any, selection: Selection) -> Rows:
+    """Rows of a Dask data frame, without ids. Counting them takes a pass over it."""
+    from bigspectral.io.dask_rows import DaskRows
+
+    layout = FrameRows(frame._meta_nonempty, selection)
+    rows = DaskRows(frame.iloc[:, layout.places].astype(layout.dtype).to_dask_array())
+    rows.columns, rows.selects_columns = layout.columns, True
+    return rows
 
 
 def _has_objects(frame: pd.DataFrame) -> bool:

@@ -18,12 +18,15 @@ from bigspectral.io.tables.arrow import ArrowLayout, as_text, pa
 
 pq = require("pyarrow.parquet", "tables", "Reading Parquet")
 
-#: Row groups up to this size are decoded whole by each read. Larger ones, which can only be
-#: decoded from their start, are unpacked once into a scratch file.
+#: Rows are decoded once, into a scratch file. Data larger than this is decoded again by each read
+#: instead, if its row groups are small enough to be decoded whole.
+SCRATCH_BYTES = 2 << 30
 SMALL_GROUP_BYTES = 32 << 20
-#: Columns decoded together. Each holds a page and a dictionary, of about a megabyte each.
-_BAND = 16
-_COLUMN_BUFFERS = 3 << 20
+#: A column being decoded holds a page and a dictionary, of up to about a megabyte each.
+_COLUMN_BYTES = 3 << 20
+#: Columns are decoded together, in bands, as far as their buffers fit in this.
+BAND_BYTES = 48 << 20
+_TILE_ROWS = 1 << 15
 
 
 class Dataset:
@@ -115,10 +118,13 @@ class ParquetRows(Rows):
         self.shape, self.dtype = (self.starts[-1], layout.width), layout.dtype
         self.columns = layout.columns
         self.group_rows = max(sizes, default=1)
-        self.is_direct = self.group_rows * self.row_bytes <= SMALL_GROUP_BYTES
-        if self.is_direct:
-            self.chunk_rows = self.group_rows
-        else:
+        has_small_groups = self.group_rows * self.row_bytes <= SMALL_GROUP_BYTES
+        self.chunk_rows = self.group_rows if has_small_groups else 1
+        self.is_direct = has_small_groups and self.shape[0] * self.row_bytes > SCRATCH_BYTES
+        values = self.group_rows * (layout.width if layout.is_list else 1)
+        self.column_bytes = min((12 + 2 * self.dtype.itemsize) * values + (1 << 16), _COLUMN_BYTES)
+        self.band = min(max(BAND_BYTES // self.column_bytes, 1), len(layout.names))
+        if not self.is_direct:
             self.scratch, self.scratch_bytes = Scratch(), self.shape[0] * self.row_bytes
         self.bands: dict[int, list[_Band]] = {}
         self.group_ids = lru_cache(1)(self._read_ids)
@@ -132,8 +138,7 @@ class ParquetRows(Rows):
             yield group, max(start - first, 0), min(stop, end) - first
 
     def _tiles(self, group: int, names: list[str]) -> Iterator[np.ndarray]:
-        width = self.shape[1] if self.layout.is_list else len(names)
-        n_rows = max(1, PIECE_BYTES // (8 * width))
+        n_rows = max(1, PIECE_BYTES // (8 * self.shape[1])) if self.layout.is_list else _TILE_ROWS
         row = self.starts[group]
         for batch in self.data.batches(*self.groups[group], names, n_rows):
             yield self.layout.values(batch, row)
@@ -144,7 +149,7 @@ class ParquetRows(Rows):
     def _pieces(self, group: int, start: int, stop: int) -> Iterator[tuple[int, int, np.ndarray]]:
         """Part of a row group, as (first row, first column, values)."""
         names = self.layout.names
-        bands = [names[i : i + _BAND] for i in range(0, len(names), _BAND)]
+        bands = [names[i : i + self.band] for i in range(0, len(names), self.band)]
         if self.is_direct:
             for number, band in enumerate(bands):
                 row = 0
@@ -152,7 +157,7 @@ class ParquetRows(Rows):
                     if row < stop and row + len(tile) > start:
                         yield (
                             max(row, start),
-                            number * _BAND,
+                            number * self.band,
                             tile[max(start - row, 0) : stop - row],
                         )
                     row += len(tile)
@@ -166,7 +171,9 @@ class ParquetRows(Rows):
             for decoder in unpacked:
                 decoder.advance(stop if is_partial else np.inf, wait)
         for number, decoder in enumerate(unpacked):
-            yield from ((row, number * _BAND, tile) for row, tile in decoder.pieces(start, stop))
+            yield from (
+                (row, number * self.band, tile) for row, tile in decoder.pieces(start, stop)
+            )
 
     def read(self, start: int, stop: int) -> np.ndarray:
         out = np.empty((min(stop, self.shape[0]) - start, self.shape[1]), self.dtype)
@@ -179,10 +186,12 @@ class ParquetRows(Rows):
         return out
 
     def read_memory(self, n_rows: int) -> int:
-        page = _COLUMN_BUFFERS if self.layout.is_list else 16 * self.group_rows + (1 << 16)
-        pages = min(len(self.layout.names), _BAND) * min(page, _COLUMN_BUFFERS)
-        tile = min(PIECE_BYTES, 8 * self.group_rows * self.shape[1])
-        return min(n_rows, self.shape[0]) * self.row_bytes + pages + 6 * tile
+        tile = min(self.group_rows, _TILE_ROWS) * self.band * self.dtype.itemsize
+        if self.layout.is_list:
+            tile = min(2 * PIECE_BYTES, 16 * self.group_rows * self.shape[1])
+        return (
+            min(n_rows, self.shape[0]) * self.row_bytes + self.band * self.column_bytes + 3 * tile
+        )
 
     def _read_ids(self, group: int) -> Any:
         batches = self.data.batches(*self.groups[group], [str(self.layout.id_name)], 1 << 16)
