@@ -10,7 +10,6 @@ from scipy.sparse import coo_array, csr_array
 
 from bigspectral.io.binary import Scratch
 from bigspectral.io.dense import Guard, number_type
-from bigspectral.io.errors import InputError
 from bigspectral.io.rows import Rows
 
 #: Rows, columns and values of some entries.
@@ -46,7 +45,7 @@ class _SparseRows(Rows):
     def _check_range(self, indices: np.ndarray, axis: int) -> None:
         # Compiled code further on trusts these.
         if indices.size and not 0 <= indices.min() <= indices.max() < self.shape[axis]:
-            raise InputError(f"The sparse matrix has an entry outside its shape {self.shape}.")
+            raise ValueError(f"The sparse matrix has an entry outside its shape {self.shape}.")
 
 
 class CompressedRows(_SparseRows):
@@ -145,13 +144,13 @@ def check_compressed(data: Any, indices: Any, indptr: Any, n_lines: int) -> None
     """Refuse the three arrays of a CSR or CSC matrix unless they agree."""
     whole = indices.dtype.kind in "iu" and indptr.dtype.kind in "iu"
     if not whole or indptr.shape != (n_lines + 1,) or data.shape != indices.shape:
-        raise InputError("The sparse matrix is corrupt: its arrays do not match its shape.")
+        raise ValueError("The sparse matrix is corrupt: its arrays do not match its shape.")
     _check_offsets(np.concatenate([indptr[:1], indptr[n_lines:]]).astype(np.int64), data.shape[0])
 
 
 def _check_offsets(offsets: np.ndarray, n_entries: int) -> None:
     if offsets[0] < 0 or offsets[-1] > n_entries or (np.diff(offsets) < 0).any():
-        raise InputError("The sparse matrix is corrupt: its indptr does not match its entries.")
+        raise ValueError("The sparse matrix is corrupt: its indptr does not match its entries.")
 
 
 def stored_sparse(layout: str, parts: Any, shape: Any, guard: Guard) -> Rows:

@@ -1,6 +1,7 @@
 """Parts of other rows."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,10 @@ def _reopened_window(reopen: Callable[[], Rows], start: int, stop: int) -> Rows:
     return Window(reopen(), start, stop)
 
 
+def _reopened_columns(reopen: Callable[[], Rows], places: Sequence[int]) -> Rows:
+    return Columns(reopen(), places)
+
+
 class Columns(View):
     """Some columns, in a given order. Its `nnz` is an upper bound."""
 
@@ -66,6 +71,7 @@ class Columns(View):
         self.places = np.asarray(places, dtype=np.intp)
         self.shape, self.row_shape = (source.shape[0], len(places)), None
         self.columns = source.columns and tuple(source.columns[place] for place in places)
+        self.reopen = source.reopen and partial(_reopened_columns, source.reopen, places)
 
     def read(self, start: int, stop: int) -> Chunk:
         chunk = self.source.read(start, stop)

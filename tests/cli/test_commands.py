@@ -168,6 +168,20 @@ def test_a_stopped_run_says_how_to_resume(run, monkeypatch, mishap, status):
     assert re.fullmatch("bigspectral: .* same command again to resume.*\n", run(FIT, status).err)
 
 
+@pytest.mark.slow
+def test_workers_read_the_file_for_themselves(run):
+    from distributed import LocalCluster
+
+    frame(X).to_csv("x.csv", index=False)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        on_cluster = f"--scheduler {cluster.scheduler_address}"
+        run(f"cluster x.csv -k 3 -o r.zarr --labels fitted.npy {on_cluster}")
+        run(f"predict r.zarr x.csv --labels again.npy {on_cluster}")
+        assert cluster.scheduler.n_tasks > 0
+    assert accuracy(TRUTH, np.load("fitted.npy")) == accuracy(TRUTH, np.load("again.npy")) == 1
+
+
 def test_a_scheduler_that_does_not_answer_gets_a_clear_message(run, monkeypatch):
     monkeypatch.setattr(arguments, "CONNECT_TIMEOUT", 0.5)
     with socket.socket() as closed:

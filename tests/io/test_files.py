@@ -55,6 +55,18 @@ def test_a_window_on_a_file_pickles_without_its_rows(tmp_path, name):
     assert len(pickle.dumps(open_rows(tmp_path / name).window(0, 8000))) < 5000
 
 
+@pytest.mark.parametrize(
+    ("zarr_format", "blosc"), [(2, numcodecs.Blosc()), (3, zarr.codecs.BloscCodec())]
+)
+def test_a_blosc_chunk_that_lacks_its_last_bytes_is_refused(tmp_path, zarr_format, blosc):
+    zarr.create_array(tmp_path, data=X, compressors=blosc, zarr_format=zarr_format)
+    assert_reads(open_rows(tmp_path), X)
+    chunk = tmp_path / ("0.0" if zarr_format == 2 else "c/0/0")
+    chunk.write_bytes(chunk.read_bytes()[:-5])
+    with pytest.raises(ValueError, match="truncated"):
+        everything(open_rows(tmp_path))
+
+
 def test_a_mistyped_path_is_an_error_and_creates_nothing(tmp_path):
     with pytest.raises(ValueError, match="does not exist"):
         open_rows(tmp_path / "x.zarr")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import zarr
-from zarr.storage import FsspecStore, LocalStore, ZipStore
+from zarr.storage import FsspecStore, LocalStore, StorePath, WrapperStore, ZipStore
 
 from bigspectral.io.errors import InputError, reading
 from bigspectral.io.formats.groups import Tree, open_tree
@@ -16,11 +16,24 @@ from bigspectral.io.rows import Rows
 from bigspectral.io.selection import Selection
 
 
+class _WholeBloscChunks(WrapperStore):
+    """Blosc trusts the length in a chunk's header, and would decode a truncated one to garbage."""
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        chunk = await super().get(key, prototype, byte_range)
+        if chunk is not None and int.from_bytes(chunk[12:16].to_bytes(), "little") != len(chunk):
+            raise ValueError(f"the chunk {key} is truncated or corrupt")
+        return chunk
+
+
 class ZarrTree(Tree):
     def array(self, path: str) -> zarr.Array:
         array = super().array(path)
         if _unpickles(array.metadata.to_dict()):
             raise InputError(f"{self.name} holds pickled Python objects, which are never loaded.")
+        if array.shards is None and "blosc" in str(array.compressors[-1:]).lower():
+            checked = StorePath(_WholeBloscChunks(array.store), array.path)
+            return zarr.Array(zarr.AsyncArray(array.metadata, checked))  # type: ignore[arg-type]
         return array
 
     def attributes(self, node: zarr.Array) -> Mapping[str, Any]:

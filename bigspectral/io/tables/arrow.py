@@ -114,8 +114,8 @@ class ArrowLayout:
         lengths = _to_numpy(lists.value_lengths())
         if (wrong := np.flatnonzero(np.abs(lengths - self.width) > 0)).size:  # Nulls are NaN.
             raise InputError(
-                f"Row {first_row + wrong[0]} of {self.source} has {lengths[wrong[0]]:.0f} values in "
-                f"{self.names[0]!r}, but the first has {self.width}."
+                f"Row {first_row + wrong[0]} of {self.source} has {lengths[wrong[0]]:.0f} values "
+                f"in {self.names[0]!r}, but the first has {self.width}."
             )
         values = self._numbers(lists.flatten()).reshape(-1, self.width)
         if not lists.null_count:
