@@ -16,6 +16,7 @@ from bigspectral.store.folder import CREATOR, Folder
 N_POINTS = 500
 MAX_DIMENSION = 200
 _FEWEST_POINTS = 3
+_MOST_CLUSTERS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,8 @@ def own_data(source: Any) -> DataSet:
         is_flat = model.result.table is not None and model.result.report.n_features <= 2
         points = rows.points if is_flat else rows.coordinates
         names = rows.axis_names if is_flat else None
-        return _describe(points, names, rows.n_rows, len(rows.cluster_sizes) or None)
+        count = min(len(rows.cluster_sizes), _MOST_CLUSTERS)
+        return _describe(points[:N_POINTS], names, rows.n_rows, count or None)
     table = open_rows(source)
     if table.kind not in (None, "features"):
         raise ValueError(
@@ -98,7 +100,7 @@ def _describe(points: np.ndarray, names: Any, n_rows: int, n_clusters: int | Non
         )
     if points.shape[1] > 2:
         points -= points.mean(axis=0)
-        points = points @ leading_axes(points / np.abs(points).max(), MAX_DIMENSION)
+        points = points @ leading_axes(points, MAX_DIMENSION)
         names = ["principal component 1", "principal component 2"]
     first, second, *_ = [*(names or ["column 0", "column 1"][: points.shape[1]]), ""]
     points = np.pad(points, ((0, 0), (0, max(0, 2 - points.shape[1]))))

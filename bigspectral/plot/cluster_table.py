@@ -99,7 +99,7 @@ def _marking_columns(model: Model, rows: Subsample) -> list[list[str]] | None:
         return None
     values, shares = read_features(model, None, rows.indices), rows.shares
     values = values - np.average(values, 0, shares)
-    values /= np.maximum(np.sqrt(np.average(values**2, 0, shares)), 1e-300)
+    values /= np.sqrt(np.average(values**2, 0, shares)) + np.finfo(float).tiny
     counts = np.bincount(rows.labels)
     means = np.add.reduceat(values, np.cumsum(counts) - counts) / counts[:, None]
     return [

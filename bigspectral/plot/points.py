@@ -122,7 +122,7 @@ def _scatter(ax: Axes, rows: Subsample, points: np.ndarray) -> None:
 
 def _number_clusters(ax: Axes, rows: Subsample) -> None:
     """Write each number on the most central row of its cluster where no other number is."""
-    scaled = rows.points / np.maximum(np.ptp(rows.points, axis=0), 1e-300)
+    scaled = rows.points / np.where((spans := np.ptp(rows.points, axis=0)) > 0, spans, 1)
     inches = scaled * ax.bbox.size / ax.figure.dpi
     is_free = np.ones(len(inches), bool)
     for label in range(min(len(rows.cluster_sizes), _MAX_NUMBERED)):
@@ -130,14 +130,13 @@ def _number_clusters(ax: Axes, rows: Subsample) -> None:
         if len(free := np.flatnonzero(is_member & is_free)):
             middle = np.median(inches[is_member], axis=0)
             spot = free[np.square(inches[free] - middle).sum(axis=1).argmin()]
-            is_free &= (np.abs(inches - inches[spot]) > (0.3, 0.24)).any(axis=1)
-            box = {"boxstyle": "round,pad=0.15", "fc": "#fffd", "ec": style.cluster_color(label)}
+            is_free &= (np.abs(inches - inches[spot]) > (0.32, 0.26)).any(axis=1)
+            box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": style.cluster_color(label)}
             ax.annotate(
                 str(label),
                 rows.points[spot],
                 (0, 4),
                 textcoords="offset points",
-                size="small",
                 ha="center",
                 va="bottom",
                 bbox=box,

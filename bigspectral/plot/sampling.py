@@ -112,7 +112,9 @@ def choose_edges(weights: np.ndarray, count: int) -> np.ndarray:
 
 def leading_axes(rows: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` principal axes, as columns."""
-    return principal_axes(rows.astype(np.float32), count, np.random.default_rng(0))[1]
+    rows = rows - rows.mean(axis=0)
+    rows = (rows / (np.abs(rows).max() or 1)).astype(np.float32)
+    return principal_axes(rows, count, np.random.default_rng(0))[1]
 
 
 def subsample(source: Any, max_rows: int = MAX_ROWS) -> Subsample:
@@ -221,5 +223,5 @@ def _in_two_dimensions(
         names = columns or [f"column {i}" for i in range(points.shape[1])]
     else:
         points = sample.coordinates @ leading_axes(sample.coordinates, 2)
-        names = [f"principal component {i + 1}" for i in range(points.shape[1])]
+        names = ["principal component 1", "principal component 2"]
     return np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), (names[0], [*names, ""][1])
