@@ -35,6 +35,13 @@ def check_file(name: str, others: Sequence[str | None], may_exist: bool) -> None
         raise already_exists(name)
 
 
+def _check_store(store: Folder) -> None:
+    store.check_is_ours()
+    if store.is_local and not (path := Path(store.path)).exists():
+        # The store creates the folders that it lacks, so the first of those is what matters.
+        check_folder(next(p for p in (path, *path.parents) if p.parent.exists()))
+
+
 def check_results(args: Namespace, source: str) -> None:
     """Check the outputs of `cluster` or `recluster`."""
     if not (
@@ -42,7 +49,7 @@ def check_results(args: Namespace, source: str) -> None:
     ):
         raise ValueError("Say where the result goes: -o RESULT.zarr, --labels FILE, or both.")
     if args.output:
-        Folder(args.output).check_is_ours()
+        _check_store(Folder(args.output))
     # A finished store is either refused or repeated, and then its files come out the same.
     may_exist = args.overwrite or is_finished(args.output)
     if args.labels:

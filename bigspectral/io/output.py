@@ -14,7 +14,7 @@ from bigspectral.io.errors import InputError
 def check_folder(path: Path) -> None:
     """Refuse a path at which nothing could be created."""
     if not path.absolute().parent.is_dir():
-        raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
     if not os.access(path.absolute().parent, os.W_OK):
         raise InputError(f"Cannot write {path}: the folder {path.parent} is read-only.")
 

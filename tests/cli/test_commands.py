@@ -80,6 +80,7 @@ def test_the_same_commands_again_succeed(run):
         run(line)
         assert files() == before
     assert pd.read_csv("b.csv")["label"].nunique() == 4
+    assert "is a result, not data" in run("cluster r.zarr -o other.zarr", 2).err
     assert "overwrite" in run("recluster r.zarr -k 5 -o four.zarr", 2).err
     assert "overwrite" in run("cluster x.npy -k 2 -o r.zarr --labels a.parquet", 2).err
     run("cluster x.npy -k 2 -o r.zarr --labels a.parquet --overwrite")
@@ -123,7 +124,8 @@ def test_a_cube_with_gaps_gives_a_map(run):
         ("cluster x.npy", "where the result goes"),
         ("cluster x.npy -o old.csv", "not a bigspectral store"),
         ("cluster x.npy -o r.zarr --labels l.xlsx", "must end in"),
-        ("cluster x.npy -o r.zarr --labels no/l.csv", "folder no does not exist"),
+        ("cluster x.npy -o r.zarr --labels no/l.csv", "no folder no"),
+        ("cluster x.npy -o old.csv/r.zarr", "no folder .*old.csv"),
         ("cluster x.npy -o r.zarr --labels old.csv", "already exists"),
         ("cluster x.npy -o r.zarr --report old.csv", "already exists"),
         ("cluster x.npy -o r.zarr --labels x.npy --overwrite", "would change x.npy"),

@@ -92,6 +92,11 @@ def _markers(folder: Path) -> list[Path]:
 
 def open_zarr(location: Location, selection: Selection) -> Rows:
     tree, inside = zarr_tree(location)
+    if selection.key is None and tree.root.attrs.get("creator") == "bigspectral":
+        raise InputError(
+            f"{location.name} is a result, not data. For other clusters use recluster, "
+            "or give key='embedding' (--key embedding) to read its embedding as rows."
+        )
     return open_tree(tree, selection, inside)
 
 
