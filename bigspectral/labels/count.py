@@ -11,10 +11,12 @@ from bigspectral.labels.search import Search
 from bigspectral.multilevel.graph import entry_rows, size_of, volumes
 
 # Under this evidence the best clusters are no more than chance clumps.
-_LEAST_EVIDENCE = 0.3
+_LEAST_EVIDENCE = 0.33
 # Communities that lose this share of their weight leak too much to show any contrast.
 _LEAKY = 0.1
 _N_CANDIDATES = 5
+# A count with this share of the best evidence is about as good.
+_CLOSE = 0.8
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Count:
 
 def choose_count(search: Search, limit: int, is_network: bool) -> Count:
     """The count with the most evidence, up to the limit; 1 if the graph shows no clusters."""
-    scores, least = search.evidence(search.tree).candidates(), _LEAST_EVIDENCE
+    scores, least = search.natural.candidates(), _LEAST_EVIDENCE
     if is_network and (communities := _communities(search, limit)):
         scores, least = communities
     ranked = sorted(scores, key=lambda count: -scores[count])
@@ -50,12 +52,20 @@ def choose_count(search: Search, limit: int, is_network: bool) -> Count:
     return Count(ranked[0], [{"n_clusters": k, "evidence": scores[k]} for k in listed], notes)
 
 
+def has_clear_split(search: Search, n_components: int, is_network: bool) -> bool:
+    """Whether the graph shows clearly more clusters than it has components."""
+    count = choose_count(search, size_of(search.graph) + 1, is_network)
+    evidence = {row["n_clusters"]: row["evidence"] for row in count.candidates}
+    whole = search.natural.own[search.tree.roots()].sum() / search.total
+    return count.n_clusters > n_components and whole < _CLOSE * evidence[count.n_clusters]
+
+
 def _communities(search: Search, limit: int) -> tuple[dict[int, float], float] | None:
     """Modularity by count, and what a random network would reach; None if borders are thin."""
     graph, volume = search.graph, search.mean_degree * search.total
     if not 0 < (count := min(max(limit, search.tree.n_roots), size_of(graph) // 4)):
         return None
-    parts = search.cycle(search.tree, search.start(search.tree, count), search.even_objective(1.5))
+    parts = search.cycle(search.tree, search.start(search.tree, count), search.even_objective(_LEAKY))
     tree = link(merged(graph, parts.labels))
     shares = tree.sizes / search.total
     order = np.argsort(-tree.scores, kind="stable")

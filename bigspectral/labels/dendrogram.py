@@ -45,6 +45,12 @@ class Dendrogram:
         _hand_down(self.children, owners)
         return owners
 
+    def strongest_split(self, values: np.ndarray) -> float:
+        """The highest value that two disjoint branches of one tree both reach."""
+        highest = values.copy()
+        _hand_up(self.children, highest)
+        return float(highest[self.children].min(axis=1).max(initial=0))
+
     def roots(self) -> np.ndarray:
         """The branches with no parent, in the order that `groups` numbers them."""
         return np.flatnonzero(np.bincount(self.children.ravel(), minlength=len(self.sizes)) == 0)
@@ -168,3 +174,11 @@ def _hand_down(children: np.ndarray, owners: np.ndarray) -> None:
     for merge in range(len(children) - 1, -1, -1):
         if owners[n + merge] >= 0:
             owners[children[merge, 0]] = owners[children[merge, 1]] = owners[n + merge]
+
+
+@njit(nogil=True, cache=True)
+def _hand_up(children: np.ndarray, values: np.ndarray) -> None:
+    n = len(values) - len(children)
+    for merge in range(len(children)):
+        for side in range(2):
+            values[n + merge] = max(values[n + merge], values[children[merge, side]])

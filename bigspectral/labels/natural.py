@@ -13,14 +13,14 @@ from bigspectral.labels.dendrogram import Dendrogram
 
 # Keeps the contrast of a connected component finite, in mean degrees.
 _FLOOR = 0.001
-# Chance gaps between points give clumps of up to about this mass × contrast.
-_CHANCE = 75.0
+# Chance gaps give clumps of up to this mass × contrast among 500 rows, and more among more rows.
+_CHANCE, _CHANCE_GROWTH = 70.0, 0.2
 # A margin, in √(mean degrees), and a contrast that chance does not reach.
-_CERTAIN_MARGIN, _CERTAIN_CONTRAST = 2.0, 0.8
-# What is left of the evidence of a branch that holds two certain clusters.
-_DIVIDED = 0.4
-# The margin and the contrast at which evidence is three quarters of full.
-_SCALE = 0.7
+_CERTAIN_MARGIN, _CERTAIN_CONTRAST = 2.6, 0.7
+# A margin under this is no evidence.
+_LEAST_MARGIN = 0.3
+# A branch keeps half its evidence if certain clusters besides the largest hold this share of it.
+_DIVIDED = 0.05
 # A child with under this share of the mass, and no cluster in it, is a fringe and not a split.
 _FRINGE = 0.1
 
@@ -36,16 +36,15 @@ class Evidence:
     #: The most evidence that disjoint branches in it have together, and how many they are.
     best: np.ndarray
     counts: np.ndarray
-    #: Whether it holds two certain clusters.
-    divided: np.ndarray
 
     @classmethod
     def of(cls, tree: Dendrogram, mean_degree: float, stray_size: int) -> "Evidence":
-        scores, counts = np.zeros((5, len(tree.sizes))), np.zeros(len(tree.sizes), np.int32)
-        divided = np.zeros(len(tree.sizes), np.bool_)
+        table = np.zeros((7, len(tree.sizes)))
+        total = float(tree.sizes[: tree.n_nodes].sum())
+        limits = total, float(stray_size), _CHANCE * max(total / 500, 1) ** _CHANCE_GROWTH
         links, cuts = tree.links / mean_degree, tree.cuts / mean_degree
-        _weigh(tree.children, links, tree.sizes, cuts, float(stray_size), scores, counts, divided)
-        return cls(tree, scores[0], scores[1], scores[2], counts, divided)
+        _weigh(tree.children, links, tree.sizes, cuts, limits, table)
+        return cls(tree, table[0], table[1], table[2], table[3].astype(int))
 
     def candidates(self) -> dict[int, float]:
         """Evidence per unit of mass for the best count, and for those one change away from it."""
@@ -72,15 +71,14 @@ def _weigh(
     links: np.ndarray,
     sizes: np.ndarray,
     cuts: np.ndarray,
-    stray_size: float,
-    scores: np.ndarray,
-    counts: np.ndarray,
-    divided: np.ndarray,
+    limits: tuple[float, float, float],
+    table: np.ndarray,
 ) -> None:
-    contrasts, own, best, inner, certain = scores[0], scores[1], scores[2], scores[3], scores[4]
-    n, total = len(sizes) - len(children), 0.0
-    for node in range(n):
-        total += sizes[node]
+    total, stray_size, chance = limits
+    contrasts, own, best, counts = table[0], table[1], table[2], table[3]
+    # The mass of the certain clusters in a branch, and of the largest of them.
+    inner, certain, largest = table[4], table[5], table[6]
+    n = len(sizes) - len(children)
     for branch in range(len(sizes)):
         size = sizes[branch]
         is_component = cuts[branch] < 1e-3 * _FLOOR
@@ -96,18 +94,18 @@ def _weigh(
                 inner[branch] = inner[large]
             best[branch], counts[branch] = best[large] + best[small], counts[large] + counts[small]
             certain[branch] = certain[large] + certain[small]
-        divided[branch] = certain[branch] > 1
+            largest[branch] = max(largest[large], largest[small])
         outer = (cuts[branch] + _FLOOR) / (size * max(1 - size / total, 1e-12))
         contrast = contrasts[branch] = np.log(inner[branch] / outer)
-        # Edge weights add up like counts, whose noise is even on the scale of square roots.
-        margin = np.sqrt(inner[branch] * size) - np.sqrt(outer * size)
-        is_certain = margin > _CERTAIN_MARGIN and contrast > _CERTAIN_CONTRAST
         if size <= stray_size or contrast <= 0:
             continue
-        if is_certain:
-            certain[branch] = max(certain[branch], 1.0)
-        if is_component or size * contrast > _CHANCE:
-            own[branch] = size * np.tanh(min(margin, contrast) / _SCALE)
-            own[branch] *= _DIVIDED if divided[branch] else 1.0
+        # Edge weights add up like counts, whose noise is even on the scale of square roots.
+        margin = np.sqrt(inner[branch] * size) - np.sqrt(outer * size)
+        is_divided = certain[branch] - largest[branch] > _DIVIDED * size
+        if margin > _CERTAIN_MARGIN and contrast > _CERTAIN_CONTRAST and not is_divided:
+            certain[branch] = largest[branch] = size
+        if is_component or size * contrast > chance or margin > _CERTAIN_MARGIN:
+            nearness = min((margin - _LEAST_MARGIN) / 2, contrast) / _CERTAIN_CONTRAST
+            own[branch] = size * max(np.tanh(nearness), 0.0) * (0.5 if is_divided else 1.0)
             if own[branch] > best[branch]:
                 best[branch], counts[branch] = own[branch], 1

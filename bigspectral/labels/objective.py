@@ -26,6 +26,8 @@ class Objective(NamedTuple):
     balance: float
     floor: float
     total: float
+    slack: float
+    least: float
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,9 @@ def improve(graph: Block, partition: Partition, objective: Objective) -> Partiti
 @njit(nogil=True, cache=True, error_model="numpy")
 def cluster_cost(size: float, cut: float, objective: Objective) -> float:
     spread = size * max(1 - size / objective.total, 1e-12)
-    log_conductance = np.log((max(cut, 0.0) + objective.floor) / spread)
-    return size * (log_conductance + objective.balance * np.log(size)) if size > 0 else 0.0
+    log_conductance = np.log((max(cut, 0.0) + objective.floor) / spread + objective.slack)
+    shortfall = objective.total * max(1 - size / objective.least, 0.0)
+    return size * (log_conductance + objective.balance * np.log(size)) + shortfall
 
 
 @njit(nogil=True, cache=True)

@@ -1,5 +1,6 @@
 """The global search for k clusters, on a connected or nearly connected graph in memory."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,8 +23,11 @@ _EVEN_BALANCE, _EVEN_FLOOR = 3.0, 1.0
 _PRICE, _LEAST_BALANCE = 0.2, 0.6
 # The contrast that every cluster needs for a partition to stand on its borders alone.
 _CLEAR = 0.5
-# Density scales an edge by at most this factor, either way.
-_DENSITY_RANGE = 4.0
+_SMALL=50
+_LEAD=1.0
+_MAXS=.002
+_LEAST=1
+_SLACK=0.2
 
 _GROUPS_PER_CLUSTER = 8
 _TRIALS_PER_CLUSTER = 50
@@ -35,7 +39,7 @@ _SPECTRAL_NODES = 600
 
 @dataclass(frozen=True)
 class Search:
-    """A graph with `mass` in rows and, if its nodes have a position, their `log_radius`."""
+    """A graph with `mass` in rows and, if its nodes have a position, their relative `density`."""
 
     graph: Block
     #: Its average-linkage tree.
@@ -50,15 +54,8 @@ class Search:
         return float(self.graph["mass"].sum())
 
     @cached_property
-    def priced(self) -> Block:
-        """The graph that is cut: an edge costs more where both of its ends lie densely."""
-        graph = self.graph
-        if "log_radius" not in graph:
-            return graph
-        density = np.exp(np.median(graph["log_radius"]) - graph["log_radius"])
-        density = density.clip(1 / _DENSITY_RANGE, _DENSITY_RANGE).astype(np.float32)
-        factors = np.minimum(entry_rows(graph, density), density.take(graph["indices"]))
-        return graph | {"weights": graph["weights"] * factors}
+    def natural(self) -> Evidence:
+        return self.evidence(self.tree)
 
     def evidence(self, tree: Dendrogram) -> Evidence:
         return Evidence.of(tree, self.mean_degree, self.stray_size)
@@ -69,26 +66,38 @@ class Search:
         Sizes have little say if the graph falls into just `count` clear clusters. Otherwise
         many partitions cut about equally well, and the more even ones are the better guess.
         """
-        free = self.objective(_FREE_BALANCE, _FREE_FLOOR)
-        found = self.cycle(self.tree, self.start(self.tree, count), free)
-        tree = link(self.graph, found.labels)
-        if self.is_clear(tree, found):
-            return self.cycle(tree, found.labels, free).labels, free
-        even = self.even_objective(_EVEN_BALANCE)
-        found = self.cycle(tree, found.labels, even)
-        share = found.cuts.sum() / (self.mean_degree * self.total)
-        even = self.even_objective(np.clip(_PRICE / (share + 1e-12), _LEAST_BALANCE, _EVEN_BALANCE))
+        free = Objective(_FREE_BALANCE, _FREE_FLOOR * self.mean_degree, self.total, 0.0, min(_LEAST*(self.stray_size + 1.0), self.total / count / 4))
+        for labels in self.free_partitions(count, free):
+            tree = link(self.graph, labels)
+            if self.is_clear(tree, labels):
+                return self.cycle(tree, labels, free, regrouping=False).labels, free
+        found = self.cycle(tree, labels, self.even_objective(0.0))
+        even = self.even_objective(found.cuts.sum() / (self.mean_degree * self.total))
         if (groups := self.spectral_groups(count)) is not None:
             tree = link(self.graph, groups, 1.5)
             other = self.cycle(tree, self.start(tree, count), even)
             found = min(found, other, key=lambda partition: partition.cost(even))
         return self.cycle(link(self.graph, found.labels, 1.5), found.labels, even).labels, even
 
-    def objective(self, balance: float, floor: float) -> Objective:
-        return Objective(float(balance), floor * self.mean_degree, self.total)
+    def free_partitions(self, count: int, objective: Objective) -> Iterator[np.ndarray]:
+        """The natural clusters if there are just `count`, then the best under the objective."""
+        counts = self.natural.counts
+        if counts[self.tree.roots()].sum() == count:
+            owners = self.tree.branch_owners(counts <= 1)[: self.tree.n_nodes]
+            pieces = renumber(owners)
+            # Pieces that hold no cluster start in the first one, and move to where they belong.
+            is_cluster = _per_group(pieces, counts[owners])
+            labels = (np.cumsum(is_cluster, dtype=np.int32) - 1) * is_cluster
+            coarse = merged(self.graph, pieces)
+            labels = improve(coarse, Partition.of(coarse, labels, count), objective).labels
+            yield improve(self.graph, Partition.of(self.graph, labels[pieces], count), objective).labels
+        yield self.cycle(self.tree, self.start(self.tree, count), objective).labels
 
-    def even_objective(self, balance: float) -> Objective:
-        return self.objective(balance, _EVEN_FLOOR)
+    def even_objective(self, leak: float) -> Objective:
+        """For partitions that cut about this share of the weight."""
+        balance = max(_PRICE / max(leak, _PRICE / _EVEN_BALANCE), _LEAST_BALANCE)
+        floor, slack = _EVEN_FLOOR * self.mean_degree, min(_SLACK * leak,_MAXS) * self.mean_degree
+        return Objective(float(balance), floor, self.total, float(slack), 1e-9)
 
     def start(self, tree: Dendrogram, count: int) -> np.ndarray:
         """The tree's top branches, with any beyond `count` dealt out among the others."""
@@ -98,7 +107,7 @@ class Search:
         wanted = min(max(_GROUPS_PER_CLUSTER * count, 64), size_of(self.graph) // 4, 2000)
         return max(wanted, 2 * count, 16)
 
-    def cycle(self, tree: Dendrogram, labels: np.ndarray, objective: Objective) -> Partition:
+    def cycle(self, tree: Dendrogram, labels: np.ndarray, objective: Objective, regrouping: bool = True) -> Partition:
         """Contract along the tree, regroup the smallest graph, and refine on the way back.
 
         No branch below the top few may cross a border of `labels`.
@@ -108,7 +117,7 @@ class Search:
         sizes = [self.n_groups(count) + max(tree.n_roots - count, 0) // 2]
         while 1.5 * _STEP * sizes[-1] < n:
             sizes.append(_STEP * sizes[-1])
-        graphs, steps, nodes = [self.priced], [], np.arange(n)
+        graphs, steps, nodes = [self.graph], [], np.arange(n)
         for size in reversed(sizes):
             groups = tree.groups(size)
             steps.append(_per_group(nodes, groups))
@@ -117,25 +126,31 @@ class Search:
         top = graphs.pop()
         trials = min(_TRIALS_PER_CLUSTER * count, 2000 + 4 * count, 10 + n // 4)
         partition = Partition.of(top, _per_group(nodes, labels), count)
-        partition = regroup(top, partition, objective, trials, self.rng)
+        partition = regroup(top, partition, objective, trials * regrouping, self.rng)
+        partition = improve(top, partition, objective)
         while graphs:
             finer = partition.relabelled(partition.labels[steps.pop()])
             partition = improve(graphs.pop(), finer, objective)
         return partition
 
-    def is_clear(self, tree: Dendrogram, partition: Partition) -> bool:
+    def is_clear(self, tree: Dendrogram, labels: np.ndarray) -> bool:
         """Whether each cluster is nearly all one piece, of good contrast and with no clear split."""
-        evidence, roots = self.evidence(tree), tree.roots()
-        clusters = _per_group(tree.groups(0), partition.labels)
-        main = roots[tree.sizes[roots] > 0.9 * partition.sizes[clusters]]
-        is_clear = (evidence.contrast[main] > _CLEAR) & ~evidence.divided[main]
-        return np.count_nonzero(is_clear) == len(partition.sizes)
+        contrast, roots = self.evidence(tree).contrast, tree.roots()
+        sizes = np.bincount(labels, self.graph["mass"])
+        clusters = _per_group(tree.groups(0), labels)
+        is_main = tree.sizes[roots] > 0.9 * sizes[clusters]
+        if np.count_nonzero(is_main) < len(sizes):
+            return False
+        # Small clumps reach a high contrast by chance.
+        strength = contrast * tree.sizes / (tree.sizes + _SMALL)
+        bar = max(_CLEAR, _LEAD * tree.strongest_split(strength))
+        return bool(strength[roots[is_main]].min() > bar)
 
     def spectral_groups(self, count: int) -> np.ndarray | None:
         """Many small groups, by k-means on the rows of 3·count rough eigenvectors."""
         n_groups = self.n_groups(count)
         nodes = self.tree.groups(min(3 * n_groups, _SPECTRAL_NODES))
-        coarse = merged(self.priced, nodes)
+        coarse = merged(self.graph, nodes)
         size = size_of(coarse)
         if not n_groups < size <= _SPECTRAL_NODES:
             return None

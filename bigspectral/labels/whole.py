@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from bigspectral.blocks import Block
-from bigspectral.labels.count import Count, choose_count
+from bigspectral.labels.count import Count, choose_count, has_clear_split
 from bigspectral.labels.dendrogram import link, merged, renumber
 from bigspectral.labels.objective import Objective
 from bigspectral.labels.search import Search
@@ -13,6 +15,8 @@ from bigspectral.multilevel.graph import entry_rows, size_of, volumes
 
 # Components that the search takes on, beyond twice the clusters; smaller ones count as strays.
 _MOST_COMPONENTS = 500
+_DENSITY_RANGE, _PRICE_POWER = 4.0, 0.75
+_FAR=3.
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Cut:
 
 def cut_whole(graph: Block, request: Request, rng: np.random.Generator) -> Cut:
     """`graph` has no self-loops, and per node positive `rows` and `mass`."""
+    given, graph = graph, _priced(graph, request.stray_size)
     tree = link(graph)
     component = tree.groups(0)
     rows = np.bincount(component, graph["rows"])
@@ -62,11 +67,8 @@ def cut_whole(graph: Block, request: Request, rng: np.random.Generator) -> Cut:
         count = choose_count(search, min(most, size_of(main)), request.is_network)
         wanted = count.n_clusters
     n_strays, n_given = len(rows) - n_searched, 0
-    if count is None and 0 < n_strays < wanted != n_searched:
-        n_shown = max(
-            choose_count(search, size_of(main), request.is_network).n_clusters, n_searched
-        )
-        n_given = n_strays if n_shown + n_strays == wanted else 0
+    if count is None and wanted == len(rows) > n_searched:
+        n_given = 0 if has_clear_split(search, n_searched, request.is_network) else n_strays
 
     objective, wanted = None, wanted - n_given
     if wanted in (1, n_searched):
@@ -77,7 +79,35 @@ def cut_whole(graph: Block, request: Request, rng: np.random.Generator) -> Cut:
     if n_strays and not n_given:
         labels[:] = _loosest(main, found)
     labels[searched] = found
+    if n_strays and not n_given:
+        # Far outliers still have their edges to the rest.
+        ties = given | {"weights": given["weights"] * searched.take(given["indices"])}
+        labels = np.where(searched, labels, labels[heaviest_neighbors(ties)])
     return Cut(labels, objective, count)
+
+
+def _priced(graph: Block, stray_size: int) -> Block:
+    """The graph in which an edge costs more where both of its ends lie densely.
+
+    Far outliers, alone or in small groups, lose their edges to the rest and so become strays.
+    """
+    if "log_radius" not in graph:
+        return graph
+    log_density = (np.median(graph["log_radius"]) - graph["log_radius"]).astype(np.float32)
+    here, there = entry_rows(graph, log_density), log_density.take(graph["indices"])
+    limit = np.float32(np.log(_DENSITY_RANGE))
+    weights = graph["weights"] * np.exp(_PRICE_POWER * np.minimum(here, there).clip(-limit, limit))
+    if (is_far := np.abs(here - there) > np.log(_FAR)).any():
+        n = size_of(graph)
+        near = csr_array((weights * ~is_far, graph["indices"], graph["indptr"]), (n, n), copy=True)
+        near.eliminate_zeros()
+        piece = connected_components(near, directed=False)[1]
+        is_small = (np.bincount(piece, graph["rows"]) <= stray_size)[piece]
+        # Only the sparser end of a far edge can be an outlier.
+        sparser = np.where(here < there, entry_rows(graph), graph["indices"])
+        weights[is_far & is_small[sparser]] = 0
+        return merged(graph | {"weights": weights}, np.arange(n, dtype=np.int32)) | {"rows": graph["rows"]}
+    return graph | {"weights": weights}
 
 
 def subgraph(graph: Block, kept: np.ndarray) -> Block:
