@@ -1,12 +1,13 @@
 """Finds text that a reader of a figure could not read."""
 
 from itertools import combinations
+from unittest.mock import patch
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
 
-def unreadable_text(figure, monkeypatch):
+def unreadable_text(figure):
     """The drawn strings that leave the figure, and the pairs of them that overlap."""
     drawn, draw = {}, Text.draw
 
@@ -15,8 +16,7 @@ def unreadable_text(figure, monkeypatch):
         if text.get_visible() and text.get_text().strip():
             drawn[text] = Text.get_window_extent(text, renderer).padded(-1)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Text, "draw", record)
+    with patch.object(Text, "draw", record):
         FigureCanvasAgg(figure).draw()
     assert drawn
     outside = [

@@ -99,7 +99,7 @@ class Number(Control):
 
     def _display(self, value: float) -> None:
         self.widget.set_val(self.position_of(value))
-        self.widget.valtext.set_text(f" {value:.3g}")
+        self.widget.valtext.set_text(f"  {value:.3g}")
 
 
 class Column:
@@ -112,7 +112,7 @@ class Column:
         return self._take(count, above, _MARGIN, WIDTH - _MARGIN)
 
     def slider(self) -> Axes:
-        return self._take(1, 0, 0.4 * WIDTH, 0.42 * WIDTH)
+        return self._take(1, 0, 0.4 * WIDTH, 0.38 * WIDTH)
 
     def _take(self, count: float, above: float, left: float, width: float) -> Axes:
         self.top -= (count + above) * _LINE

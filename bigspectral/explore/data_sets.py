@@ -102,6 +102,6 @@ def _describe(points: np.ndarray, names: Any, n_rows: int, n_clusters: int | Non
         points -= points.mean(axis=0)
         points = points @ leading_axes(points, MAX_DIMENSION)
         names = ["principal component 1", "principal component 2"]
-    first, second, *_ = [*(names or ["column 0", "column 1"][: points.shape[1]]), ""]
+    names = [*(names or ["column 0", "column 1"][: points.shape[1]]), ""]
     points = np.pad(points, ((0, 0), (0, max(0, 2 - points.shape[1]))))
-    return DataSet(points, (first, second), points.shape[1], n_clusters, n_rows)
+    return DataSet(points, (names[0], names[1]), points.shape[1], n_clusters, n_rows)

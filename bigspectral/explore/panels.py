@@ -54,12 +54,12 @@ def _place(box: Box) -> Box:
 def clustering_panels(figure: Figure) -> dict[str, Panel]:
     top = {"data": points.data, "graph": points.graph, "clusters": points.clusters}
     panels = {
-        name: Panel(figure, paint, (0.065 + 0.325 * i, 0.685, 0.265, 0.275))
+        name: Panel(figure, paint, (0.075 + 0.32 * i, 0.685, 0.255, 0.275))
         for i, (name, paint) in enumerate(top.items())
     }
     strip = [(0.065 + 0.168 * i, 0.39, 0.158, 0.175) for i in range(5)]
     return panels | {
-        "eigenvectors": Panel(figure, _eigenvectors, *strip, (0.91, 0.39, 0.012, 0.175)),
+        "eigenvectors": Panel(figure, _eigenvectors, *strip, (0.915, 0.39, 0.012, 0.175)),
         "eigenvalues": Panel(figure, charts.eigenvalues, (0.085, 0.095, 0.42, 0.235)),
         "embedding": Panel(figure, points.embedding, (0.58, 0.04, 0.36, 0.3), projection="3d"),
     }
@@ -72,11 +72,11 @@ def graph_panels(figure: Figure) -> dict[str, Panel]:
             figure,
             _graph_facts,
             (left, 0.725, 0.21, 0.205),
-            (left + 0.235, 0.725, 0.185, 0.205),
+            (left + 0.235, 0.725, 0.18, 0.205),
             (left, 0.435, 0.175, 0.18),
-            (left + 0.245, 0.435, 0.175, 0.18),
+            (left + 0.245, 0.435, 0.17, 0.18),
         )
-    boxes = (0.14, 0.095, 0.2, 0.225), (0.35, 0.095, 0.012, 0.225), (0.565, 0.095, 0.42, 0.225)
+    boxes = (0.14, 0.095, 0.2, 0.225), (0.36, 0.095, 0.012, 0.225), (0.565, 0.095, 0.41, 0.225)
     return panels | {"similarities": Panel(figure, _similarities, *boxes)}
 
 
@@ -106,5 +106,5 @@ def _color_scale(ax: Axes, colored: Any, name: str) -> None:
     low, high = colored.norm.vmin, colored.norm.vmax
     ramp = [[step] for step in range(64)]
     ax.imshow(ramp, cmap=colored.cmap, origin="lower", extent=(0, 1, low, high), aspect="auto")
-    ax.set(xticks=[], ylabel=name)
-    ax.yaxis.set(major_locator=MaxNLocator(4), ticks_position="right", label_position="right")
+    ax.set(xticks=[], title=name)
+    ax.yaxis.set(major_locator=MaxNLocator(4), ticks_position="right")

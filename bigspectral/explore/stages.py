@@ -111,11 +111,14 @@ class Graph:
     @cached_property
     def plain(self) -> Subsample:
         edges = triu(self.matrix, 1, "coo")
-        drawn = choose_edges(edges.data, MAX_EDGES)
+        degrees = self.matrix.sum(axis=1)
+        # Weights count against the weaker end's degree, so that no joined point looks isolated.
+        shares = edges.data / np.minimum(degrees[edges.row], degrees[edges.col])
+        drawn = choose_edges(shares, MAX_EDGES)
         count, owners = connected_components(self.matrix, directed=False)
         return replace(
             self.points.plain,
-            degrees=self.matrix.sum(axis=1),
+            degrees=degrees,
             affinity=self.matrix.tocoo(),
             segments=self.points.plain.points[np.column_stack(edges.coords)[drawn]],
             n_edges=edges.nnz,

@@ -18,9 +18,10 @@ _ZERO = 1e-12
 def largest_gap(values: np.ndarray) -> int | None:
     """The count, at least 2, after which ascending eigenvalues grow by the largest factor.
 
-    Differences would not do: on a neighbour graph they widen steadily, clusters or not.
+    Differences would not do: on a neighbour graph they widen steadily, clusters or not. A
+    hundredth of the largest is added to all, so that steps between values near zero do not count.
     """
-    factors = np.diff(np.log(np.maximum(values, _ZERO)))[1:]
+    factors = np.diff(np.log(values + max(0.01 * values.max(), _ZERO)))[1:]
     return 2 + int(factors.argmax()) if factors.any() else None
 
 

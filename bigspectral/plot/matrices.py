@@ -96,7 +96,7 @@ def paint_confusion(table: metrics.Confusion, ax: Axes) -> Axes:
     counts = table.counts.T
     norm = PowerNorm(0.5, 0, counts.max())
     image = ax.imshow(counts, cmap="Blues", norm=norm, aspect="auto", interpolation="nearest")
-    width, height = ax.bbox.size / ax.figure.dpi / counts.shape[::-1]
+    width, height = np.divide(ax.bbox.size, counts.shape[::-1]) / ax.figure.dpi
     if width > 0.07 * len(str(counts.max())) and height > 0.14:
         size = 12 if max(counts.shape) <= 5 else 8
         for row, column in np.argwhere(counts):

@@ -75,7 +75,7 @@ def scores(table: metrics.Confusion) -> dict[str, float]:
 
 def figures(
     model: Model, rows: Subsample, table: metrics.Confusion | None
-) -> Iterator[tuple[str, Figure]]:
+) -> Iterator[tuple[str, Any]]:
     """The page's figures by name, one at a time."""
     views: list[Callable] = [points.graph, charts.eigenvalues, charts.degrees, charts.components]
     views += [points.clusters, charts.cluster_sizes] if rows.cluster_sizes else []

@@ -11,7 +11,6 @@ from bigspectral.plot import style
 from bigspectral.plot.sampling import Subsample, subsample
 
 _MAX_NUMBERED = 30
-_EIGENVECTOR_COLORS = "coolwarm"
 
 
 def data(model: Any, ax: Axes | None = None) -> Axes:
@@ -57,11 +56,9 @@ def paint_eigenvectors(rows: Subsample, axes: list[Axes]) -> Any:
     vectors = rows.embedding[:, : len(axes)]
     # A few outlying rows must not wash out all the others.
     reach = np.quantile(np.abs(vectors), 0.99, axis=0).max() or 1
-    norm = Normalize(-reach, reach)
+    norm, (x, y) = Normalize(-reach, reach), rows.points.T
     for number, (ax, vector) in enumerate(zip(axes, vectors.T, strict=False)):
-        dots = ax.scatter(
-            *rows.points.T, _size(rows) ** 2, vector, cmap=_EIGENVECTOR_COLORS, norm=norm, lw=0
-        )
+        dots = ax.scatter(x, y, _size(rows) ** 2, vector, cmap="coolwarm", norm=norm, lw=0)
         ax.set(xticks=[], yticks=[])
         ax.set_title(f"Eigenvector {number + 1}\nλ = {rows.eigenvalues[number]:.3g}", size="medium")
     return dots
@@ -101,8 +98,8 @@ def _frame(ax: Axes, rows: Subsample, title: str) -> Axes:
     ax.set_title(title)
     ax.locator_params(nbins=5)
     ax.ticklabel_format(scilimits=(-2, 4))
-    for write, name in zip((ax.set_xlabel, ax.set_ylabel), rows.axis_names, strict=True):
-        write(style.shortened(name, 40), parse_math=False)
+    for axis, name in zip((ax.xaxis, ax.yaxis), rows.axis_names, strict=True):
+        axis.set_label_text(style.shortened(name, 40), parse_math=False)
     return ax
 
 

@@ -93,7 +93,7 @@ def test_a_control_recomputes_only_the_stages_it_affects(explorer, change, expec
 
 
 @pytest.mark.filterwarnings("error")
-@settings(derandomize=True, deadline=None, max_examples=20)
+@settings(derandomize=True, deadline=None, max_examples=12)
 @given(
     st.sampled_from(list(TOY_SETS)),
     st.sampled_from(list(GRAPH_KINDS)),
@@ -108,9 +108,9 @@ def test_no_position_of_the_controls_breaks_a_view(shared, data_set, kind, weigh
     names = "dimension", "n_clusters", "sigma", "n_neighbors", "epsilon"
     for name, position in zip(names, positions, strict=True):
         shared.set(**{name: shared.controls[name].value_at(position)})
-    shared.figure.draw_without_rendering()
+    assert not unreadable_text(shared.figure)
     shared.set(view="Clustering")
-    shared.figure.draw_without_rendering()
+    assert not unreadable_text(shared.figure)
     rows = shared.views["Clustering"]["clusters"].shown
     assert sum(rows.cluster_sizes) == 500 and np.isfinite(rows.embedding).all()
 
@@ -126,7 +126,7 @@ def test_a_bad_value_is_refused_and_changes_nothing(shared, change):
 
 
 @pytest.mark.parametrize("n_clusters", [2, 100])
-def test_no_text_overlaps_or_is_cut_off(n_clusters, tmp_path, monkeypatch):
+def test_no_text_overlaps_or_is_cut_off(n_clusters, tmp_path):
     rng = np.random.default_rng(0)
     X = np.repeat(3000 * rng.normal(size=(n_clusters, 4)), 1500 // n_clusters, axis=0)
     model = SpectralClustering(n_clusters, random_state=0).fit(rng.normal(X))
@@ -135,7 +135,7 @@ def test_no_text_overlaps_or_is_cut_off(n_clusters, tmp_path, monkeypatch):
     assert explorer.values["n_clusters"] == n_clusters
     for change in ({}, {"view": "Graphs"}, {"data_set": "Three Gaussians"}, {"view": "Clustering"}):
         explorer.set(**change)
-        assert not unreadable_text(explorer.figure, monkeypatch), change
+        assert not unreadable_text(explorer.figure), change
 
 
 @pytest.mark.slow

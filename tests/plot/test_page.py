@@ -104,12 +104,12 @@ def test_scores_agree_with_scikit_learn(pairs):
 
 
 @pytest.mark.parametrize("n_clusters", [2, 100])
-def test_no_text_overlaps_or_is_cut_off(n_clusters, lopsided, hundred, monkeypatch):
+def test_no_text_overlaps_or_is_cut_off(n_clusters, lopsided, hundred):
     model = as_model(lopsided if n_clusters == 2 else hundred[1])
     labels = model.result.clustering.labels
     table = metrics.confusion([f"a long name for class {label}" for label in labels], labels)
     for name, figure in page.figures(model, plot.subsample(model), table):
-        assert not unreadable_text(figure, monkeypatch), name
+        assert not unreadable_text(figure), name
 
 
 @pytest.mark.slow

@@ -81,7 +81,13 @@ def test_the_embedding_refuses_flat_axes(blobs, ax):
 
 @pytest.mark.parametrize(
     ("values", "gap"),
-    [([0, 0, 0, 0.1, 0.9], 3), ([0, 0.001, 0.02, 0.03, 0.1], 2), ([0, 0, 0], None), ([0, 1], None)],
+    [
+        ([0, 0, 0, 0.1, 0.9], 3),
+        ([0, 0.001, 0.02, 0.03, 0.1], 2),
+        ([0, 0, 1e-5, 0.1], 3),
+        ([0, 0, 0], None),
+        ([0, 1], None),
+    ],
 )
 def test_the_gap_is_the_largest_ratio(values, gap):
     assert largest_gap(np.array(values)) == gap
