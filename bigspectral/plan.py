@@ -8,7 +8,7 @@ from typing import Any
 
 from bigspectral.blocks import process
 from bigspectral.io.rows import Rows
-from bigspectral.multilevel.eigen import block_width
+from bigspectral.multilevel.eigen import EXTRA_VECTORS, block_width
 from bigspectral.multilevel.graph import Graph
 from bigspectral.neighbors.pairwise import needs_pairwise
 from bigspectral.neighbors.projection import is_projected, searched_width
@@ -123,7 +123,8 @@ class Job:
         fixed: float = 0,
     ) -> "Job":
         n_clusters = min(n, 20 if settings.n_clusters == "auto" else settings.n_clusters)
-        vectors = block_width(max(1, settings.component_count(n_clusters) - 1))
+        count = max(1, settings.component_count(n_clusters) - 1)
+        vectors = block_width(count) + min(count, EXTRA_VECTORS)
         if settings.tolerance < 1e-4:
             vectors *= 2
         return cls(

@@ -14,10 +14,11 @@ from bigspectral.numerics.groups import group_sums
 
 # Piecewise-constant vectors overstate a smooth vector's energy, so their correction is too small.
 _OVERCORRECTION = 1.4
-# From this depth on, a level with this many times fewer entries than the last is visited twice.
-# Low-dimensional graphs need that, having many levels, and they are the ones that shrink so fast.
-_REVISIT_DEPTH = 2
+# If levels shrink this fast, those from this depth on are visited twice: a W-cycle. Low-dimensional
+# graphs need it and can afford it. It is all levels or none, since overcorrections that pile up
+# over single visits would make a second visit diverge.
 _REVISIT_SHRINKAGE = 2.8
+_REVISIT_DEPTH = 2
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class Multigrid:
         ]
         return cls(engine, levels, diagonals, *dense_eigenpairs(levels[-1].coarse))
 
+    @property
+    def revisits(self) -> bool:
+        first, last = self.levels[0].fine, self.levels[len(self.levels) // 2].coarse
+        return last.n_entries * _REVISIT_SHRINKAGE ** (len(self.levels) // 2 + 1) < first.n_entries
+
     def solve(self, b: Blocks, depth: int = 0) -> Blocks:
         """About L⁻¹·b: correct on the coarser level, then smooth on this one."""
         if depth == len(self.levels):
@@ -50,8 +56,7 @@ class Multigrid:
         engine = level.fine.runner(self.engine)
         coarse_b = level.down(engine, engine.map(_restrict, b, level.groups), "x")
         coarse_x = self.solve(coarse_b, depth + 1)
-        is_cheap = level.coarse.n_entries * _REVISIT_SHRINKAGE < level.fine.n_entries
-        if is_cheap and _REVISIT_DEPTH <= depth + 1 < len(self.levels):
+        if self.revisits and _REVISIT_DEPTH <= depth + 1 < len(self.levels):
             coarse_x = self._improve(coarse_x, coarse_b, depth + 1)
         return self._smooth(self.prolong(coarse_x, depth, _OVERCORRECTION), b, depth)
 

@@ -1,7 +1,6 @@
 """The smallest non-trivial eigenpairs of any graph: directly if small, else by LOBPCG."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,25 +14,34 @@ from bigspectral.multilevel.cycle import Multigrid
 from bigspectral.multilevel.dense import dense_eigenpairs
 from bigspectral.multilevel.graph import Graph, extended
 from bigspectral.multilevel.hierarchy import coarsen
-from bigspectral.multilevel.lobpcg import Iterate, iterate
+from bigspectral.multilevel.lobpcg import Iterate, best_combinations, iterate
 from bigspectral.numerics.seeds import generator
 
 #: Hierarchies end at this many rows, where a dense solve takes a few milliseconds.
 COARSEST_ROWS = 300
 
+#: The most vectors that join the first iterations on top of `block_width`.
+EXTRA_VECTORS = 16
+_AUDITION = 3
+
 # LOBPCG restarts, and can be checkpointed, after this many iterations.
 _ROUND = 15
-_MAX_ROUNDS = 30
+_MAX_ROUNDS = 20
 # Past these limits, or after two rounds without convergence, float32 vectors are not enough.
 _SINGLE_TOLERANCE = 1e-4
 _SINGLE_VALUE = 1e-9
+# σ of the diffusion step, as a share of the level's mean conductance.
+_INERTIA = 0.1
 
 Checkpoint = Callable[[str, Callable[[], Any]], Any]
 
 
 def block_width(count: int) -> int:
     """Vectors iterated for `count` wanted ones; the spare ones widen the gap that sets the pace."""
-    width = count + max(2, count // 8)
+    return _padded(count + max(2, count // 8))
+
+
+def _padded(width: int) -> int:
     step = laplacian.WIDTH_STEP if width <= 24 else 16
     return -(-width // step) * step
 
@@ -74,11 +82,11 @@ def solve(
         single = tolerance >= _SINGLE_TOLERANCE and smallest > _SINGLE_VALUE and number < 2
         dtype = np.float32 if single else np.float64
         if state is None:
-            state = _start(grid, width, dtype, seed)
-        else:
-            state = replace(
-                state, vectors=graph.runner(engine).map(_convert, state.vectors, dtype=dtype)
-            )
+            state = _start(grid, count, dtype, seed)
+            if len(state.values) > width:
+                state = iterate(grid, null, state, count, 0, _AUDITION)
+        vectors = graph.runner(engine).map(_narrow, state.vectors, width=width, dtype=dtype)
+        state = Iterate(vectors, state.values[:width], state.errors[:width], state.iterations)
         return iterate(grid, null, state, count, tolerance, _ROUND)
 
     for number in range(_MAX_ROUNDS):
@@ -102,42 +110,56 @@ def eigenpairs_in_memory(
     return found.values[:count], found.vectors[0].load()["x"][:, :count]
 
 
-def _start(grid: Multigrid, width: int, dtype: type, seed: int) -> Iterate:
-    """The coarsest level's eigenvectors, smoothed on the way up."""
-    known = min(width, len(grid.coarse_values))
+def _start(grid: Multigrid, count: int, dtype: type, seed: int) -> Iterate:
+    """The coarsest level's eigenvectors, smoothed on the way up. There may be more than needed."""
+    picked = _promising_modes(grid, count)
+    width = max(block_width(count), _padded(len(picked)))
     vectors = np.zeros((len(grid.coarse_vectors), width), dtype)
-    vectors[:, :known] = grid.coarse_vectors[:, :known]
+    vectors[:, : len(picked)] = grid.coarse_vectors[:, picked]
     x: Blocks = [Held({"x": vectors})]
     for depth in reversed(range(len(grid.levels))):
         engine = grid.levels[depth].fine.runner(grid.engine)
-        x = grid.prolong(x, depth)
-        # Spare columns start at random, to catch what the coarse levels cannot represent.
-        n_random = max(1, width - known) if depth == 0 else 0
-        x = engine.map(
-            _relax, *grid.operands(x, depth), range(len(x)), n_random=n_random, seed=seed
-        )
-    return Iterate(x, np.zeros(width), np.full(width, np.inf), 0)
+        x = engine.map(_diffuse, *grid.operands(grid.prolong(x, depth), depth))
+    x, values = best_combinations(grid, x, width)
+    if len(values) < width:
+        x = engine.map(_fill_columns, x, range(len(x)), width=width, seed=seed)
+    return Iterate(x, np.pad(values, (0, width - len(values))), np.full(width, np.inf), 0)
 
 
-def _relax(
-    block: Block, diag: Block, vectors: Block, halo: Iterable, number: int, n_random: int, seed: int
-) -> Block:
-    size = len(vectors["x"])
-    x = extended(block, vectors["x"], halo)
-    before = x[:size].copy()
-    nothing = np.zeros_like(before)
-    laplacian.sweep(block, diag, x, nothing, 1)
-    laplacian.sweep(block, diag, x, nothing, -1)
-    # A trace of the unsmoothed vector keeps the columns independent where smoothing erases them.
-    before *= 1e-3
-    before += x[:size]
-    if n_random:
-        noise = generator(seed, "eigenvectors", number).standard_normal(
-            (size, n_random), np.float32
-        )
-        before[:, -n_random:] = noise * np.sqrt(diag["inverse"])[:, None]
-    return {"x": before}
+def _promising_modes(grid: Multigrid, count: int) -> np.ndarray:
+    """The coarse modes with the smallest eigenvalues, and the smallest once inflation is undone.
+
+    A step function's energy grows with the rows under each step. Broad modes are thus inflated
+    some twenty times and small tight groups hardly at all, and those would crowd them out.
+    """
+    block = grid.levels[-1].coarse.blocks[0].load()
+    breadth = (block["volume"] * np.maximum(block["mass"], 1)) @ grid.coarse_vectors**2
+    by_estimate = np.argsort(grid.coarse_values / np.cbrt(breadth), kind="stable")
+    broad = by_estimate[: block_width(count)]
+    small = np.setdiff1d(np.arange(len(breadth))[:count], broad)[:EXTRA_VECTORS]
+    rest = by_estimate[len(broad) :][~np.isin(by_estimate[len(broad) :], small)]
+    return np.concatenate([broad, small, rest])[: _padded(len(broad) + len(small))]
 
 
-def _convert(vectors: Block, dtype: type) -> Block:
-    return {"x": vectors["x"].astype(dtype, copy=False)}
+def _diffuse(block: Block, diag: Block, vectors: Block, halo: Iterable) -> Block:
+    """An implicit diffusion step, (L + σD)·x = σD·x₀, which spares modes that live on one row."""
+    x, volume = extended(block, vectors["x"], halo), block["volume"]
+    entries = np.divide(1, diag["inverse"], out=np.zeros(len(volume)), where=diag["inverse"] > 0)
+    inertia = _INERTIA * entries.sum() / (volume.sum() or 1) * volume + 1e-30
+    ground, inverse = diag["ground"] + inertia, 1 / (entries + inertia)
+    diag = {"ground": ground.astype(np.float32), "inverse": inverse.astype(np.float32)}
+    rhs = vectors["x"] * inertia.astype(x.dtype)[:, None]
+    laplacian.sweep(block, diag, x, rhs, 1)
+    laplacian.sweep(block, diag, x, rhs, -1)
+    return {"x": x[: len(rhs)]}
+
+
+def _fill_columns(vectors: Block, number: int, width: int, seed: int) -> Block:
+    """Columns that the coarse levels could not supply start at random."""
+    size, known = vectors["x"].shape
+    noise = generator(seed, "eigenvectors", number).standard_normal((size, width - known))
+    return {"x": np.hstack([vectors["x"], noise], dtype=vectors["x"].dtype)}
+
+
+def _narrow(vectors: Block, width: int, dtype: type) -> Block:
+    return {"x": np.ascontiguousarray(vectors["x"][:, :width], dtype)}

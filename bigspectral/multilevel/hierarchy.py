@@ -1,5 +1,6 @@
 """Coarsens a graph by PyAMG's plain aggregation, block by block, until it is small."""
 
+
 import numpy as np
 from numba import njit
 from pyamg.amg_core import standard_aggregation
@@ -13,13 +14,11 @@ GATHER_BELOW = 2_000_000
 
 # An edge is strong if it has this share of its row's heaviest weight.
 _STRENGTH = 0.6
-# Edges that leave the block cannot be followed, and count for this much in that comparison.
-_OUTSIDE = 0.3
 # A row whose conductance is under this share of the median is already a cluster. Merging it
 # would hide a small eigenvalue from every coarser level.
-_CLOSED = 0.05
+_CLOSED = 0.25
 # A level with more than this share of the rows above it is not worth its cost.
-_STALLED = 0.7
+_STALLED = 0.85
 
 
 def coarsen(engine: Engine, graph: Graph, n_rows: int) -> list[Contraction]:
@@ -43,7 +42,9 @@ def _aggregate(block: Block) -> Block:
     typical = np.median(conductance[connected][:: 1 + size // 4096]) if connected.any() else 0
     indptr, indices = np.zeros(size + 1, np.int32), np.empty_like(block["indices"])
     is_open = conductance >= _CLOSED * typical
-    _strong_edges(block["indptr"], block["indices"], block["weights"], is_open, indptr, indices)
+    anchors = -np.arange(1, size + 1)
+    matrix = block["indptr"], block["indices"], block["weights"]
+    _strong_edges(*matrix, is_open, indptr, indices, anchors)
     group, roots = np.empty(size, np.int32), np.empty(size, np.int32)
     count = standard_aggregation(size, indptr, indices, group, roots) if indptr[-1] else 0
     if not count:
@@ -52,9 +53,11 @@ def _aggregate(block: Block) -> Block:
         # With regularisation a whole component still has an eigenvalue of its own.
         connected |= block["volume"] > 1.001 * block["ground"]
     alone = np.flatnonzero((group < 0) & connected)
-    # Rows whose strong edges all leave the block would never merge, so pair them as they come.
-    pairing = 2 if count + len(alone) > _STALLED * size else 1
-    group[alone] = count + np.arange(len(alone)) // pairing
+    # Rows whose strong edges all leave the block merge if their strongest ends at the same row.
+    numbers = np.unique(anchors[alone], return_inverse=True)[1]
+    if count + numbers.max(initial=0) >= _STALLED * size:
+        numbers //= 2
+    group[alone] = count + numbers
     return _in_row_order(group)
 
 
@@ -77,15 +80,16 @@ def _strong_edges(
     is_open: np.ndarray,
     strong_indptr: np.ndarray,
     strong_indices: np.ndarray,
+    anchors: np.ndarray,
 ) -> None:
+    """The strong edges between open rows of the block, and each open row's strongest neighbour."""
     count = 0
     for row in range(len(is_open)):
         if is_open[row]:
             heaviest = 0.0
             for entry in range(indptr[row], indptr[row + 1]):
-                if indices[entry] != row:
-                    share = 1.0 if indices[entry] < len(is_open) else _OUTSIDE
-                    heaviest = max(heaviest, share * weights[entry])
+                if indices[entry] != row and weights[entry] > heaviest:
+                    heaviest, anchors[row] = weights[entry], indices[entry]
             for entry in range(indptr[row], indptr[row + 1]):
                 other = indices[entry]
                 if weights[entry] >= _STRENGTH * heaviest and other < len(is_open):

@@ -55,7 +55,7 @@ def iterate(
     width, n_null = len(values), len(null.volumes) if null else 0
     owners: Sequence = null.blocks if null else [None] * len(x)
     basis = [x]
-    stiffness = overlap = np.zeros((width, width))
+    stiffness, overlap = np.zeros((2, width, width))
     sums = np.zeros((n_null, width))
     done = 0
     while done < steps and errors[:wanted].max() > tolerance:
@@ -94,6 +94,31 @@ def iterate(
     return Iterate(x, values, errors, start.iterations + done)
 
 
+def best_combinations(grid: Multigrid, x: Blocks, width: int) -> tuple[Blocks, np.ndarray]:
+    """The smallest Ritz pairs in the span of x: `width` of them, if it has that many."""
+    graph = grid.levels[0].fine
+    engine, nobody = graph.runner(grid.engine), [None] * len(x)
+    parts = engine.collect(_new_products, *grid.operands(x, 0), nobody, x, n_null=0)
+    stiffness, overlap = (sum(part[key] for part in parts) for key in ("stiffness", "overlap"))
+    white = _whitening(overlap, parts[0]["resolution"], 0)
+    values, ritz = np.linalg.eigh(white.T @ stiffness @ white)
+    mix = white @ ritz[:, :width]
+    return engine.map(_combine, graph.blocks, nobody, x, mix=mix, means=mix[:0]), values[:width]
+
+
+def _whitening(overlap: np.ndarray, resolution: float, at_least: int) -> np.ndarray:
+    """A mix that makes a basis D-orthonormal.
+
+    Directions that rounding has made dependent are dropped, so no factorisation can fail.
+    """
+    norms = np.sqrt(np.abs(overlap.diagonal()))
+    scale = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    spread, axes = eigh(overlap * scale * scale[:, None], check_finite=False, driver="evd")
+    keep = spread > 100 * resolution
+    keep[len(keep) - at_least :] = True
+    return scale[:, None] * axes[:, keep] / np.sqrt(np.maximum(spread[keep], resolution))
+
+
 def _errors(values: np.ndarray, previous: np.ndarray, energy: np.ndarray) -> np.ndarray:
     """Relative errors before the last step, which bound those after it.
 
@@ -110,16 +135,8 @@ def _errors(values: np.ndarray, previous: np.ndarray, energy: np.ndarray) -> np.
 def _rayleigh_ritz(
     stiffness: np.ndarray, overlap: np.ndarray, width: int, resolution: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The smallest Ritz values, and the mix of the basis that gives the next X and then P.
-
-    Directions that rounding has made dependent are dropped, so no factorisation can fail.
-    """
-    norms = np.sqrt(np.abs(overlap.diagonal()))
-    scale = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-    spread, axes = eigh(overlap * scale * scale[:, None], check_finite=False, driver="evd")
-    keep = spread > 100 * resolution
-    keep[-width:] = True
-    white = scale[:, None] * axes[:, keep] / np.sqrt(np.maximum(spread[keep], resolution))
+    """The smallest Ritz values, and the mix of the basis that gives the next X and then P."""
+    white = _whitening(overlap, resolution, width)
     values, ritz = eigh(white.T @ stiffness @ white, check_finite=False, driver="evd")
     # P spans what the old X has outside the new one.
     rest = ritz[:, width:]
