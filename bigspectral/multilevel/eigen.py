@@ -22,7 +22,12 @@ COARSEST_ROWS = 300
 
 #: The most vectors that join the first iterations on top of `block_width`.
 EXTRA_VECTORS = 16
-_AUDITION = 3
+_AUDITION = 2
+_DIRECT_ROWS = 600
+# Graphs under this size are solved further than asked, which costs little and lets a mode that
+# the start lacked appear.
+_THOROUGH_ROWS = 50_000
+_MOST_DENSE_ROWS = 1200
 
 # LOBPCG restarts, and can be checkpointed, after this many iterations.
 _ROUND = 15
@@ -30,6 +35,7 @@ _MAX_ROUNDS = 20
 # Past these limits, or after two rounds without convergence, float32 vectors are not enough.
 _SINGLE_TOLERANCE = 1e-4
 _SINGLE_VALUE = 1e-9
+_SINGLE_RANGE = 1e-3
 # σ of the diffusion step, as a share of the level's mean conductance.
 _INERTIA = 0.1
 
@@ -62,24 +68,20 @@ def solve(
     """
     width = block_width(count)
     n_free = graph.n_rows - (len(null.masses) if null else 0)
-    if not levels or n_free < 5 * width:
+    if not levels or graph.n_rows <= _DIRECT_ROWS or n_free < 5 * width:
         values, vectors = dense_eigenpairs(graph.gather(engine), count)
         errors = np.where(values > 1e-12, 1e-15 / np.maximum(values, 1e-12), 0)
         return Iterate(graph.split(x=vectors), values, errors, 0)
-    # A level with too few rows for the block would give a poor start.
-    while (
-        len(levels) > 1
-        and levels[-1].coarse.n_rows < 2 * width
-        and levels[-1].fine.gathered
-        and levels[-1].fine.n_rows < 16 * width
-    ):
-        levels = levels[:-1]
-    grid = Multigrid.of(engine, levels)
+    grid = Multigrid.of(engine, _useful_levels(levels, width))
+    aim = max(tolerance * min(1, graph.n_rows / _THOROUGH_ROWS), min(tolerance, 3e-4))
     state: Iterate | None = None
 
     def advance(state: Iterate | None, number: int) -> Iterate:
-        smallest = (grid.coarse_values if state is None else state.values).min(initial=1)
-        single = tolerance >= _SINGLE_TOLERANCE and smallest > _SINGLE_VALUE and number < 2
+        values = (grid.coarse_values if state is None else state.values)[:width]
+        is_resolved = values.min(initial=1) > max(
+            _SINGLE_VALUE, _SINGLE_RANGE * values.max(initial=0)
+        )
+        single = aim >= _SINGLE_TOLERANCE and is_resolved and number < 2
         dtype = np.float32 if single else np.float64
         if state is None:
             state = _start(grid, count, dtype, seed)
@@ -87,7 +89,7 @@ def solve(
                 state = iterate(grid, null, state, count, 0, _AUDITION)
         vectors = graph.runner(engine).map(_narrow, state.vectors, width=width, dtype=dtype)
         state = Iterate(vectors, state.values[:width], state.errors[:width], state.iterations)
-        return iterate(grid, null, state, count, tolerance, _ROUND)
+        return iterate(grid, null, state, count, aim, _ROUND)
 
     for number in range(_MAX_ROUNDS):
         before = state
@@ -99,6 +101,19 @@ def solve(
             break
     assert state is not None
     return state
+
+
+def _useful_levels(levels: list[Contraction], width: int) -> list[Contraction]:
+    """The hierarchy down to the first level whose dense solve is cheap beside the iterations.
+
+    A finer last level holds more of the low modes. One too small for the block is avoided.
+    """
+    affordable = min(_MOST_DENSE_ROWS, (levels[0].fine.n_entries * width) ** (1 / 3) * 1.5)
+    for depth, level in enumerate(levels[1:], 1):
+        is_too_small = level.coarse.n_rows < 2 * width and level.fine.n_rows < 16 * width
+        if level.fine.gathered and (level.fine.n_rows <= affordable or is_too_small):
+            return levels[:depth]
+    return levels
 
 
 def eigenpairs_in_memory(

@@ -1,6 +1,5 @@
 """Coarsens a graph by PyAMG's plain aggregation, block by block, until it is small."""
 
-
 import numpy as np
 from numba import njit
 from pyamg.amg_core import standard_aggregation
