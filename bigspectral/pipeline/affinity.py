@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine
-from bigspectral.checks import check_counts
 from bigspectral.graph import build, precomputed
 from bigspectral.io.rows import Rows
 from bigspectral.multilevel.components import find_components
@@ -17,9 +16,10 @@ from bigspectral.neighbors.projection import Projection, fit_projection
 from bigspectral.neighbors.search import RECALL
 from bigspectral.neighbors.stage import Method, neighbor_lists
 from bigspectral.neighbors.table import Table, build_table
-from bigspectral.plan import Job
+from bigspectral.pipeline.checks import check_counts
+from bigspectral.planning.job import Job
+from bigspectral.planning.session import Session
 from bigspectral.result import Affinity, Layout
-from bigspectral.session import Session
 from bigspectral.settings import Settings
 from bigspectral.store.runs import Run
 from bigspectral.survey import Survey

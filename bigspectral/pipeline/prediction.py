@@ -11,7 +11,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bigspectral.blocks import Block, Blocks, take_rows
-from bigspectral.checks import check_kind
 from bigspectral.graph.build import radii
 from bigspectral.graph.precomputed import nearest_entries
 from bigspectral.graph.weights import fixed_weights, local_weights
@@ -21,8 +20,9 @@ from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.lists import found_of, squares_of
 from bigspectral.neighbors.projection import Projection
 from bigspectral.neighbors.stage import new_queries, search_new
+from bigspectral.pipeline.checks import check_kind
+from bigspectral.planning.session import Session
 from bigspectral.result import Result
-from bigspectral.session import Session
 from bigspectral.settings import Settings
 from bigspectral.store.records import map_blocks
 from bigspectral.survey import (

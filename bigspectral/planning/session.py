@@ -4,12 +4,13 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bigspectral.blocks import Engine, process
 from bigspectral.blocks.progress import Progress
-from bigspectral.plan import Job, Plan, make_plan
+from bigspectral.planning.job import Job
+from bigspectral.planning.plan import Machine, Plan, make_plan
 from bigspectral.settings import Settings
 
 
@@ -19,13 +20,13 @@ class Session:
 
     settings: Settings
     engine: Engine
-    plan: Plan
-    workers: list[dict[str, Any]]
+    machine: Machine
+    plan: Plan = field(init=False)
 
     def revise(self, job: Job, n_blocks: int | None = None) -> None:
-        """Plan again, now that the data has shown what the first plan could only bound."""
-        self.plan = make_plan(job, self.settings, self.workers, self.engine.scratch, n_blocks)
-        if not self.workers:
+        """Plan for the job: at the start, and again once the data shows what was only bounded."""
+        self.plan = make_plan(job, self.settings, self.machine, n_blocks)
+        if not self.machine.workers:
             self.engine.follow(self.plan.threads, self.plan.ceiling or math.inf)
 
 
@@ -34,18 +35,16 @@ def open_session(
     job: Job, settings: Settings, scratch: str | None = None, n_blocks: int | None = None
 ) -> Iterator[Session]:
     progress = Progress(settings.verbose)
+    workers: list[dict[str, Any]] = []
     if (client := _active_client()) is None:
-        workers, engine = [], Engine(scratch=scratch, progress=progress)
+        engine = Engine(scratch, progress)
     else:
         from bigspectral.blocks.cluster import ClusterEngine, describe_workers
 
         workers, engine = describe_workers(client), ClusterEngine(client, progress)
     with closing(engine), process.serial_blas():
-        session = Session(
-            settings, engine, make_plan(job, settings, workers, scratch, n_blocks), workers
-        )
-        if not workers:
-            engine.follow(session.plan.threads, session.plan.ceiling or math.inf)
+        session = Session(settings, engine, Machine.measure(settings, workers, scratch))
+        session.revise(job, n_blocks)
         yield session
 
 

@@ -8,17 +8,18 @@ from functools import cache, partial
 import numpy as np
 
 from bigspectral import labels as labelling
-from bigspectral.affinity import graph_of_features, graph_of_matrix, searched_table
-from bigspectral.checks import check_counts, check_input
 from bigspectral.io.rows import Rows
 from bigspectral.multilevel.eigen import COARSEST_ROWS
 from bigspectral.multilevel.hierarchy import coarsen
 from bigspectral.neighbors.projection import fit_projection
 from bigspectral.neighbors.table import Table
-from bigspectral.plan import Job, Plan
-from bigspectral.reporting import make_report
+from bigspectral.pipeline.affinity import graph_of_features, graph_of_matrix, searched_table
+from bigspectral.pipeline.checks import check_counts, check_input
+from bigspectral.pipeline.reporting import make_report
+from bigspectral.planning.job import Job
+from bigspectral.planning.plan import Plan
+from bigspectral.planning.session import Session, open_session
 from bigspectral.result import Affinity, Clustering, Layout, Result
-from bigspectral.session import Session, open_session
 from bigspectral.settings import Settings
 from bigspectral.spectrum import Spectrum, regularize, smallest_spectrum
 from bigspectral.store.checkpoints import Checkpoints

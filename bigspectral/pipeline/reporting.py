@@ -7,9 +7,9 @@ from typing import Any
 
 import bigspectral
 from bigspectral.blocks import process
+from bigspectral.planning.session import Session
 from bigspectral.report import Report
 from bigspectral.result import Affinity, Clustering
-from bigspectral.session import Session
 from bigspectral.spectrum import Spectrum
 
 _PACKAGES = ("numpy", "scipy", "numba", "pynndescent", "pyamg", "dask", "zarr", "scikit-learn")
