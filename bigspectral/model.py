@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral import pipeline, prediction, views
+from bigspectral import pipeline, views
 from bigspectral.io import match_columns
 from bigspectral.io.rows import Rows
-from bigspectral.plan import Job
+from bigspectral.pipeline import prediction
+from bigspectral.planning.job import Job
+from bigspectral.planning.session import Session, open_session
 from bigspectral.result import Result
-from bigspectral.session import Session, open_session
 from bigspectral.settings import Settings
 from bigspectral.store.checkpoints import Checkpoints
 from bigspectral.store.folder import Folder
@@ -125,8 +126,7 @@ class Model:
 
     def _matched(self, rows: Rows) -> Rows:
         report = self.result.report
-        if report.columns and rows.columns:
-            rows = match_columns(rows, report.columns)
+        rows = match_columns(rows, report.columns)
         if rows.shape[1] != report.n_features:
             raise ValueError(
                 f"X has {rows.shape[1]} features, but the model is expecting {report.n_features} features as input."

@@ -10,7 +10,6 @@ from xxhash import xxh3_128
 from bigspectral.blocks import Engine
 from bigspectral.io import open_rows
 from bigspectral.io.rows import Chunk, Rows, stack
-from bigspectral.numerics.seeds import generator
 from bigspectral.settings import Settings
 
 _CHUNK_BYTES = 16_000_000
@@ -69,14 +68,16 @@ def sample_size(rows: Rows) -> int:
     return int(np.clip(_SAMPLE_VALUES // width, min(2000, 1 + 4 * _SAMPLE_VALUES // width), 20_000))
 
 
-def survey(engine: Engine, rows: Rows, settings: Settings, glance: bool = False) -> Survey:
+def survey(
+    engine: Engine, rows: Rows, settings: Settings, glance: bool = False, boost: int = 1
+) -> Survey:
     """Raises ValueError, naming the place, at the first value that cannot be clustered.
 
     A `glance` reads only a few chunks, evenly spread.
     """
     bounds = chunk_bounds(rows)
     step = 1 + len(bounds) // _GLANCE_CHUNKS if glance else 1
-    share = step * sample_size(rows) / rows.shape[0]
+    share = boost * step * sample_size(rows) / rows.shape[0]
     inspect = _check_graph if settings.is_precomputed else _check_features
     parts = engine.collect(
         inspect,
@@ -99,6 +100,9 @@ def survey(engine: Engine, rows: Rows, settings: Settings, glance: bool = False)
         symmetric = abs(forward - backward) <= 1e-6 * np.sqrt(size)
         return Survey(bounds, kept, digest.hexdigest(), None, None, entries, largest, symmetric)
     sample = stack([part["sample"] for part in parts])
+    if sample.shape[0] < min(sample_size(rows), kept.sum()) / 4 and share < 1:
+        # Most rows were omitted, so a larger share of the others is needed.
+        return survey(engine, rows, settings, glance, 8 * boost)
     moments = _pooled(kept, parts) if settings.standardize else None
     return Survey(bounds, kept, digest.hexdigest(), sample, moments, None, 0, True)
 
@@ -177,11 +181,9 @@ def _check_features(
         chunk, numbers = chunk[complete], numbers[complete]
     if settings.metric == "cosine" and not settings.standardize:
         refuse_zero_rows(chunk, numbers)
-    # The sample does not follow the seed, which a resumed run learns only from the fingerprint.
-    size = min(
-        len(numbers), int(np.ceil(share * (len(numbers) if complete is None else len(complete))))
-    )
-    picked = np.sort(generator(0, "sample", start).choice(len(numbers), size, replace=False))
+    # The sample follows neither the chunks, so that every format gives one result, nor the seed,
+    # which a resumed run learns only from the fingerprint.
+    picked = np.flatnonzero(np.abs(_scrambled(numbers, 0)) <= share)
     part |= {"kept": len(numbers), "sample": chunk[picked]}
     if settings.standardize and len(numbers):
         part["mean"] = mean = chunk.mean(axis=0, dtype=np.float64)
@@ -225,5 +227,7 @@ def _check_graph(
 def _scrambled(numbers: np.ndarray, which: int) -> np.ndarray:
     """A fixed pseudo-random function of row numbers, between −1 and 1."""
     bits = (numbers.astype(np.uint32) + np.uint32(1)) * np.uint32((0x9E3779B1, 0x85EBCA6B)[which])
-    bits *= bits >> 15 | 1
+    for factor in (0x7FEB352D, 0x846CA68B):
+        bits ^= bits >> 16
+        bits *= np.uint32(factor)
     return bits.view(np.int32) * 2.0**-31

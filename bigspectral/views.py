@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from bigspectral.blocks import Block, Blocks, Engine, joined, process, take_rows
 from bigspectral.multilevel.graph import global_columns, size_of
 from bigspectral.neighbors import pairwise, scan
+from bigspectral.neighbors.projection import Projection
 from bigspectral.result import Affinity, Result
 from bigspectral.settings import format_bytes
 
@@ -19,14 +20,21 @@ _CHUNK_BYTES = 24_000_000
 class Sample:
     """Some rows of a result, in the order asked for."""
 
-    #: The rows in the space searched, and back in their own columns; None if precomputed.
+    #: The rows in the space searched, and the map to that space; None if precomputed.
     coordinates: np.ndarray | None
-    features: np.ndarray | None
+    projection: Projection | None
     embedding: np.ndarray
     #: Degrees in the whole graph, connected component numbers, and W among these rows.
     degrees: np.ndarray
     components: np.ndarray
     affinity: csr_array
+
+    @property
+    def features(self) -> np.ndarray | None:
+        """The rows back in their own columns, less what the projection dropped."""
+        if self.projection is None or self.coordinates is None:
+            return None
+        return self.projection.invert(self.coordinates)
 
 
 def embedding_chunks(engine: Engine, result: Result) -> tuple[Blocks, int]:
@@ -98,10 +106,9 @@ def sample_rows(engine: Engine, result: Result, indices: np.ndarray) -> Sample:
         shape=(len(numbers),) * 2,
     )
     coordinates = parts["rows"][back] if table else None
-    features = table.projection.invert(parts["rows"][back]) if table else None
     return Sample(
         coordinates,
-        features,
+        table.projection if table else None,
         parts["x"][back],
         parts["volume"][back] * affinity.unit,
         parts["component"][back],

@@ -17,10 +17,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bigspectral import pipeline
-from bigspectral.io import open_rows
+from bigspectral.io import match_columns, open_rows
 from bigspectral.io.rows import Rows
 from bigspectral.model import Model
-from bigspectral.plan import Plan
+from bigspectral.planning.plan import Plan
 from bigspectral.settings import Settings
 from bigspectral.views import Sample
 
@@ -96,8 +96,9 @@ class _Spectral(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self._model.using(**{name: getattr(self, name) for name in _RUN_SETTINGS})
 
     def _open_new(self, X: Any) -> Rows:
-        rows = open_rows(X)
-        if rows.shape[1] != self.n_features_in_ and not (rows.columns and self.report_.columns):
+        check_is_fitted(self)
+        rows = match_columns(X, self.report_.columns)
+        if rows.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {rows.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."

@@ -7,9 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bigspectral import pipeline, views
-from bigspectral.affinity import AS_GIVEN, choose_scales, searched_table
 from bigspectral.blocks import HERE, Held
-from bigspectral.checks import check_counts
 from bigspectral.graph.build import neighbor_graph
 from bigspectral.io import open_rows
 from bigspectral.labels import round_embedding
@@ -18,6 +16,8 @@ from bigspectral.multilevel.graph import Graph
 from bigspectral.neighbors.descent import smallest
 from bigspectral.neighbors.stage import neighbor_lists
 from bigspectral.numerics.groups import offsets
+from bigspectral.pipeline.affinity import AS_GIVEN, choose_scales, searched_table
+from bigspectral.pipeline.checks import check_counts
 from bigspectral.result import Layout
 from bigspectral.settings import Settings
 

@@ -10,6 +10,7 @@ from bigspectral.multilevel import eigen, laplacian
 from bigspectral.multilevel.components import Components
 from bigspectral.multilevel.contraction import Contraction
 from bigspectral.multilevel.graph import Graph, extended, size_of
+from bigspectral.multilevel.lobpcg import ZERO
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,13 @@ def smallest_spectrum(
             graph.halos(found.vectors, "x"),
             values=values[n_null:],
         )
-        residuals[n_null:] = np.sqrt(np.divide(*sum(squares)))
+        residual, length, excess, energy = sum(squares)
+        residuals[n_null:] = np.sqrt(residual / length)
+        # The vectors' own Rayleigh quotients show any harm that rounding did in the last step.
+        drift = np.abs(excess / np.maximum(energy, 1e-300))
+        errors[n_null:] += np.where(
+            drift > ZERO / 100, drift / np.maximum(values[n_null:], ZERO), 0
+        )
     vectors = engine.map(
         _join_vectors, null.blocks if null else nothing, solved, table=table, wanted=wanted
     )
@@ -115,8 +122,10 @@ def _check_residuals(
     residual = laplacian.product(block, {"ground": ground, "inverse": ground}, whole)[
         :, : len(values)
     ]
-    residual -= x * values.astype(x.dtype) * block["volume"].astype(x.dtype)[:, None]
-    return np.array([np.einsum("ij,ij->j", a, a, dtype=np.float64) for a in (residual, x)])
+    dx = x * block["volume"].astype(x.dtype)[:, None]
+    residual -= dx * values.astype(x.dtype)
+    pairs = (residual, residual), (x, x), (x, residual), (x, dx)
+    return np.array([np.einsum("ij,ij->j", a, b, dtype=np.float64) for a, b in pairs])
 
 
 def _join_vectors(

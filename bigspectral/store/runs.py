@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bigspectral.planning.session import Session
 from bigspectral.result import Result
-from bigspectral.session import Session
 from bigspectral.settings import GRAPH_SETTINGS, RESULT_SETTINGS
 from bigspectral.store.checkpoints import Checkpoints, make_key
 from bigspectral.store.folder import Folder
@@ -58,13 +58,15 @@ class Run:
     def finish(self, result: Result) -> Result:
         """Publish the result, and return it in a form that outlasts the session."""
         if self.folder is None:
-            is_small = self.session.workers and result.affinity.graph.n_rows < _SMALL_RESULT_ROWS
+            is_small = (
+                self.session.machine.workers and result.affinity.graph.n_rows < _SMALL_RESULT_ROWS
+            )
             return map_blocks(result, self.session.engine.bring_home) if is_small else result
         from bigspectral.store.results import load_result, publish
 
         with self.session.engine.progress.stage("writing"):
             publish(result, self.graph_steps, self.result_steps, self.result_key, [self.key])
-        is_in_memory = not self.session.workers and self.session.plan.ceiling is None
+        is_in_memory = not self.session.machine.workers and self.session.plan.ceiling is None
         return result if is_in_memory else load_result(self.folder)
 
 
