@@ -18,11 +18,12 @@ GRAPHS = ["mutual kNN", "ε", "full", "symmetric kNN"]
 
 # Run in a new process, so that the imports count and the peak is the report's own.
 REPORT = """
-import sys
+import sys, time
 from bigspectral.blocks.process import peak_resident
 from bigspectral.plot import write_report
+began = time.perf_counter()
 write_report(sys.argv[1], sys.argv[2])
-print(peak_resident())
+print(time.perf_counter() - began, time.process_time(), peak_resident())
 """
 
 
@@ -86,16 +87,20 @@ def time_report(store: str) -> None:
     report = Model.load(store).result.report
     with tempfile.TemporaryDirectory() as folder:
         page, began = Path(folder) / "report.html", time.perf_counter()
-        peak = subprocess.check_output([sys.executable, "-c", REPORT, store, page])
+        output = subprocess.check_output([sys.executable, "-c", REPORT, store, page])
         seconds, size = time.perf_counter() - began, page.stat().st_size
+    call, cpu, peak = map(float, output.split())
     fit = sum(report.timings.values())
     figures = {
         "rows": report.n_rows,
         "clusters": report.n_clusters,
         "fit_seconds": round(fit, 2),
-        "report_seconds": round(seconds, 2),
-        "share_of_fit": round(seconds / fit, 2),
-        "peak_mb": round(int(peak) / 1e6),
+        # The fit's own clock leaves out the start of Python and the imports, as this does.
+        "report_seconds": round(call, 2),
+        "share_of_fit": round(call / fit, 2),
+        "process_seconds": round(seconds, 2),
+        "process_cpu_seconds": round(cpu, 2),
+        "peak_mb": round(peak / 1e6),
         "page_mb": round(size / 1e6, 2),
     }
     print(json.dumps(figures))

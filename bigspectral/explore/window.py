@@ -209,7 +209,9 @@ def explore(source: Any = None, *, save: str | os.PathLike | None = None) -> Exp
             "There is no display to open a window on, or no toolkit such as Tk. "
             "Use --save FILE (save= in Python) to write the picture instead."
         )
-    explorer = Explorer(pyplot.figure("bigspectral explorer", SIZE, layout="none"), own)
+    explorer = Explorer(pyplot.figure(figsize=SIZE, layout="none"), own)
+    if manager := explorer.figure.canvas.manager:
+        manager.set_window_title("bigspectral explorer")
     pyplot.show()
     return explorer
 
