@@ -8,7 +8,7 @@ import numpy as np
 from bigspectral.blocks import Blocks, Engine
 from bigspectral.labels.confidence import assess
 from bigspectral.labels.dendrogram import renumber
-from bigspectral.labels.levels import cut_levels
+from bigspectral.labels.levels import cut_levels, measure
 from bigspectral.labels.rounding import round_vectors
 from bigspectral.labels.whole import Request
 from bigspectral.multilevel.components import Components
@@ -43,9 +43,7 @@ def cut(
     seed: int,
 ) -> Labelling:
     """Cut the graph into `n_clusters` parts, or into as many as it shows if None."""
-    is_network = "radius" not in graph.runner(engine).collect(list, graph.blocks[:1])[0]
-    mean_degree = float(components.volumes.sum() / components.masses.sum()) or 1.0
-    request = Request(n_clusters, max_clusters, n_neighbors, mean_degree, is_network)
+    request = Request(n_clusters, max_clusters, measure(engine, graph, components, n_neighbors))
     found = cut_levels(engine, graph, levels, request, generator(seed, "cut"))
     confidence, conductances = assess(engine, graph, found.labels)
     if (is_stray := components.masses <= n_neighbors).any():

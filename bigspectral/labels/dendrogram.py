@@ -63,6 +63,13 @@ def renumber(labels: np.ndarray) -> np.ndarray:
     return (np.cumsum(used, dtype=np.int32) - np.int32(1))[labels + 1]
 
 
+def per_group(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Integers that are constant within groups, once per group."""
+    table = np.empty(groups.max() + 1, np.int32)
+    table[groups] = values
+    return table
+
+
 def merged(graph: Block, groups: np.ndarray) -> Block:
     """The graph whose nodes are the groups. Group −1 is dropped."""
     count = int(groups.max()) + 1

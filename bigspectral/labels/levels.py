@@ -7,7 +7,9 @@ import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.labels.objective import Objective, Partition, improve
-from bigspectral.labels.whole import Cut, Request, cut_whole, heaviest_neighbors, subgraph
+from bigspectral.labels.search import Facts
+from bigspectral.labels.whole import Cut, Request, cut_whole, spread, subgraph
+from bigspectral.multilevel.components import Components
 from bigspectral.multilevel.contraction import Contraction
 from bigspectral.multilevel.graph import Graph, extended, size_of
 from bigspectral.numerics.groups import offsets
@@ -34,6 +36,20 @@ class Masses:
         return self.per_row * block["mass"] + self.per_degree * degrees * (block["mass"] > 0)
 
 
+def measure(engine: Engine, graph: Graph, components: Components, stray_size: int) -> Facts:
+    """The facts of the finest level."""
+    volume, n_rows = components.volumes.sum(), components.masses.sum()
+    first = graph.runner(engine).collect(list, graph.blocks[:1])[0]
+    if "radius" in first or not volume:
+        return Facts(float(volume / n_rows) or 1.0, 0.0, "radius" not in first, stray_size)
+    squares = sum(graph.runner(engine).stream(_squared_weights, graph.blocks))
+    return Facts(float(volume / n_rows), float(volume**2 / squares / 2 / n_rows), True, stray_size)
+
+
+def _squared_weights(block: Block) -> float:
+    return float(np.einsum("i,i", block["weights"], block["weights"], dtype=np.float64))
+
+
 def cut_levels(
     engine: Engine,
     graph: Graph,
@@ -43,13 +59,13 @@ def cut_levels(
 ) -> Cut:
     """Labels for the rows of `graph`, whose hierarchy is `levels`."""
     masses = Masses(1.0, 0.0)
-    if request.is_network:
-        masses = Masses(1 - _BY_DEGREE, _BY_DEGREE / request.mean_degree)
+    if request.facts.is_network:
+        masses = Masses(1 - _BY_DEGREE, _BY_DEGREE / request.facts.mean_degree)
     levels = _above_search(levels, request.n_clusters or request.max_clusters)
     coarse = (levels[-1].coarse if levels else graph).gather(engine).blocks[0].load()
     nodes = {key: coarse[key] for key in ("indptr", "indices", "weights")}
     nodes |= {"rows": coarse["mass"], "mass": masses.of(coarse)}
-    if not request.is_network:
+    if not request.facts.is_network:
         nodes["log_radius"] = _log_radii(engine, graph, levels) / np.maximum(coarse["mass"], 1)
     # Coarsening drops a component once it is a single node. They all rejoin the search.
     dropped = [
@@ -124,9 +140,7 @@ def _cut_without_copies(nodes: Block, request: Request, rng: np.random.Generator
     cut = cut_whole(subgraph(nodes, distinct), request, rng)
     if distinct.all():
         return cut
-    labels = np.zeros(len(distinct), np.int32)
-    labels[distinct] = cut.labels
-    return replace(cut, labels=np.where(distinct, labels, labels[heaviest_neighbors(nodes)]))
+    return replace(cut, labels=spread(nodes, distinct, cut.labels, 0))
 
 
 def _prolong_labels(coarse: Block, groups: Block, isolated: np.ndarray) -> Block:

@@ -2,7 +2,7 @@
 
 A cluster of mass m, out of M in all, whose border edges weigh `cut` costs
 
-    m · [log φ + β · log m],   φ = (cut + floor) / (m · (1 − m/M)).
+    m · [log φ + β · log m],   φ = (cut + floor) / (m · (1 − m/M)) + slack.
 
 The first term rewards each row for the thinness of its own cluster's border, so a large clean
 cluster is dear to split. The second is the negative entropy of the sizes, with weight β.
@@ -21,13 +21,16 @@ _SWEEPS = 12
 
 
 class Objective(NamedTuple):
-    """The constants of the cost: β, the floor and M."""
+    """The constants of the cost."""
 
+    #: β.
     balance: float
     floor: float
-    total: float
     slack: float
+    #: A cluster under this mass pays a penalty of up to M.
     least: float
+    #: M.
+    total: float
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The global search for k clusters, on a connected or nearly connected graph in memory."""
+"""The global search for k clusters, on a graph in memory."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,45 +8,59 @@ import numpy as np
 from scipy.linalg import eigh
 
 from bigspectral.blocks import Block
-from bigspectral.labels.dendrogram import Dendrogram, link, merged, renumber
+from bigspectral.labels.dendrogram import Dendrogram, link, merged, per_group, renumber
 from bigspectral.labels.natural import Evidence
 from bigspectral.labels.objective import Objective, Partition, improve
 from bigspectral.labels.regroup import regroup
 from bigspectral.multilevel.graph import entry_rows, size_of, volumes
 from bigspectral.numerics import kmeans
 
-# β and the floor, in mean degrees, of the search that follows clear borders whatever the sizes.
+# β, and the floor in mean degrees, where clear borders decide whatever the sizes.
 _FREE_BALANCE, _FREE_FLOOR = 1.0, 0.03
-# The same where the borders leave a choice. β falls to _PRICE / (share of the weight that is
-# cut), since a heavy cut barely changes on a log scale and would lose every say.
+# The same where the borders leave a choice.
 _EVEN_BALANCE, _EVEN_FLOOR = 3.0, 1.0
-_PRICE, _LEAST_BALANCE = 0.2, 0.6
-# The contrast that every cluster needs for a partition to stand on its borders alone.
-_CLEAR = 0.5
-_SMALL=50
-_LEAD=1.0
-_MAXS=.002
-_LEAST=1
-_SLACK=0.2
+# β is at most this over the share of the weight that is cut: a heavy cut barely changes on a log
+# scale, and would have no say.
+_HEAVY_CUT, _LEAST_BALANCE = 0.2, 0.6
+# A border this much thinner than the average, or than 0.3%, is as clean as none at all. That takes
+# over from the floor, which is lost among this many rows.
+_SLACK, _MOST_SLACK, _SLACK_ROWS = 0.2, 0.003, 30_000
+
+# In a clear partition the weakest cluster has this much more contrast than any split inside one.
+_CLEAR_LEAD = 0.65
+# A clump of this mass owes half of its contrast to chance.
+_CLUMP = 50
 
 _GROUPS_PER_CLUSTER = 8
 _TRIALS_PER_CLUSTER = 50
 # Each level of a cycle has this many times the nodes of the one above.
 _STEP = 4
+# The linkage's power for groups of even size.
+_EVEN_POWER = 1.5
 # Eigenvectors come from a dense solve on at most this many nodes.
-_SPECTRAL_NODES = 600
+_SPECTRAL_NODES = 400
+_SOFTENING = 0.35
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What the finest level shows and a contraction of it does not."""
+
+    mean_degree: float
+    #: For a network: how many equal edges per row would carry as much information as its own.
+    edges_per_row: float
+    #: Whether the nodes have no positions, and so no radii.
+    is_network: bool
+    #: The most rows that a stray component has.
+    stray_size: int
 
 
 @dataclass(frozen=True)
 class Search:
-    """A graph with `mass` in rows and, if its nodes have a position, their relative `density`."""
+    """A graph with no self-loops, and per node `rows` and a `mass` that averages 1 per row."""
 
     graph: Block
-    #: Its average-linkage tree.
-    tree: Dendrogram
-    #: Per unit of mass on the finest level, of which this graph may be a contraction.
-    mean_degree: float
-    stray_size: int
+    facts: Facts
     rng: np.random.Generator
 
     @cached_property
@@ -54,11 +68,17 @@ class Search:
         return float(self.graph["mass"].sum())
 
     @cached_property
-    def natural(self) -> Evidence:
-        return self.evidence(self.tree)
+    def tree(self) -> Dendrogram:
+        """Average linkage. Between single rows the weights are softened, being mostly chance."""
+        weights = self.graph["weights"]
+        if self.facts.is_network or self.graph["rows"].max() > 1 or not len(weights):
+            return link(self.graph)
+        softened = weights ** np.float32(_SOFTENING)
+        return link(self.graph | {"weights": softened * (weights.sum() / softened.sum())})
 
-    def evidence(self, tree: Dendrogram) -> Evidence:
-        return Evidence.of(tree, self.mean_degree, self.stray_size)
+    @cached_property
+    def natural(self) -> Evidence:
+        return Evidence.of(self.tree, self.facts.mean_degree, self.facts.stray_size)
 
     def run(self, count: int) -> tuple[np.ndarray, Objective]:
         """Labels, and the objective under which to refine them.
@@ -66,18 +86,35 @@ class Search:
         Sizes have little say if the graph falls into just `count` clear clusters. Otherwise
         many partitions cut about equally well, and the more even ones are the better guess.
         """
-        free = Objective(_FREE_BALANCE, _FREE_FLOOR * self.mean_degree, self.total, 0.0, min(_LEAST*(self.stray_size + 1.0), self.total / count / 4))
+        free = self.objective(count, _FREE_BALANCE, _FREE_FLOOR)
         for labels in self.free_partitions(count, free):
             tree = link(self.graph, labels)
             if self.is_clear(tree, labels):
                 return self.cycle(tree, labels, free, regrouping=False).labels, free
-        found = self.cycle(tree, labels, self.even_objective(0.0))
-        even = self.even_objective(found.cuts.sum() / (self.mean_degree * self.total))
+        found = self.cycle(tree, labels, self.even_objective(count, 0.0))
+        even = self.even_objective(count, found.cuts.sum() / (self.facts.mean_degree * self.total))
         if (groups := self.spectral_groups(count)) is not None:
-            tree = link(self.graph, groups, 1.5)
-            other = self.cycle(tree, self.start(tree, count), even)
+            other = self.start(link(self.graph, groups, _EVEN_POWER), count, even)
             found = min(found, other, key=lambda partition: partition.cost(even))
-        return self.cycle(link(self.graph, found.labels, 1.5), found.labels, even).labels, even
+        tree = link(self.graph, found.labels, _EVEN_POWER)
+        return self.cycle(tree, found.labels, even).labels, even
+
+    def objective(self, count: int, balance: float, floor: float, slack: float = 0) -> Objective:
+        least = min(self.facts.stray_size + 1, self.total / (4 * count))
+        values = (
+            balance,
+            floor * self.facts.mean_degree,
+            slack * self.facts.mean_degree,
+            least,
+            self.total,
+        )
+        return Objective(*map(float, values))
+
+    def even_objective(self, count: int, leak: float) -> Objective:
+        """For partitions that cut about the share `leak` of the weight."""
+        balance = max(_HEAVY_CUT / max(leak, _HEAVY_CUT / _EVEN_BALANCE), _LEAST_BALANCE)
+        slack = min(_SLACK * leak, _MOST_SLACK) * min(self.total / _SLACK_ROWS, 1) ** 2
+        return self.objective(count, balance, _EVEN_FLOOR, slack)
 
     def free_partitions(self, count: int, objective: Objective) -> Iterator[np.ndarray]:
         """The natural clusters if there are just `count`, then the best under the objective."""
@@ -86,85 +123,71 @@ class Search:
             owners = self.tree.branch_owners(counts <= 1)[: self.tree.n_nodes]
             pieces = renumber(owners)
             # Pieces that hold no cluster start in the first one, and move to where they belong.
-            is_cluster = _per_group(pieces, counts[owners])
+            is_cluster = per_group(pieces, counts[owners])
             labels = (np.cumsum(is_cluster, dtype=np.int32) - 1) * is_cluster
             coarse = merged(self.graph, pieces)
-            labels = improve(coarse, Partition.of(coarse, labels, count), objective).labels
-            yield improve(self.graph, Partition.of(self.graph, labels[pieces], count), objective).labels
-        yield self.cycle(self.tree, self.start(self.tree, count), objective).labels
+            found = improve(coarse, Partition.of(coarse, labels, count), objective)
+            yield improve(self.graph, found.relabelled(found.labels[pieces]), objective).labels
+        yield self.start(self.tree, count, objective).labels
 
-    def even_objective(self, leak: float) -> Objective:
-        """For partitions that cut about this share of the weight."""
-        balance = max(_PRICE / max(leak, _PRICE / _EVEN_BALANCE), _LEAST_BALANCE)
-        floor, slack = _EVEN_FLOOR * self.mean_degree, min(_SLACK * leak,_MAXS) * self.mean_degree
-        return Objective(float(balance), floor, self.total, float(slack), 1e-9)
-
-    def start(self, tree: Dendrogram, count: int) -> np.ndarray:
-        """The tree's top branches, with any beyond `count` dealt out among the others."""
-        return tree.groups(count) % np.int32(count)
+    def is_clear(self, tree: Dendrogram, labels: np.ndarray) -> bool:
+        """Whether the clusters, whose trees these are, stand out more than anything inside them."""
+        sizes, roots = np.bincount(labels, self.graph["mass"]), tree.roots()
+        main = roots[tree.sizes[roots] > 0.9 * sizes[per_group(tree.groups(0), labels)]]
+        if len(main) < len(sizes):
+            return False
+        contrast = Evidence.of(tree, self.facts.mean_degree, self.facts.stray_size).contrast
+        strength = contrast * tree.sizes / (tree.sizes + _CLUMP)
+        return bool(strength[main].min() > tree.strongest_split(strength) + _CLEAR_LEAD)
 
     def n_groups(self, count: int) -> int:
         wanted = min(max(_GROUPS_PER_CLUSTER * count, 64), size_of(self.graph) // 4, 2000)
         return max(wanted, 2 * count, 16)
 
-    def cycle(self, tree: Dendrogram, labels: np.ndarray, objective: Objective, regrouping: bool = True) -> Partition:
+    def start(self, tree: Dendrogram, count: int, objective: Objective) -> Partition:
+        """A cycle from the tree's top branches; any beyond `count` are dealt out in turn."""
+        return self.cycle(tree, tree.groups(count) % np.int32(count), objective)
+
+    def cycle(
+        self, tree: Dendrogram, labels: np.ndarray, objective: Objective, regrouping: bool = True
+    ) -> Partition:
         """Contract along the tree, regroup the smallest graph, and refine on the way back.
 
-        No branch below the top few may cross a border of `labels`.
+        Only the tree's top few merges may cross a border of `labels`.
         """
         count, n = int(labels.max()) + 1, size_of(self.graph)
-        # Pieces that a cluster has apart from its main one do not use up its groups.
+        # Pieces that lie apart from their cluster must not use up all its groups.
         sizes = [self.n_groups(count) + max(tree.n_roots - count, 0) // 2]
         while 1.5 * _STEP * sizes[-1] < n:
             sizes.append(_STEP * sizes[-1])
         graphs, steps, nodes = [self.graph], [], np.arange(n)
         for size in reversed(sizes):
             groups = tree.groups(size)
-            steps.append(_per_group(nodes, groups))
+            steps.append(per_group(nodes, groups))
             graphs.append(merged(graphs[-1], steps[-1]))
             nodes = groups
         top = graphs.pop()
-        trials = min(_TRIALS_PER_CLUSTER * count, 2000 + 4 * count, 10 + n // 4)
-        partition = Partition.of(top, _per_group(nodes, labels), count)
-        partition = regroup(top, partition, objective, trials * regrouping, self.rng)
-        partition = improve(top, partition, objective)
+        partition = improve(top, Partition.of(top, per_group(nodes, labels), count), objective)
+        if regrouping:
+            # Small graphs get few trials, so that they cost milliseconds.
+            trials = min(_TRIALS_PER_CLUSTER * count, 2000 + 4 * count, 10 + n // 4)
+            partition = regroup(top, partition, objective, trials, self.rng)
         while graphs:
             finer = partition.relabelled(partition.labels[steps.pop()])
             partition = improve(graphs.pop(), finer, objective)
         return partition
 
-    def is_clear(self, tree: Dendrogram, labels: np.ndarray) -> bool:
-        """Whether each cluster is nearly all one piece, of good contrast and with no clear split."""
-        contrast, roots = self.evidence(tree).contrast, tree.roots()
-        sizes = np.bincount(labels, self.graph["mass"])
-        clusters = _per_group(tree.groups(0), labels)
-        is_main = tree.sizes[roots] > 0.9 * sizes[clusters]
-        if np.count_nonzero(is_main) < len(sizes):
-            return False
-        # Small clumps reach a high contrast by chance.
-        strength = contrast * tree.sizes / (tree.sizes + _SMALL)
-        bar = max(_CLEAR, _LEAD * tree.strongest_split(strength))
-        return bool(strength[roots[is_main]].min() > bar)
-
     def spectral_groups(self, count: int) -> np.ndarray | None:
         """Many small groups, by k-means on the rows of 3·count rough eigenvectors."""
         n_groups = self.n_groups(count)
         nodes = self.tree.groups(min(3 * n_groups, _SPECTRAL_NODES))
-        coarse = merged(self.graph, nodes)
-        size = size_of(coarse)
-        if not n_groups < size <= _SPECTRAL_NODES:
+        if not n_groups <= nodes.max() < _SPECTRAL_NODES:
             return None
+        coarse = merged(self.graph, nodes)
         laplacian = np.diag(volumes(coarse))
         laplacian[entry_rows(coarse), coarse["indices"]] = -coarse["weights"]
         laplacian /= np.sqrt(coarse["mass"] * coarse["mass"][:, None])
         rows = eigh(laplacian, driver="evd", check_finite=False)[1][:, : 3 * count]
         rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
         centers = kmeans.lloyd(rows, self.rng.choice(rows, n_groups, replace=False), 4)
-        return renumber(kmeans.nearest(rows, centers))[nodes]
-
-
-def _per_group(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Values that are constant within groups, once per group."""
-    table = np.empty(groups.max() + 1, np.int32)
-    table[groups] = values
-    return table
+        return kmeans.nearest(rows, centers)[nodes]
