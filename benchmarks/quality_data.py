@@ -1,6 +1,5 @@
-"""The labelled data sets of the quality benchmark: public ones from a folder, and generated ones."""
+"""The quality benchmark's labelled data: public sets from a folder, and generated ones."""
 
-import gzip
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +7,8 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+
+from bigspectral.datasets import load_mnist
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Case:
     X: Any
     y: np.ndarray
     settings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_network(self) -> bool:
+        return self.settings.get("affinity") == "precomputed"
 
     @property
     def n_classes(self) -> int:
@@ -43,13 +48,8 @@ def _dense_sets(folder: Path) -> Iterator[Case]:
 
 def idx_images(name: str, folder: Path) -> Case:
     """The training and then the test images of a folder with MNIST's four files."""
-
-    def read(kind: str, header: int) -> np.ndarray:
-        files = [folder / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k")]
-        contents = [gzip.decompress(file.read_bytes())[header:] for file in files]
-        return np.frombuffer(b"".join(contents), np.uint8)
-
-    return Case(name, read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8).astype(int))
+    images, labels = load_mnist(folder)
+    return Case(name, images.reshape(len(images), -1), labels)
 
 
 def blobs(name: str, sizes, spreads, n_columns: int, gap: float, rng: np.random.Generator) -> Case:

@@ -4,17 +4,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import rel_entr, xlogy
+from scipy.special import entr, rel_entr
 
 from bigspectral.labels.dendrogram import link, merged
+from bigspectral.labels.objective import Partition, improve
 from bigspectral.labels.search import Search
 from bigspectral.multilevel.graph import size_of
 
 # Under this evidence the best clusters are no more than chance clumps.
-_LEAST_EVIDENCE = 0.33
-# A network with less evidence than this, whose communities lose at least `_LEAKY` of their
-# weight, may have clusters that leak too much to show any contrast.
-_DOUBTFUL, _LEAKY = 0.6, 0.07
+_LEAST_EVIDENCE = 0.28
+# Communities that lose this share of their weight leak too much to show their contrast.
+_LEAKY = 0.07
+# Between refinements, merging leaves this share of the communities.
+_KEPT = 0.9
 # A count with this share of the best evidence is about as good.
 _CLOSE = 0.8
 # Enough to tell whether there are communities at all.
@@ -35,7 +37,7 @@ def choose_count(search: Search, limit: int) -> Count:
     """The count with the most evidence, up to the limit; 1 if the graph shows no clusters."""
     scores = search.natural.candidates() | {1: _LEAST_EVIDENCE}
     scores.pop(0, None)
-    if search.facts.is_network and max(scores.values()) < _DOUBTFUL:
+    if search.facts.is_network:
         scores = _communities(search, limit) or scores
     ranked = sorted(scores, key=lambda count: -scores[count])
     notes = []
@@ -64,26 +66,24 @@ def _communities(search: Search, limit: int) -> dict[int, float] | None:
     """By count, the nats per row that the communities save in describing the edges, less those
     spent on the labels. None if the borders are thin enough for contrast to judge.
     """
-    graph, n_components = search.graph, search.tree.n_roots
-    count = min(limit + n_components, size_of(graph) // 3)
-    if count <= n_components:
+    graph, facts, tree = search.graph, search.facts, search.tree
+    count = min(limit + tree.n_roots, size_of(graph) // 3)
+    if count <= tree.n_roots:
         return None
-    parts = search.start(search.tree, count, search.even_objective(count, _LEAKY))
-    tree = link(merged(graph, parts.labels))
-    order = np.argsort(-tree.scores, kind="stable")
-    shares = tree.sizes / search.total
-
-    def along_merges(values: np.ndarray) -> np.ndarray:
-        changes = values[count:] - values[tree.children].sum(axis=1)
-        return values[:count].sum() + np.cumsum(np.r_[0, changes[order]])
-
-    leak = along_merges(tree.cuts).clip(0) / (search.facts.mean_degree * search.total)
-    by_chance = np.minimum(along_merges(shares**2), 1 - 1e-9)
-    modularity = 1 - leak - by_chance
-    if leak[modularity.argmax()] < _LEAKY:
-        return None
-    per_edge = rel_entr(1 - leak, by_chance) + rel_entr(leak, 1 - by_chance)
-    saved = search.facts.edges_per_row * per_edge * (modularity > 0) + along_merges(
-        xlogy(shares, shares)
-    )
-    return {count - step: float(nats) for step, nats in enumerate(saved)} | {1: 0.0}
+    even, objective = link(graph, power=2), search.even_objective(count, _LEAKY)
+    parts = search.cycle(even, even.groups(count), objective, regrouping=False)
+    saved, leaks = {1: 0.0}, {}
+    while True:
+        shares = parts.sizes / search.total
+        leak = parts.cuts.sum().clip(0) / (facts.mean_degree * search.total)
+        by_chance = min(shares @ shares, 1 - 1e-9)
+        leaks[1 - leak - by_chance] = leak
+        if 1 - leak > by_chance:
+            per_edge = rel_entr(1 - leak, by_chance) + rel_entr(leak, 1 - by_chance)
+            saved[count] = float(facts.edges_per_row * per_edge - entr(shares).sum())
+        if count <= max(tree.n_roots, 2):
+            return saved if leaks[max(leaks)] >= _LEAKY else None
+        count = max(int(np.ceil(_KEPT * (count - 1))), tree.n_roots)
+        labels = link(merged(graph, parts.labels)).groups(count)[parts.labels]
+        objective = search.even_objective(count, leak)
+        parts = improve(graph, Partition.of(graph, labels, count), objective)

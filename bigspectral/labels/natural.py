@@ -1,7 +1,8 @@
 """The clusters that a graph shows by itself: branches that hold together more than they leak.
 
 A branch's *contrast* is log(inner / outer), with `outer` the conductance of its border and
-`inner` that of the split between its two children.
+`inner` that of the split between its two children. Its *margin* is the same comparison as a
+difference of square roots of weights, the scale on which the noise of a sum of edges is even.
 """
 
 from dataclasses import dataclass
@@ -13,16 +14,14 @@ from bigspectral.labels.dendrogram import Dendrogram
 
 # Keeps the contrast of a connected component finite, in mean degrees.
 _FLOOR = 0.001
+# The weakest split of a long, thin cluster is a chance bottleneck, so its heaviest has this say.
+_WIDEST = 0.15
 # Chance gaps give clumps of up to this mass × contrast among 500 rows, and more among more rows.
-_CHANCE, _CHANCE_GROWTH = 70.0, 0.2
-# A margin, in √(mean degrees), and a contrast that chance does not reach.
-_CERTAIN_MARGIN, _CERTAIN_CONTRAST = 2.6, 0.7
-# A margin under this is no evidence.
-_LEAST_MARGIN = 0.3
+_CHANCE, _CHANCE_GROWTH = 70.0, 0.35
+# A margin and a contrast that chance does not reach.
+_CERTAIN_MARGIN, _CERTAIN_CONTRAST = 2.3, 0.65
 # A branch keeps half its evidence if certain clusters besides the largest hold this share of it.
-_DIVIDED = 0.05
-# A child with under this share of the mass, and no cluster in it, is a fringe and not a split.
-_FRINGE = 0.1
+_DIVIDED = 0.075
 
 
 @dataclass(frozen=True)
@@ -77,35 +76,35 @@ def _weigh(
     total, stray_size, chance = limits
     contrasts, own, best, counts = table[0], table[1], table[2], table[3]
     # The mass of the certain clusters in a branch, and of the largest of them.
-    inner, certain, largest = table[4], table[5], table[6]
+    certain, largest, widest = table[4], table[5], table[6]
     n = len(sizes) - len(children)
     for branch in range(len(sizes)):
         size = sizes[branch]
         is_component = cuts[branch] < 1e-3 * _FLOOR
-        if branch < n:
-            # A node has no split to compare with, so it counts only if it is cut off.
-            inner[branch] = 1.0 if is_component else 0.0
-        else:
-            large, small = children[branch - n, 0], children[branch - n, 1]
-            if sizes[large] < sizes[small]:
-                large, small = small, large
-            inner[branch] = (links[branch - n] + _FLOOR) * size / (sizes[large] * sizes[small])
-            if sizes[small] < _FRINGE * size and best[small] == 0 and large >= n:
-                inner[branch] = inner[large]
-            best[branch], counts[branch] = best[large] + best[small], counts[large] + counts[small]
-            certain[branch] = certain[large] + certain[small]
-            largest[branch] = max(largest[large], largest[small])
-        outer = (cuts[branch] + _FLOOR) / (size * max(1 - size / total, 1e-12))
-        contrast = contrasts[branch] = np.log(inner[branch] / outer)
+        # A node has no split to compare with, so it counts only if it is cut off.
+        inner = size if is_component else 0.0
+        if branch >= n:
+            a, b, link = (
+                children[branch - n, 0],
+                children[branch - n, 1],
+                links[branch - n] + _FLOOR,
+            )
+            best[branch], counts[branch] = best[a] + best[b], counts[a] + counts[b]
+            certain[branch], largest[branch] = certain[a] + certain[b], max(largest[a], largest[b])
+            widest[branch] = max(widest[a], widest[b], link)
+            inner = link * size * size / (sizes[a] * sizes[b])
+            inner *= (4 * widest[branch] / inner) ** _WIDEST
+        outer = (cuts[branch] + _FLOOR) / max(1 - size / total, 1e-12)
+        contrast = contrasts[branch] = np.log(inner / outer)
         if size <= stray_size or contrast <= 0:
             continue
-        # Edge weights add up like counts, whose noise is even on the scale of square roots.
-        margin = np.sqrt(inner[branch] * size) - np.sqrt(outer * size)
+        margin = np.sqrt(inner) - np.sqrt(outer)
         is_divided = certain[branch] - largest[branch] > _DIVIDED * size
         if margin > _CERTAIN_MARGIN and contrast > _CERTAIN_CONTRAST and not is_divided:
             certain[branch] = largest[branch] = size
         if is_component or size * contrast > chance or margin > _CERTAIN_MARGIN:
-            nearness = min((margin - _LEAST_MARGIN) / 2, contrast) / _CERTAIN_CONTRAST
-            own[branch] = size * max(np.tanh(nearness), 0.0) * (0.5 if is_divided else 1.0)
+            # Light borders are limited by their margin, and heavy ones by their contrast.
+            firmness = np.tanh(min(margin / 2 + contrast / 8 - 0.27, 1.25 * contrast))
+            own[branch] = size * max(firmness, 0.0) * (0.5 if is_divided else 1.0)
             if own[branch] > best[branch]:
                 best[branch], counts[branch] = own[branch], 1

@@ -121,5 +121,5 @@ def _priced(graph: Block, stray_size: int) -> Block:
 
 def _loosest(graph: Block, labels: np.ndarray) -> int:
     """The cluster with the most barely attached rows, and so the likeliest to have lost some."""
-    edge = np.median(graph["weights"]) if len(graph["weights"]) else 1
-    return int(np.bincount(labels, graph["rows"] / np.maximum(volumes(graph), edge)).argmax())
+    degrees = volumes(graph) / graph["rows"]
+    return int(np.bincount(labels, graph["rows"] * (degrees <= np.quantile(degrees, 0.1))).argmax())
