@@ -14,6 +14,8 @@ from bigspectral.result import Affinity, Result
 from bigspectral.settings import format_bytes
 
 _CHUNK_BYTES = 24_000_000
+# A whole array is made only if this many times its size is free.
+_HEADROOM = 1.25
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def as_array(engine: Engine, chunks: Blocks, limit: int) -> Any:
     """The blocks' `x` end to end: a NumPy array if that fits the limit, else a Dask array."""
     shapes, dtypes = zip(*engine.collect(_describe, chunks), strict=True)
     sizes, width, dtype = [shape[0] for shape in shapes], shapes[0][1], dtypes[0]
-    if process.resident() + 1.25 * sum(sizes) * width * dtype.itemsize < limit:
+    if process.resident() + _HEADROOM * sum(sizes) * width * dtype.itemsize < limit:
         whole, filled = np.empty((sum(sizes), width), dtype), 0
         for chunk in chunks:
             part = chunk.load()["x"]

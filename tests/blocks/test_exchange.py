@@ -1,0 +1,49 @@
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays, floating_dtypes, integer_dtypes
+
+from bigspectral.blocks import Engine, Held, codec, joined, slices, take_rows
+from bigspectral.blocks.refs import Scratch
+from bigspectral.numerics.groups import offsets
+
+
+@given(arrays(integer_dtypes() | floating_dtypes(), array_shapes(min_dims=0, min_side=0)))
+def test_a_block_survives_encoding(array):
+    block = codec.decode(b"".join(codec.encode({"odd": np.ones(3, "u1"), "array": array})))
+    np.testing.assert_array_equal(block["array"], array, strict=True)
+
+
+def test_a_spilled_block_leaves_no_file_and_pickles_by_value(tmp_path):
+    spilled = Scratch(str(tmp_path)).add({"x": np.arange(5)})
+    assert not list(tmp_path.iterdir())
+    assert pickle.loads(pickle.dumps(spilled)).load()["x"].tolist() == [0, 1, 2, 3, 4]
+
+
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=5), st.integers(0, 99))
+def test_fetched_rows_equal_plain_indexing(sizes, seed):
+    rng, bounds = np.random.default_rng(seed), offsets(sizes)
+    values = rng.normal(size=(bounds[-1], 2))
+    blocks = [Held({"x": part}) for part in np.split(values, bounds[1:-1])]
+    numbers = [rng.integers(-1, len(values), 6).astype(np.int32) for _ in range(3)]
+    fetched = Engine().gather(take_rows(Engine(), blocks, "x", bounds, numbers), "x")
+    padded = np.vstack([values, [np.nan, np.nan]])
+    np.testing.assert_array_equal(fetched, padded[np.concatenate(numbers)])
+
+
+def test_the_shuffle_sends_each_range_to_its_target():
+    sources = [Held({"x": np.array([1, 2, 3])}), Held({"x": np.array([4, 5])})]
+    pieces = slices(sources, ["x"], np.array([[0, 1, 1, 3], [0, 2, 2, 2]]))
+    assert [b["x"].tolist() for b in Engine().collect(joined, pieces)] == [[1, 4, 5], [], [2, 3]]
+
+
+def test_threads_return_results_in_block_order_and_pass_errors_on():
+    engine = Engine()
+    engine.follow(threads=3)
+    assert engine.collect(abs, range(-20, 0)) == list(range(20, 0, -1))
+    with pytest.raises(ZeroDivisionError):
+        engine.collect(divmod, [1, 1], [1, 0])
+    engine.close()

@@ -1,0 +1,48 @@
+"""Fixtures that send small data down the routes meant for large data."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from bigspectral.blocks import engine
+from bigspectral.multilevel import eigen, hierarchy
+from bigspectral.neighbors import search, table
+from bigspectral.planning import plan, session
+from bigspectral.store import checkpoints
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("quick")
+
+
+def act_large(patch, n_blocks=7, spill=True):
+    """Several blocks, approximate search, blocked coarse levels, and everything on disk."""
+    patch(plan, "_count_blocks", lambda job, *_: min(n_blocks, job.n_rows))
+    patch(search, "_SMALL_WORK", 1e6)
+    patch(search, "_FEW_VALUES", 5000)
+    patch(search, "_FULL_SCAN", (0.03, 10))
+    patch(table, "CELL_ROWS", 48)
+    patch(hierarchy, "GATHER_BELOW", 0)
+    patch(eigen, "_DIRECT_ROWS", 0)
+    patch(checkpoints, "LONG_STAGE_ROWS", 0)
+    if spill:
+        patch(engine, "_SPILL_BYTES", 0)
+        patch(session, "make_plan", lambda *args: replace(plan.make_plan(*args), ceiling=1))
+
+
+@pytest.fixture
+def out_of_core(monkeypatch):
+    act_large(monkeypatch.setattr)
+
+
+@pytest.fixture(params=["one block", "seven blocks on disk"])
+def route(request):
+    if request.param != "one block":
+        request.getfixturevalue("out_of_core")

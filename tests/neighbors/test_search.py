@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import random_array
+
+from bigspectral import SpectralEmbedding, find_neighbors
+from tests.problems import blobs, exact_neighbors, sheets
+
+
+def recall(found, truth):
+    return (found[:, :, None] == truth[:, None, :]).any(axis=2).mean()
+
+
+@given(st.integers(2, 700), st.integers(1, 40), st.integers(1, 20), st.integers(0, 99))
+def test_exact_search_equals_brute_force(n, columns, k, seed):
+    X = np.random.default_rng(seed).normal(size=(n, columns))
+    found = find_neighbors(X, k, neighbor_search="exact", projection=None)
+    np.testing.assert_allclose(found.distances, exact_neighbors(X, min(k, n - 1))[1], 1e-4, 1e-6)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("method", ["auto", "exact", "nndescent"])
+def test_every_search_meets_its_recall_and_reports_it(route, method, metric):
+    X = sheets()[0]
+    options = {"neighbor_search": method, "metric": metric, "projection": None, "random_state": 0}
+    found, (indices, distances) = find_neighbors(X, **options), exact_neighbors(X, 10, metric)
+    assert recall(found.indices, indices) >= (0.9999 if method == "exact" else 0.95)
+    assert found.recall == pytest.approx(recall(found.indices, indices), abs=0.02)
+    same = found.indices == indices
+    np.testing.assert_allclose(found.distances[same], distances[same], 1e-3)
+
+
+def test_tight_clusters_far_apart_keep_their_neighbours(route):
+    X, y = blobs((400, 400), spread=1.0)
+    X[:, 0] += 1e4 * y
+    assert recall(find_neighbors(X, random_state=0).indices, exact_neighbors(X, 10)[0]) > 0.95
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_wide_sparse_rows_are_searched_as_they_are(metric):
+    X = random_array((300, 2000), density=0.05, rng=0, format="csr")
+    found = find_neighbors(X, 5, metric=metric, projection=None)
+    np.testing.assert_allclose(found.distances, exact_neighbors(X.toarray(), 5, metric)[1], 1e-4)
+
+
+def test_other_metrics_are_searched_in_memory():
+    X = sheets(300)[0]
+    found = find_neighbors(X, 5, metric="manhattan")
+    np.testing.assert_allclose(found.distances, exact_neighbors(X, 5, "cityblock")[1], 1e-4)
+
+
+def test_a_copy_lists_its_original_and_then_the_originals_neighbours():
+    found = find_neighbors(np.array([[0.0], [1], [3], [0]]), 2)
+    assert found.indices.tolist() == [[1, 2], [0, 2], [1, 0], [0, 1]]
+    assert found.originals.tolist() == [-1, -1, -1, 0]
+
+
+def test_projection_matches_exact_principal_components():
+    rng = np.random.default_rng(0)
+    X = (
+        rng.normal(size=(900, 400))
+        * 0.9 ** np.arange(400)
+        @ np.linalg.qr(rng.normal(size=(400, 400)))[0]
+    )
+    scores = (X - X.mean(axis=0)) @ np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[2][:8].T
+    np.testing.assert_allclose(
+        find_neighbors(X, projection=8).distances, exact_neighbors(scores, 10)[1], 0.01
+    )
+
+
+def test_a_floor_of_noise_columns_is_dropped_but_flat_structure_is_not():
+    def axes(X):
+        return SpectralEmbedding(random_state=0).fit(X).report_.chosen["projection"]
+
+    rng = np.random.default_rng(0)
+    assert axes(np.hstack([blobs(columns=1)[0], rng.normal(size=(450, 40))])) == 1
+    corners = 10 * np.eye(30)[rng.integers(30, size=3000)] + rng.normal(size=(3000, 30))
+    assert axes(np.hstack([20 * rng.normal(size=(3000, 1)), corners])) is None

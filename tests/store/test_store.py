@@ -1,0 +1,206 @@
+import errno
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zarr
+
+import bigspectral
+from bigspectral import SpectralClustering, SpectralEmbedding, pipeline
+from bigspectral.blocks import shelf
+from bigspectral.pipeline import affinity
+from bigspectral.store import folder as folders
+from bigspectral.store.folder import Folder
+from tests.problems import blobs, sheets
+
+X = sheets(1200)[0]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "result.zarr"
+
+
+def fit(store, k=6, data=X, **options):
+    return SpectralClustering(k, store=store, **{"random_state": 0} | options).fit(data)
+
+
+def test_plain_zarr_reads_the_result(route, path):
+    model, group = fit(path), zarr.open(path, mode="r")
+    for name in ("labels", "confidence", "eigenvalues", "embedding"):
+        assert np.array_equal(group[name][:], getattr(model, f"{name}_"))
+    assert group.attrs["format_version"] == 1
+    assert group.attrs["parameters"]["n_clusters"] == group.attrs["report"]["n_clusters"] == 6
+    with warnings.catch_warnings(action="error"):
+        assert len(group.members(max_depth=None)) > 4
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"metric": "manhattan"}, {"assign_labels": "kmeans"}], ids=str
+)
+def test_a_saved_and_moved_model_loads_whole(route, path, options):
+    model = fit(None, **options)
+    model.save(path)
+    loaded = bigspectral.load(shutil.move(path, path.with_name("moved.zarr")))
+    assert loaded.get_params() == model.get_params()
+    assert loaded.report_.to_dict() == model.report_.to_dict()
+    assert getattr(loaded, "inertia_", None) == getattr(model, "inertia_", None)
+    assert np.array_equal(loaded.embedding_, model.embedding_)
+    assert (loaded.affinity_matrix_ != model.affinity_matrix_).nnz == 0
+    assert np.array_equal(loaded.predict(X + 0.1), model.predict(X + 0.1))
+    assert np.array_equal(loaded.recluster(9).labels_, model.recluster(9).labels_)
+
+
+def test_an_embedding_loads_as_one(path):
+    embedding = SpectralEmbedding(4, store=path).fit(X).embedding_
+    assert np.array_equal(bigspectral.load(path).transform(X), embedding)
+
+
+def test_the_same_call_returns_the_result_and_another_needs_overwrite(path, monkeypatch):
+    first = fit(path, random_state=None)
+    monkeypatch.delattr(affinity, "neighbor_lists")
+    assert fit(path, random_state=None).report_.to_dict() == first.report_.to_dict()
+    for change in ({"k": 3}, {"data": X + 1}, {"n_neighbors": 5}, {"random_state": 4}):
+        with pytest.raises(ValueError, match="overwrite"):
+            fit(path, **{"random_state": None} | change)
+    assert np.array_equal(bigspectral.load(path).labels_, first.labels_)
+    assert fit(path, 3, random_state=None, overwrite=True).n_clusters_ == 3
+
+
+def test_changed_data_reuses_nothing_and_leaves_nothing_behind(path):
+    def files():
+        return sum(1 for _ in path.rglob("*"))
+
+    other = sheets(1200, seed=1)[0]
+    fit(path)
+    before = files()
+    assert np.array_equal(
+        fit(path, data=other, overwrite=True).labels_, fit(None, data=other).labels_
+    )
+    assert files() == before
+
+
+def test_the_old_result_stays_until_the_new_one_is_complete(path, monkeypatch):
+    first = fit(path)
+    monkeypatch.setattr(pipeline, "make_report", None)
+    with pytest.raises(TypeError):
+        fit(path, data=X[:900], overwrite=True)
+    loaded = bigspectral.load(path)
+    assert np.array_equal(loaded.predict(X), first.labels_)
+
+
+def test_a_loaded_model_can_replace_its_own_store(route, path):
+    fit(path)
+    coarser = bigspectral.load(path).recluster(3, store=path, overwrite=True)
+    assert np.array_equal(coarser.predict(X), bigspectral.load(path).labels_)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda p: p.write_text("mine"), lambda p: zarr.save(p, X), lambda p: zarr.save(p, a=X)]
+)
+def test_nothing_else_is_ever_replaced(path, make):
+    def contents():
+        return {p: p.read_bytes() for p in path.parent.rglob("*") if p.is_file()}
+
+    make(path)
+    before = contents()
+    for write in (lambda: fit(path, overwrite=True), lambda: fit(None).save(path, overwrite=True)):
+        with pytest.raises(ValueError, match="not a bigspectral store"):
+            write()
+    assert contents() == before
+
+
+def test_a_full_disk_at_any_write_resumes_to_the_same_labels(out_of_core, tmp_path, monkeypatch):
+    write, budget = shelf.write_whole, [10**6]
+
+    def filling(*args):
+        budget[0] -= 1
+        if budget[0] < 0:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(*args)
+
+    monkeypatch.setattr(shelf, "write_whole", filling)
+    monkeypatch.setattr(folders, "write_whole", filling)
+    expected = fit(tmp_path / "whole").labels_
+    n_writes = 10**6 - budget[0]
+    for allowed in [*np.linspace(1, n_writes - 3, 9, dtype=int), n_writes - 2, n_writes - 1]:
+        budget[0], path = allowed, tmp_path / str(allowed)
+        with pytest.raises(OSError, match="No space"):
+            fit(path)
+        with pytest.raises(ValueError, match="unfinished"):
+            bigspectral.load(path)
+        budget[0] = 10**6
+        assert np.array_equal(fit(path).labels_, expected)
+        assert 10**6 - budget[0] <= n_writes - allowed + 75, "finished steps were repeated"
+
+
+KILLED = """
+import os, signal, sys
+from bigspectral import SpectralClustering, pipeline
+from tests.conftest import act_large
+from tests.problems import sheets
+act_large(setattr)
+pipeline.smallest_spectrum = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+SpectralClustering(6, store=sys.argv[1]).fit(sheets(1200)[0])
+"""
+
+
+@pytest.mark.slow
+def test_a_killed_run_resumes_with_its_first_seed_and_blocks(path, monkeypatch):
+    root = Path(__file__).parents[2]
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED, path], cwd=root).returncode == -signal.SIGKILL
+    )
+    first = json.loads(next(path.glob("blocks/*.run/zarr.json")).read_text())["attributes"]
+    for module, name in (
+        (affinity, "build_table"),
+        (affinity, "neighbor_lists"),
+        (pipeline.labelling, "cut"),
+    ):
+        monkeypatch.delattr(module, name)
+    report = fit(path, random_state=None).report_
+    assert (report.chosen["seed"], report.plan["n_blocks"]) == (first["seed"], 7)
+
+
+def test_a_second_writer_is_turned_away(path):
+    with Folder(path).claim(), pytest.raises(ValueError, match="Another run is writing"):
+        fit(path)
+    assert fit(path).n_clusters_ == 6
+
+
+def test_a_lease_turns_a_writer_away_only_while_its_holder_lives(monkeypatch, tmp_path):
+    monkeypatch.setattr(folders, "_HEARTBEAT", 0.05)
+    monkeypatch.setattr(folders, "_LEASE", 1)
+    url = f"memory://{tmp_path.name}/result.zarr"
+    with Folder(url).claim(), pytest.raises(ValueError, match="Another run is writing"):
+        fit(url)
+    Folder(url).set_attributes("blocks/lock", {"owner": "dead"})
+    assert np.array_equal(fit(url).labels_, bigspectral.load(url).predict(X))
+
+
+def test_a_damaged_or_newer_store_is_refused(path):
+    fit(path)
+    chunk = next(path.glob("blocks/*.affinity.0.0/c.0"))
+    chunk.write_bytes(chunk.read_bytes()[:2000])
+    with pytest.raises(ValueError, match="damaged"):
+        bigspectral.load(path).recluster(2)
+    zarr.open_group(path).attrs["format_version"] = 2
+    with pytest.raises(ValueError, match="Upgrade bigspectral"):
+        bigspectral.load(path)
+
+
+def test_a_store_of_format_1_still_opens(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format_1.zip"), tmp_path)
+    data, y = blobs((40, 30, 20))
+    model = bigspectral.load(tmp_path)
+    assert np.array_equal(model.labels_, y)
+    assert np.array_equal(model.predict(data + 0.1), y)
+    assert np.array_equal(model.transform(data), model.embedding_)
+    assert model.affinity_matrix_.nnz == 2 * model.report_.n_edges
+    assert model.recluster(5).n_clusters_ == 5
