@@ -8,7 +8,7 @@ from numba import njit
 from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.multilevel.graph import Graph, extended, size_of
 
-_STEPS = 3
+_STEPS = 2
 
 
 def assess(engine: Engine, graph: Graph, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """Average linkage on a sparse graph: the tree that gives the groups and the natural clusters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -30,13 +31,16 @@ class Dendrogram:
     def n_roots(self) -> int:
         return self.n_nodes - len(self.children)
 
+    @cached_property
+    def _weakest_first(self) -> np.ndarray:
+        # Among equal scores the later merge, which may be the parent, comes first.
+        return len(self.sizes) - 1 - np.argsort(self.scores[::-1], kind="stable")
+
     def groups(self, count: int) -> np.ndarray:
         """A group number per node, after undoing the weakest merges until there are `count`."""
-        n_merges = len(self.children)
-        undone = min(max(count - self.n_roots, 0), n_merges)
         chosen = np.ones(len(self.sizes), np.bool_)
-        # Among equal scores the later merge, which may be the parent, is undone first.
-        chosen[-1 - np.argsort(self.scores[::-1], kind="stable")[:undone]] = False
+        if count > self.n_roots:
+            chosen[self._weakest_first[: count - self.n_roots]] = False
         return renumber(self.branch_owners(chosen)[: self.n_nodes])
 
     def branch_owners(self, chosen: np.ndarray) -> np.ndarray:

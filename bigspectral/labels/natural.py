@@ -45,11 +45,16 @@ class Evidence:
         _weigh(tree.children, links, tree.sizes, cuts, limits, table)
         return cls(tree, table[0], table[1], table[2], table[3].astype(int))
 
+    @property
+    def count(self) -> int:
+        """How many natural clusters the whole graph has."""
+        return int(self.counts[self.tree.roots()].sum())
+
     def candidates(self) -> dict[int, float]:
         """Evidence per unit of mass for the best count, and for those one change away from it."""
         tree, n = self.tree, self.tree.n_nodes
         roots = tree.roots()
-        best, count = self.best[roots].sum(), self.counts[roots].sum()
+        best, count = self.best[roots].sum(), self.count
         # A change either joins the clusters of one branch, or replaces a cluster by its parts.
         inside = tree.branch_owners((self.own > 0) & (self.own == self.best))[n:]
         is_cluster = inside == np.arange(n, len(self.own))
@@ -58,7 +63,7 @@ class Evidence:
         changes = np.flatnonzero((is_cluster | (inside < 0)) & (new_scores > 0))
         counts = (count + new_counts - self.counts[n:])[changes]
         scores = (best + new_scores - self.best[n:])[changes]
-        found = {int(count): best}
+        found = {count: best}
         for change in np.argsort(-scores, kind="stable"):
             found.setdefault(int(counts[change]), scores[change])
         return {count: float(score / tree.sizes[roots].sum()) for count, score in found.items()}

@@ -50,9 +50,11 @@ def _regroup(
             for node in range(n if part == 1 or number % 2 else 0):
                 if labels[node] == chosen[part - 1]:
                     for entry in range(indptr[node], indptr[node + 1]):
-                        other, weight = labels[indices[entry]], weights[entry] * rng.random() ** 3
-                        if other != chosen[0] and other != labels[node] and weight > heaviest:
-                            chosen[part], heaviest = other, weight
+                        other, weight = labels[indices[entry]], weights[entry]
+                        if other != labels[node] and other != chosen[0] and weight > heaviest:
+                            weight *= rng.random() ** 3
+                            if weight > heaviest:
+                                chosen[part], heaviest = other, weight
         if chosen[1] == chosen[0]:
             continue
         n_parts = 2 if chosen[2] == chosen[0] or chosen[2] == chosen[1] else 3

@@ -8,7 +8,7 @@ from bigspectral.numerics.groups import group_sums
 from bigspectral.numerics.kmeans import nearest
 from bigspectral.numerics.seeds import generator
 
-# k-means restarts on one batch of rows, and takes mini-batch steps on the others.
+# k-means restarts on one batch of rows, then takes mini-batch steps on further ones.
 _BATCH_ROWS, _ROWS_PER_CLUSTER, _N_BATCHES = 4096, 10, 16
 # Values in the sample, unless one batch needs more.
 _SAMPLE_VALUES = 4_000_000
@@ -26,13 +26,22 @@ def round_vectors(
     lengths, widths, squares = zip(*engine.collect(_measure_vectors, vectors), strict=True)
     totals = {"n_rows": sum(lengths), "squares": sum(squares) or 1.0}
     size = int(np.clip(_SAMPLE_VALUES / widths[0], batch, _N_BATCHES * batch))
-    numbers = range(len(vectors))
-    parts = engine.collect(_sample_rows, vectors, numbers, size=size, seed=seed, **totals)
-    rows, weights = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+
+    def sample(size: int) -> tuple[np.ndarray, np.ndarray]:
+        numbers = range(len(vectors))
+        parts = engine.collect(_sample_rows, vectors, numbers, size=size, seed=seed, **totals)
+        return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
+
+    rows, weights = sample(batch if method == "kmeans" else size)
     rng = generator(seed, method)
     if method == "kmeans":
         mean = np.average(rows, axis=0, weights=weights)
-        centers = _mini_batch_centers(rows - mean, weights, count, batch, rng)
+        centers = _restarted_centers(rows - mean, weights, count, rng)
+        if totals["n_rows"] > batch:
+            rows, weights = sample(size)
+            seen = np.zeros(count)
+            for part in np.array_split(rng.permutation(len(rows)), size // batch):
+                seen = _move_centers(rows[part] - mean, weights[part], centers, seen)[1]
         found = engine.map(_nearest_centers, vectors, centers=centers, mean=mean)
         return engine.gather(found, "labels"), float(sum(engine.pick(found, "inertia")))
     rows, signed = rows[:, :count], method == "discretize"
@@ -50,7 +59,7 @@ def _measure_vectors(vectors: Block) -> tuple[int, int, float]:
 def _sample_rows(
     vectors: Block, number: int, n_rows: int, squares: float, size: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and the inverse of their chances. Long rows mark small clusters, so they are favoured."""
+    """Rows and their inverse chances. Long rows mark small clusters, so they are favoured."""
     x = vectors["x"]
     if n_rows <= size:
         return x.astype(np.float64), np.ones(len(x))
@@ -59,17 +68,12 @@ def _sample_rows(
     return x[taken].astype(np.float64), 1 / chances[taken]
 
 
-def _mini_batch_centers(
-    rows: np.ndarray, weights: np.ndarray, count: int, batch: int, rng: np.random.Generator
+def _restarted_centers(
+    rows: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    first, *others = np.array_split(rng.permutation(len(rows)), max(1, len(rows) // batch))
-    x, w = rows[first], weights[first]
-    restarts = int(np.clip(_RESTART_WORK / (x.size * count), 1, _RESTARTS))
-    fits = [_converge(x, w, _spread_centers(x, w, count, rng)) for _ in range(restarts)]
-    centers, seen, _ = min(fits, key=lambda fit: fit[2])
-    for part in others:
-        seen = _move_centers(rows[part], weights[part], centers, seen)[1]
-    return centers
+    restarts = int(np.clip(_RESTART_WORK / (rows.size * count), 1, _RESTARTS))
+    starts = (_spread_centers(rows, weights, count, rng) for _ in range(restarts))
+    return min(starts, key=lambda centers: _converge(rows, weights, centers))
 
 
 def _spread_centers(
@@ -90,17 +94,14 @@ def _spread_centers(
     return rows[chosen]
 
 
-def _converge(
-    rows: np.ndarray, weights: np.ndarray, centers: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Lloyd's steps until nearly no row changes: centres, their weights, and the cost."""
+def _converge(rows: np.ndarray, weights: np.ndarray, centers: np.ndarray) -> float:
+    """The cost after Lloyd's steps, made in place until nearly no row changes."""
     labels = np.full(len(rows), -1)
     for _ in range(_MAX_ITERATIONS):
-        previous = labels
-        labels, totals = _move_centers(rows, weights, centers, np.zeros(len(centers)))
+        previous, labels = labels, _move_centers(rows, weights, centers, np.zeros(len(centers)))[0]
         if np.count_nonzero(labels != previous) <= len(rows) // 1000:
             break
-    return centers, totals, float(weights @ np.square(rows - centers[labels]).sum(axis=1))
+    return float(weights @ np.square(rows - centers[labels]).sum(axis=1))
 
 
 def _move_centers(

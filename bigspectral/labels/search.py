@@ -37,8 +37,10 @@ _TRIALS_PER_CLUSTER = 50
 _STEP = 4
 # The linkage's power for groups of even size.
 _EVEN_POWER = 1.5
-# Eigenvectors come from a dense solve on at most this many nodes.
+# Eigenvectors come from a dense solve on a contraction to at most this many nodes. A graph that is
+# smaller already is searched well enough from one start.
 _SPECTRAL_NODES = 400
+# The power of the weights between single rows, in the tree that counts the clusters.
 _SOFTENING = 0.35
 
 
@@ -118,8 +120,8 @@ class Search:
 
     def free_partitions(self, count: int, objective: Objective) -> Iterator[np.ndarray]:
         """The natural clusters if there are just `count`, then the best under the objective."""
-        counts = self.natural.counts
-        if counts[self.tree.roots()].sum() == count:
+        if self.natural.count == count:
+            counts = self.natural.counts
             owners = self.tree.branch_owners(counts <= 1)[: self.tree.n_nodes]
             pieces = renumber(owners)
             # Pieces that hold no cluster start in the first one, and move to where they belong.
@@ -130,8 +132,17 @@ class Search:
             yield improve(self.graph, found.relabelled(found.labels[pieces]), objective).labels
         yield self.start(self.tree, count, objective).labels
 
+    def shows_clearly(self, count: int) -> bool:
+        """Whether the natural clusters are this many, and clear."""
+        if self.natural.count != count:
+            return False
+        labels = next(
+            self.free_partitions(count, self.objective(count, _FREE_BALANCE, _FREE_FLOOR))
+        )
+        return self.is_clear(link(self.graph, labels), labels)
+
     def is_clear(self, tree: Dendrogram, labels: np.ndarray) -> bool:
-        """Whether the clusters, whose trees these are, stand out more than anything inside them."""
+        """Whether the clusters, of which `tree` is the forest, outshine every split inside them."""
         sizes, roots = np.bincount(labels, self.graph["mass"]), tree.roots()
         main = roots[tree.sizes[roots] > 0.9 * sizes[per_group(tree.groups(0), labels)]]
         if len(main) < len(sizes):
@@ -170,7 +181,7 @@ class Search:
         partition = improve(top, Partition.of(top, per_group(nodes, labels), count), objective)
         if regrouping:
             # Small graphs get few trials, so that they cost milliseconds.
-            trials = min(_TRIALS_PER_CLUSTER * count, 2000 + 4 * count, 10 + n // 4)
+            trials = min(_TRIALS_PER_CLUSTER * count, 2000 + 4 * count, 10 + n // 8)
             partition = regroup(top, partition, objective, trials, self.rng)
         while graphs:
             finer = partition.relabelled(partition.labels[steps.pop()])
@@ -180,6 +191,8 @@ class Search:
     def spectral_groups(self, count: int) -> np.ndarray | None:
         """Many small groups, by k-means on the rows of 3·count rough eigenvectors."""
         n_groups = self.n_groups(count)
+        if size_of(self.graph) < _SPECTRAL_NODES:
+            return None
         nodes = self.tree.groups(min(3 * n_groups, _SPECTRAL_NODES))
         if not n_groups <= nodes.max() < _SPECTRAL_NODES:
             return None

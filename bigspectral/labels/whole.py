@@ -15,6 +15,8 @@ from bigspectral.multilevel.graph import entry_rows, size_of, volumes
 
 # Components that the search takes on, beyond twice the clusters; smaller ones count as strays.
 _MOST_COMPONENTS = 500
+# However many its rows, a component with under this share of a mean cluster is a stray too.
+_SPECK = 0.002
 # Density scales an edge by at most this factor, either way.
 _DENSITY_RANGE = 4.0
 # An edge is far if one end's radius is this many times the other's.
@@ -49,9 +51,10 @@ def cut_whole(graph: Block, request: Request, rng: np.random.Generator) -> Cut:
     rows = np.bincount(component, graph["rows"])
     rank = np.argsort(np.argsort(-rows, kind="stable")).astype(np.int32)[component]
     wanted, most = request.n_clusters, request.n_clusters or request.max_clusters
-    # Where small components are the rule, they are the clusters.
-    is_dust = rows[rows <= facts.stray_size].sum() > rows.sum() / 2
-    stray_size = int(rows.max() > 1) if is_dust else facts.stray_size
+    stray_size = max(facts.stray_size, int(_SPECK * rows.sum() / max(wanted or 0, 4)))
+    if rows[rows <= stray_size].sum() > rows.sum() / 2:
+        # Where small components are the rule, they are the clusters.
+        stray_size = int(rows.max() > 1)
     n_searched = min(int(np.count_nonzero(rows > stray_size)), 2 * most + _MOST_COMPONENTS)
     # Strays are searched too if the clusters outnumber the other nodes.
     n_searched = max(n_searched, int(np.bincount(rank).cumsum().searchsorted(wanted or 1)) + 1)
@@ -60,18 +63,28 @@ def cut_whole(graph: Block, request: Request, rng: np.random.Generator) -> Cut:
     search = Search(main, replace(facts, stray_size=stray_size), rng)
 
     count = objective = None
+    n_strays, strays_count = len(rows) - n_searched, False
     if wanted is None:
         count = choose_count(search, most)
         wanted = count.n_clusters
-    elif wanted == len(rows) > n_searched and not has_clear_split(search):
-        return Cut(rank, None, None)
+    elif n_strays and _leaves_room(search, wanted - n_strays):
+        wanted, strays_count = wanted - n_strays, True
     if wanted in (1, n_searched):
         found = np.minimum(rank[searched], np.int32(wanted - 1))
     else:
         found, objective = search.run(wanted)
-    if searched.all():
-        return Cut(found, objective, count)
+    if strays_count or not n_strays:
+        labels = rank + np.int32(wanted - n_searched)
+        labels[searched] = found
+        return Cut(labels, objective, count)
     return Cut(spread(graph, searched, found, _loosest(main, found)), objective, count)
+
+
+def _leaves_room(search: Search, count: int) -> bool:
+    """Whether the graph has just `count` clusters, so that any further ones go to strays."""
+    if count == search.tree.n_roots:
+        return not has_clear_split(search)
+    return count > search.tree.n_roots and search.shows_clearly(count)
 
 
 def subgraph(graph: Block, kept: np.ndarray) -> Block:
@@ -96,6 +109,8 @@ def _components(graph: Block) -> np.ndarray:
     matrix = csr_array(
         (graph["weights"], graph["indices"], graph["indptr"].astype(np.int32)), (n, n)
     )
+    # No entry repeats, and order does not matter here, so spare SciPy its sorting.
+    matrix.has_canonical_format = True
     # In a symmetric graph the strong components are the same, and need no transpose.
     return connected_components(matrix, connection="strong")[1]
 
@@ -122,4 +137,6 @@ def _priced(graph: Block, stray_size: int) -> Block:
 def _loosest(graph: Block, labels: np.ndarray) -> int:
     """The cluster with the most barely attached rows, and so the likeliest to have lost some."""
     degrees = volumes(graph) / graph["rows"]
-    return int(np.bincount(labels, graph["rows"] * (degrees <= np.quantile(degrees, 0.1))).argmax())
+    is_loose = (degrees > 0) & (degrees <= np.quantile(degrees, 0.1))
+    # The largest cluster takes a tie.
+    return int(np.bincount(labels, graph["rows"] * (is_loose + 1e-9)).argmax())
