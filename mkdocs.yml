@@ -55,7 +55,6 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            extensions: [griffe_sphinx] # Reads the `#:` comments on fields.
             filters: ["!^_"]
             heading_level: 3
             members_order: source
