@@ -13,6 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bigspectral import pipeline, views
+from bigspectral.blocks.shelf import Stored
 from bigspectral.io import match_columns
 from bigspectral.io.rows import Rows
 from bigspectral.pipeline import prediction
@@ -77,10 +78,9 @@ class Model:
             self._check_destination(folder, overwrite)
             steps = Checkpoints(session.engine, folder, uuid.uuid4().hex[:16])
             publish(self.result, steps, steps, steps.key, [])
-        # Blocks read from this same store have just been replaced.
-        if any(
-            folder.path in getattr(block, "path", "") for block in self.result.affinity.graph.blocks
-        ):
+        # Blocks that were read from this same store have just been replaced.
+        blocks = (self.result.table or self.result.affinity.graph).blocks
+        if isinstance(blocks[0], Stored) and blocks[0].path.startswith(folder.join("blocks")):
             self.result = load_result(folder)
 
     @staticmethod

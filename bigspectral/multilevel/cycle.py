@@ -46,18 +46,25 @@ class Multigrid:
         first, last = self.levels[0].fine, self.levels[len(self.levels) // 2].coarse
         return last.n_entries * _REVISIT_SHRINKAGE ** (len(self.levels) // 2 + 1) < first.n_entries
 
-    def solve(self, b: Blocks, depth: int = 0) -> Blocks:
-        """About L⁻¹·b: correct on the coarser level, then smooth on this one."""
+    def solve(self, b: Blocks, floors: np.ndarray, depth: int = 0) -> Blocks:
+        """About L⁻¹·b: correct on the coarser level, then smooth on this one.
+
+        For each column, coarse eigenvalues are raised to at least its entry of `floors`.
+        """
         if depth == len(self.levels):
             rhs = b[0].load()["x"]
-            weights = self.coarse_vectors.T @ rhs / np.maximum(self.coarse_values, 1e-15)[:, None]
+            weights = (
+                self.coarse_vectors.T
+                @ rhs
+                / np.maximum(self.coarse_values[:, None], floors + 1e-15)
+            )
             return [Held({"x": (self.coarse_vectors @ weights).astype(rhs.dtype)})]
         level = self.levels[depth]
         engine = level.fine.runner(self.engine)
         coarse_b = level.down(engine, engine.map(_restrict, b, level.groups), "x")
-        coarse_x = self.solve(coarse_b, depth + 1)
+        coarse_x = self.solve(coarse_b, floors, depth + 1)
         if self.revisits and _REVISIT_DEPTH <= depth + 1 < len(self.levels):
-            coarse_x = self._improve(coarse_x, coarse_b, depth + 1)
+            coarse_x = self._improve(coarse_x, coarse_b, floors, depth + 1)
         return self._smooth(self.prolong(coarse_x, depth, _OVERCORRECTION), b, depth)
 
     def prolong(self, x: Blocks, depth: int, factor: float = 1.0) -> Blocks:
@@ -75,10 +82,10 @@ class Multigrid:
         engine = self.levels[depth].fine.runner(self.engine)
         return engine.map(_smooth, *self.operands(x, depth), b)
 
-    def _improve(self, x: Blocks, b: Blocks, depth: int) -> Blocks:
+    def _improve(self, x: Blocks, b: Blocks, floors: np.ndarray, depth: int) -> Blocks:
         engine = self.levels[depth].fine.runner(self.engine)
         rest = engine.map(_remainder, *self.operands(x, depth), b)
-        return engine.map(_add, x, self.solve(rest, depth))
+        return engine.map(_add, x, self.solve(rest, floors, depth))
 
 
 def _restrict(vectors: Block, groups: Block) -> Block:

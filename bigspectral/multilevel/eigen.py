@@ -35,7 +35,7 @@ _MAX_ROUNDS = 20
 # Past these limits, or after two rounds without convergence, float32 vectors are not enough.
 _SINGLE_TOLERANCE = 1e-4
 _SINGLE_VALUE = 1e-9
-_SINGLE_RANGE = 1e-3
+_SINGLE_RANGE = 3e-4
 # σ of the diffusion step, as a share of the level's mean conductance.
 _INERTIA = 0.1
 
@@ -76,31 +76,33 @@ def solve(
     aim = max(tolerance * min(1, graph.n_rows / _THOROUGH_ROWS), min(tolerance, 3e-4))
     state: Iterate | None = None
 
-    def advance(state: Iterate | None, number: int) -> Iterate:
-        values = (grid.coarse_values if state is None else state.values)[:width]
-        is_resolved = values.min(initial=1) > max(
-            _SINGLE_VALUE, _SINGLE_RANGE * values.max(initial=0)
-        )
-        single = aim >= _SINGLE_TOLERANCE and is_resolved and number < 2
-        dtype = np.float32 if single else np.float64
+    def advance(state: Iterate | None, dtype: type) -> Iterate:
         if state is None:
             state = _start(grid, count, dtype, seed)
             if len(state.values) > width:
                 state = iterate(grid, null, state, count, 0, _AUDITION)
         vectors = graph.runner(engine).map(_narrow, state.vectors, width=width, dtype=dtype)
-        state = Iterate(vectors, state.values[:width], state.errors[:width], state.iterations)
+        state = Iterate(vectors, state.values[:width], np.full(width, np.inf), state.iterations)
         return iterate(grid, null, state, count, aim, _ROUND)
 
+    # Columns that the coarsest level cannot supply will have eigenvalues near 1.
+    values = np.append(grid.coarse_values, 1)[:width]
     for number in range(_MAX_ROUNDS):
-        before = state
-        state = checkpoint(f"round{number}", partial(advance, state, number))
-        stuck = (
-            number > 2 and before is not None and np.allclose(before.values, state.values, 1e-13, 0)
-        )
-        if stuck or state.errors[:count].max() <= tolerance:
+        is_single = aim >= _SINGLE_TOLERANCE and number < 2 and _fits_float32(values)
+        dtype = np.float32 if is_single else np.float64
+        state = checkpoint(f"round{number}", partial(advance, state, dtype))
+        is_stuck = number > 2 and np.allclose(values, state.values, 1e-13, 0)
+        values = state.values
+        if is_stuck or (
+            state.errors[:count].max() <= aim and (_fits_float32(values) or not is_single)
+        ):
             break
     assert state is not None
     return state
+
+
+def _fits_float32(values: np.ndarray) -> bool:
+    return values[0] > max(_SINGLE_VALUE, _SINGLE_RANGE * values[-1])
 
 
 def _useful_levels(levels: list[Contraction], width: int) -> list[Contraction]:

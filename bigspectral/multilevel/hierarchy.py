@@ -13,6 +13,9 @@ GATHER_BELOW = 2_000_000
 
 # An edge is strong if it has this share of its row's heaviest weight.
 _STRENGTH = 0.6
+# It must have this share of the other row's heaviest too, or a light row between two heavy groups
+# would glue them together across a bottleneck.
+_MUTUAL_STRENGTH = 0.05
 # A row whose conductance is under this share of the median is already a cluster. Merging it
 # would hide a small eigenvalue from every coarser level.
 _CLOSED = 0.25
@@ -43,11 +46,14 @@ def _aggregate(block: Block) -> Block:
     is_open = conductance >= _CLOSED * typical
     anchors = -np.arange(1, size + 1)
     matrix = block["indptr"], block["indices"], block["weights"]
-    _strong_edges(*matrix, is_open, indptr, indices, anchors)
+    _strong_edges(*matrix, is_open, indptr, indices, anchors, np.zeros(size, np.float32))
     group, roots = np.empty(size, np.int32), np.empty(size, np.int32)
     count = standard_aggregation(size, indptr, indices, group, roots) if indptr[-1] else 0
     if not count:
         group[:] = -1
+    # A light row left over may still follow its strongest neighbour.
+    light = np.flatnonzero((group < 0) & (anchors >= 0) & (anchors < size))
+    group[light] = group[anchors[light]]
     if "ground" in block:
         # With regularisation a whole component still has an eigenvalue of its own.
         connected |= block["volume"] > 1.001 * block["ground"]
@@ -80,18 +86,19 @@ def _strong_edges(
     strong_indptr: np.ndarray,
     strong_indices: np.ndarray,
     anchors: np.ndarray,
+    heaviest: np.ndarray,
 ) -> None:
     """The strong edges between open rows of the block, and each open row's strongest neighbour."""
+    for row in range(len(is_open)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            if is_open[row] and indices[entry] != row and weights[entry] > heaviest[row]:
+                heaviest[row], anchors[row] = weights[entry], indices[entry]
     count = 0
     for row in range(len(is_open)):
-        if is_open[row]:
-            heaviest = 0.0
-            for entry in range(indptr[row], indptr[row + 1]):
-                if indices[entry] != row and weights[entry] > heaviest:
-                    heaviest, anchors[row] = weights[entry], indices[entry]
-            for entry in range(indptr[row], indptr[row + 1]):
-                other = indices[entry]
-                if weights[entry] >= _STRENGTH * heaviest and other < len(is_open):
-                    strong_indices[count] = other
-                    count += other != row and is_open[other]
+        for entry in range(indptr[row], indptr[row + 1]):
+            other, weight = indices[entry], weights[entry]
+            if is_open[row] and weight >= _STRENGTH * heaviest[row] and other < len(is_open):
+                strong_indices[count] = other
+                is_mutual = weight >= _MUTUAL_STRENGTH * heaviest[other]
+                count += other != row and is_open[other] and is_mutual
         strong_indptr[row + 1] = count

@@ -24,6 +24,9 @@ ZERO = 1e-12
 _BATCH = 2048
 # How far rᵀM⁻¹r may understate the error, M being only roughly L.
 _SAFETY = 2.0
+# The preconditioner treats coarse modes as no lower than this share of a vector's own eigenvalue.
+# Magnifying far lower ones, which X already spans, would leave only rounding for the rest.
+_FLOOR = 0.01
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ def iterate(
     basis = [x]
     stiffness, overlap = np.zeros((2, width, width))
     sums = np.zeros((n_null, width))
-    done = 0
+    done, fall = 0, np.full(width, np.inf)
     while done < steps and errors[:wanted].max() > tolerance:
         residual = engine.map(
             _residual, *grid.operands(x, 0), owners, *basis[1:], values=values, n_null=n_null
@@ -66,7 +69,7 @@ def iterate(
             whole[:, :width] = sum(engine.pick(residual, key))
             whole[:width] = whole[:, :width].T
         sums[:, :width] = sum(engine.pick(residual, "sums"))
-        w = grid.solve(residual)
+        w = grid.solve(residual, _FLOOR * values)
         parts = engine.collect(
             _new_products, *grid.operands(w, 0), owners, residual, *basis, n_null=n_null
         )
@@ -89,7 +92,8 @@ def iterate(
         x = basis[0]
         stiffness, overlap = mix.T @ stiffness @ mix, mix.T @ overlap @ mix
         sums = np.zeros((n_null, len(overlap)))
-        errors = _errors(values, previous, np.abs(new["energy"]))
+        before, fall = fall, np.maximum(previous - values, 0)
+        errors = _errors(values, fall, before, np.abs(new["energy"]))
         done += 1
     return Iterate(x, values, errors, start.iterations + done)
 
@@ -114,21 +118,25 @@ def _whitening(overlap: np.ndarray, resolution: float, at_least: int) -> np.ndar
     norms = np.sqrt(np.abs(overlap.diagonal()))
     scale = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
     spread, axes = eigh(overlap * scale * scale[:, None], check_finite=False, driver="evd")
-    keep = spread > 100 * resolution
+    keep = spread > resolution**0.72
     keep[len(keep) - at_least :] = True
     return scale[:, None] * axes[:, keep] / np.sqrt(np.maximum(spread[keep], resolution))
 
 
-def _errors(values: np.ndarray, previous: np.ndarray, energy: np.ndarray) -> np.ndarray:
+def _errors(
+    values: np.ndarray, fall: np.ndarray, before: np.ndarray, energy: np.ndarray
+) -> np.ndarray:
     """Relative errors before the last step, which bound those after it.
 
     With e = rᵀL⁻¹r / λ the error is under √e, and under e over the relative gap to the
-    eigenvalues outside the block. The fall in the last step is a lower bound.
+    eigenvalues outside the block. A poor preconditioner understates e, but then the last two
+    falls show slow convergence, and their geometric series is the estimate.
     """
+    rate = np.minimum(fall / np.maximum(before, 1e-300), 0.95)
     scale = np.maximum(values, ZERO)
     energy = _SAFETY * energy / scale
     gap = np.maximum(1 - values / scale[-1], 1e-9)
-    estimate = np.maximum(np.minimum(np.sqrt(energy), energy / gap), (previous - values) / scale)
+    estimate = np.maximum(np.minimum(np.sqrt(energy), energy / gap), fall / (1 - rate) / scale)
     return np.where(values < ZERO, 0, estimate)
 
 

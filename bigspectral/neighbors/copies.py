@@ -16,8 +16,10 @@ from bigspectral.numerics.groups import group_sums
 
 # The spacing of ordinary rows is this quantile of the distance to the last neighbour.
 _ORDINARY = 0.75
-# Two rows of a group are typically under this share of that spacing apart.
+# Two rows of a group are typically under this share of that spacing apart, and the group is this
+# many times as dense. In few columns that is the stricter test, and spares real dense clusters.
 _TIGHT = 1 / 3
+_DENSER = 1e4
 # A tight group farther than this many spacings from other rows is a cluster of its own.
 _AMONG = 1.6
 
@@ -35,13 +37,14 @@ def _sample_radii(lists: Block) -> np.ndarray:
 def tight_groups(engine: Engine, table: Table, lists: Blocks, spacing: float) -> Blocks | None:
     """Blocks of `original` that also point each tight group at its first row; None if none."""
     copies = engine.map(
-        _group_near_copies, table.blocks, lists, table.bounds[:-1].tolist(), tight=_TIGHT * spacing
+        _group_near_copies, table.blocks, lists, table.bounds[:-1].tolist(), spacing=spacing
     )
     return copies if any(engine.pick(copies, "any")) else None
 
 
-def _group_near_copies(table: Block, lists: Block, start: int, tight: float) -> Block:
+def _group_near_copies(table: Block, lists: Block, start: int, spacing: float) -> Block:
     original = table["original"].copy()
+    tight = spacing * min(_TIGHT, _DENSER ** (-1 / table["tiles"].shape[1]))
     close = np.flatnonzero(squares_of(lists["keys"][:, -1]) < tight**2)
     if len(close) <= (k := lists["keys"].shape[1]):
         return {"original": original, "any": np.array(False)}

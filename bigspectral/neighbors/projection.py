@@ -1,6 +1,7 @@
 """The map from input rows to the float32 space that is searched."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numba import njit
 from scipy.sparse import csr_array
 
 from bigspectral.io.rows import Chunk
+from bigspectral.neighbors import scan
 from bigspectral.neighbors.pca import principal_axes
 from bigspectral.numerics.seeds import generator
 from bigspectral.settings import Settings
@@ -38,28 +40,27 @@ class Projection:
     #: Whether a last coordinate holds the length of what the axes drop, so outliers stay outliers.
     keeps_rest: bool = False
 
-    def __call__(self, chunk: Chunk, precise: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """Searched rows, and a hash of each that is equal for identical input rows.
-
-        BLAS rounds by batch; `precise` works in float64, so that a row's result is its own.
-        """
+    def __call__(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        """Searched rows, and a hash of each that is equal for identical input rows."""
         n, d = chunk.shape
-        width = d if self.axes is None else self.axes.shape[1]
-        out = np.empty((n, width + self.keeps_rest), np.float32)
-        hashes = np.empty(n, np.uint64)
-        axes = self.axes.astype(np.float64) if precise and self.axes is not None else self.axes
-        step = max(64, _BATCH // (d if isinstance(chunk, np.ndarray) else width))
+        width, is_dense = self.n_axes or d, isinstance(chunk, np.ndarray)
+        out, hashes = np.empty((n, self.width(d)), np.float32), np.empty(n, np.uint64)
+        if self.axes is not None and is_dense:
+            onto = scan.pack(self.axes.T)
+            back = scan.pack(self.axes) if self.keeps_rest else onto
+        step = max(64, _BATCH // (d if is_dense else width))
         for start in range(0, n, step):
             rows = slice(start, start + step)
             x = self.prepare(chunk[rows])
-            if axes is None:
+            if self.axes is None:
                 out[rows] = x if isinstance(x, np.ndarray) else x.toarray()
+            elif isinstance(x, np.ndarray):
+                out[rows, :width] = scan.products(x, onto, width) - self.offset
+                if self.keeps_rest:
+                    rest = x - scan.products(out[rows, :width], back, d)
+                    out[rows, width] = np.sqrt(np.einsum("ij,ij->i", rest, rest))
             else:
-                out[rows, :width] = inside = x @ axes - self.offset
-            if self.keeps_rest:
-                assert isinstance(x, np.ndarray) and axes is not None
-                rest = x - inside @ axes.T
-                out[rows, width] = np.sqrt(np.einsum("ij,ij->i", rest, rest))
+                out[rows] = x @ self.axes - self.offset
             hashes[rows] = row_hashes(x if isinstance(x, np.ndarray) else out[rows])
         return out, hashes
 
@@ -112,10 +113,14 @@ def _lengths(squares: np.ndarray) -> np.ndarray:
 
 
 def row_hashes(rows: np.ndarray) -> np.ndarray:
-    factors = generator(0, "hash").integers(2**64, size=rows.shape[1], dtype=np.uint64) | 1
     hashes = np.empty(len(rows), np.uint64)
-    _hash(rows.view(np.uint32), factors, hashes)
+    _hash(rows.view(np.uint32), _hash_factors(rows.shape[1]), hashes)
     return hashes
+
+
+@lru_cache(4)
+def _hash_factors(count: int) -> np.ndarray:
+    return generator(0, "hash").integers(2**64, size=count, dtype=np.uint64) | 1
 
 
 @njit(nogil=True, cache=True)
@@ -230,8 +235,8 @@ def _above_noise(
 ) -> int:
     """How many axes stand above a floor of pure noise in most directions; 0 if there is none.
 
-    Noise has variances under the Marchenko–Pastur edge, and its rows are no nearer to one another
-    than they are once each column is shuffled.
+    Noise has variances under the Marchenko–Pastur edge, tails no heavier than a Gaussian's, and
+    rows that are no nearer to one another than they are once each column is shuffled.
     """
     n, d = sample.shape
     counts = np.arange(min(len(variances), d // 2 + 1, d - _FEWEST_NOISE_COLUMNS + 1, n // 4))
@@ -242,6 +247,9 @@ def _above_noise(
         return 0
     rest = sample[:: 1 + n // 1000] - sample.mean(axis=0)
     rest -= rest @ axes[:, :signal] @ axes[:, :signal].T
+    squares = np.square(rest, dtype=np.float64)
+    if np.median((squares**2).mean(axis=0) / np.maximum(squares.mean(axis=0) ** 2, 1e-300)) > 4:
+        return 0
     shuffled = rng.permuted(rest, axis=0)
     shuffled -= shuffled @ axes[:, :signal] @ axes[:, :signal].T
     shuffled *= np.linalg.norm(rest) / np.linalg.norm(shuffled)

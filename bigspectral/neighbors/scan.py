@@ -61,8 +61,9 @@ def _four_by_tile(
     tile: int,
     out: np.ndarray,
     place: int,
+    is_dot: bool,
 ) -> None:
-    """Squared distances from rows `picks[at : at + 4]` to a tile, into four rows of `out`."""
+    """Squared distances or dot products of rows `picks[at : at + 4]` and a tile, into `out`."""
     n_columns, stride = rows.shape[1], out.shape[1]
     a, b, c, d = (
         np.uint32(picks[at]),
@@ -73,6 +74,10 @@ def _four_by_tile(
     to_a = to_b = to_c = to_d = simd.zeros(tiles, _WIDTH)
     for column in range(n_columns):
         values = simd.load(tiles, (tile * n_columns + column) * TILE, _WIDTH)
+        if is_dot:
+            to_a, to_b = to_a + values * rows[a, column], to_b + values * rows[b, column]
+            to_c, to_d = to_c + values * rows[c, column], to_d + values * rows[d, column]
+            continue
         da, db = values - rows[a, column], values - rows[b, column]
         dc, dd = values - rows[c, column], values - rows[d, column]
         to_a, to_b, to_c, to_d = to_a + da * da, to_b + db * db, to_c + dc * dc, to_d + dd * dd
@@ -116,7 +121,8 @@ def scan(
     scans a cell if it is nearer to its centre than its base + the cell's slack + margin × its own
     last distance. `numbers` and `selves` give global row numbers; a negative one is skipped.
     """
-    last, stride = keys.shape[1] - 1, to_centers.shape[1]
+    # A literal False would compile the tile kernel a second time.
+    last, stride, no = keys.shape[1] - 1, to_centers.shape[1], np.bool_(False)
     for group in range(len(spans) - 1):
         lo, hi = spans[group], spans[group + 1]
         if limits[group] == limits[group + 1]:
@@ -130,7 +136,14 @@ def scan(
             for row in range(first, hi, TILE):
                 if slot == 0:
                     _four_by_tile(
-                        centers, candidates, at, query_tiles, row // TILE, to_centers, row - first
+                        centers,
+                        candidates,
+                        at,
+                        query_tiles,
+                        row // TILE,
+                        to_centers,
+                        row - first,
+                        no,
                     )
                 bound = simd.load(reaches, row - first, _WIDTH) + slacks[cell]
                 excess = simd.load(to_centers, slot * stride + row - first, _WIDTH) - bound * bound
@@ -143,7 +156,7 @@ def scan(
             start, stop = cells[cell], cells[cell + 1]
             for four in range(0, n_picks, 4):
                 for row in range(start // TILE * TILE, stop, TILE):
-                    _four_by_tile(queries, picks, four, tiles, row // TILE, buffer, np.int64(0))
+                    _four_by_tile(queries, picks, four, tiles, row // TILE, buffer, np.int64(0), no)
                     inside = _lanes_between(row, start, stop)
                     for pick in range(min(4, n_picks - four)):
                         query = np.uint32(picks[four + pick])
@@ -163,16 +176,40 @@ def scan(
 
 def distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """All distances between two small sets of float32 rows."""
-    tiles = pack(others)
+    squares = _all_pairs(rows, pack(others), False)
+    return np.sqrt(squares, out=squares)[:, : len(others)]
+
+
+def nearest(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Each row's nearest centre."""
+    # The lanes past the last centre repeat the first, which wins their ties.
+    tiles = pack(centers, np.append(np.arange(len(centers)), np.zeros(-len(centers) % TILE, int)))
+    labels, step = np.empty(len(rows), np.int32), 4 * (1 + (1 << 15) // len(centers))
+    for start in range(0, len(rows), step):
+        labels[start : start + step] = _all_pairs(rows[start : start + step], tiles, False).argmin(
+            1
+        )
+    return labels
+
+
+def products(rows: np.ndarray, tiles: np.ndarray, count: int) -> np.ndarray:
+    """Dot products with `count` packed rows. Unlike BLAS's, a row's do not depend on its batch."""
+    return _all_pairs(rows, tiles, True)[:, :count]
+
+
+def _all_pairs(rows: np.ndarray, tiles: np.ndarray, is_dot: bool) -> np.ndarray:
     picks = np.minimum(np.arange(len(rows) + 3, dtype=np.int32), len(rows) - 1)
     out = np.empty((len(picks), len(tiles) * TILE), np.float32)
-    _all_squares(np.ascontiguousarray(rows), picks, tiles, out)
-    out = out[: len(rows)]
-    return np.sqrt(out, out=out)[:, : len(others)]
+    _fill_pairs(np.ascontiguousarray(rows), picks, tiles, out, is_dot)
+    return out[: len(rows)]
 
 
 @njit(nogil=True, cache=True)
-def _all_squares(rows: np.ndarray, picks: np.ndarray, tiles: np.ndarray, out: np.ndarray) -> None:
+def _fill_pairs(
+    rows: np.ndarray, picks: np.ndarray, tiles: np.ndarray, out: np.ndarray, is_dot: bool
+) -> None:
     for at in range(0, len(rows), 4):
         for tile in range(len(tiles)):
-            _four_by_tile(rows, picks, at, tiles, tile, out, at * out.shape[1] + tile * TILE)
+            _four_by_tile(
+                rows, picks, at, tiles, tile, out, at * out.shape[1] + tile * TILE, is_dot
+            )

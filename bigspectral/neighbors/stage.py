@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,8 +10,9 @@ from bigspectral.blocks.shelf import Shelf
 from bigspectral.io.rows import Chunk
 from bigspectral.neighbors import copies, pairwise, scan
 from bigspectral.neighbors.index import Index
+from bigspectral.neighbors.projection import Projection
 from bigspectral.neighbors.search import search
-from bigspectral.neighbors.table import Table, nearest_center, project
+from bigspectral.neighbors.table import Table, project
 from bigspectral.neighbors.visits import Rule, Visitor, empty_lists
 from bigspectral.numerics.groups import offsets
 from bigspectral.settings import Settings
@@ -67,10 +67,10 @@ def neighbor_lists(
     )
 
 
-def new_queries(chunk: Chunk, numbers: np.ndarray, projection: Any, cells: Block) -> Block:
+def new_queries(chunk: Chunk, numbers: np.ndarray, projection: Projection, cells: Block) -> Block:
     """New rows as queries, sorted by home cell. `order` says which row each query is."""
-    rows = project(chunk, numbers, projection, precise=True)[0]
-    home = nearest_center(rows.astype(np.float64), cells["centers"])
+    rows = project(chunk, numbers, projection)[0]
+    home = scan.nearest(rows, cells["centers"])
     order = np.argsort(home, kind="stable")
     homes, sizes = np.unique(home, return_counts=True)
     return {

@@ -89,22 +89,17 @@ def build_table(
 
 
 def project(
-    chunk: Chunk, numbers: np.ndarray, projection: Projection, precise: bool = False
+    chunk: Chunk, numbers: np.ndarray, projection: Projection
 ) -> tuple[np.ndarray, np.ndarray]:
     """As calling the projection, but refusing rows whose squared distances would overflow."""
     with np.errstate(over="ignore", invalid="ignore"):
-        rows, hashes = projection(chunk, precise)
+        rows, hashes = projection(chunk)
     if len(rows) and not max(rows.max(), -rows.min()) < 1e17:
         row = numbers[(np.abs(rows) < 1e17).all(axis=1).argmin()]
         raise ValueError(
             f"Row {row} is too far from the others for float32 distances. Does it hold a fill value?"
         )
     return rows, hashes
-
-
-def nearest_center(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
-    middle = np.median(centers, axis=0)
-    return kmeans.nearest(rows - middle, centers - middle)
 
 
 def _fit_centers(
@@ -134,7 +129,7 @@ def _project(
     if omit and (complete := complete_rows(chunk, start, omit)) is not None:
         chunk, index = chunk[complete], index[complete]
     rows, hashes = project(chunk, index, projection)
-    return {"rows": rows, "hash": hashes, "index": index, "region": nearest_center(rows, regions)}
+    return {"rows": rows, "hash": hashes, "index": index, "region": scan.nearest(rows, regions)}
 
 
 def _project_rows(chunks: Iterable[Block], n_regions: int) -> Block:
@@ -185,7 +180,7 @@ def _sort_into_cells(pieces: Iterable[Block], start: int, merge_copies: bool, se
         if len(members):
             region = rows.take(members, axis=0)
             fitted = _fit_centers(region, -(-len(members) // CELL_ROWS), rng, _ITERATIONS)
-            cell = nearest_center(region, fitted)
+            cell = scan.nearest(region, fitted)
             by_cell, starts = sort_by_group(cell, len(fitted))
             region -= fitted.take(cell, axis=0)
             to_center.append(np.sqrt(np.einsum("ij,ij->i", region, region))[by_cell])

@@ -1,7 +1,8 @@
 """Labels and embedding for new rows, from their neighbours among the fitted rows.
 
 A new row is treated as one more vertex, too light to change the graph. Its label is its
-neighbours' weighted vote, and its embedding solves its own row of the eigenproblem (Nyström).
+neighbours' weighted vote, and its embedding their weighted mean. Given its whole row of W, its
+embedding solves that row of the eigenproblem (Nyström).
 """
 
 from collections.abc import Iterator
@@ -36,7 +37,8 @@ from bigspectral.survey import (
 
 # A new row this much closer to a fitted row than to its last neighbour is that row.
 _SAME = 1e-3
-# Of a given row of affinities, the heaviest entries that vote.
+# Given rows of affinities keep their heaviest entries: this many per chunk, and per row at least.
+_CHUNK_ENTRIES = 4_000_000
 _VOTERS = 64
 # Chunks read per thread before their results are used and dropped.
 _WAVE = 2
@@ -200,7 +202,11 @@ def _read_given_rows(window: Any, start: int, shared: Block, k: int, settings: S
         largest = matrix.max(axis=1).toarray().reshape(-1)
         # Inverted, the heaviest entries are the nearest.
         matrix.data = np.repeat(largest, np.diff(matrix.indptr)) / matrix.data
-        lists = nearest_entries(matrix, max(1, min(k, np.diff(matrix.indptr).max())), None)
+        lists = nearest_entries(
+            matrix,
+            max(1, min(max(k, _CHUNK_ENTRIES // len(largest)), np.diff(matrix.indptr).max())),
+            None,
+        )
         lists |= {
             "weights": largest[:, None] / lists.pop("distances"),
             "is_same": np.zeros(len(largest), bool),
@@ -230,10 +236,13 @@ def _vote(edges: Block, fitted: Block) -> tuple[np.ndarray, np.ndarray]:
     found, weights = edges["found"], edges["weights"].astype(np.float64)
     weights[edges["is_same"], 1:] = 0
     labels, total = fitted["labels"][found], weights.sum(axis=1)
-    support = np.stack(
-        [(weights * (labels == column[:, None])).sum(axis=1) for column in labels.T], axis=1
-    )
-    winners = np.take_along_axis(labels, support.argmax(axis=1)[:, None], 1)
+    starts = np.arange(0, found.size + 1, found.shape[1])
+    support = csr_array((weights.flatten(), labels.flatten(), starts))
+    support.sum_duplicates()
+    voters = np.repeat(np.arange(len(found)), np.diff(support.indptr))
+    is_best = support.data == np.maximum.reduceat(support.data, support.indptr[:-1])[voters]
+    winners = np.zeros((len(found), 1), np.int32)
+    winners[voters[is_best][::-1], 0] = support.indices[is_best][::-1]
     confidence = (weights * (labels == winners) * fitted["confidence"][found]).sum(
         axis=1
     ) / np.maximum(total, 1e-300)
@@ -264,8 +273,9 @@ def _extend_embedding(edges: Block, needed: Block, values: np.ndarray, ground: f
         @ vectors
     )
     degrees = weights.sum(axis=1, keepdims=True)
-    # Near λ = 1 the equation says nothing about a row, and dividing would only magnify noise.
-    gains = np.where(np.abs(1 - values) > 0.05, 1 - values, 1)
-    x = sums / gains / np.where(degrees > 0, degrees + ground, np.nan)
+    x = sums / np.where(degrees > 0, degrees + ground, np.nan)
+    if "distances" not in edges:
+        # Near λ = 1 the equation says nothing about a row, and dividing would only magnify noise.
+        x /= np.where(np.abs(1 - values) > 0.05, 1 - values, 1)
     x[edges["is_same"]] = vectors[places[edges["is_same"], 0]]
     return {"x": x.astype(vectors.dtype)}

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
-from bigspectral.blocks.shelf import write_whole
+from bigspectral.blocks.shelf import Stored, write_whole
 
 CREATOR = "bigspectral"
 _LOCK = "blocks/lock"
@@ -61,6 +61,15 @@ class Folder:
         with suppress(FileNotFoundError):
             self.files.rm(self.join(*parts), recursive=True)
 
+    def move(self, source: str, target: str) -> None:
+        """Rename a folder; object storage has none, so there each file is copied."""
+        source, target = self.join(source), self.join(target)
+        if self.is_local:
+            Path(source).rename(target)
+        else:
+            names = self.files.find(source)
+            self.files.copy(names, [target + name.split(source, 1)[1] for name in names])
+
     def check_is_ours(self) -> None:
         """Refuse a place that holds anything but a store of ours."""
         is_ours = (self.attributes() or {}).get("creator") == CREATOR
@@ -90,7 +99,8 @@ class Folder:
 
     @contextmanager
     def _lock(self) -> Iterator[None]:
-        self.set_attributes(_LOCK, {})
+        # Inside an array, where Zarr does not look for members.
+        Stored(self.files, self.join(_LOCK)).save({})
         try:
             lock = FileLock(self.join(_LOCK, "file")).acquire(timeout=1)
         except Timeout:

@@ -58,7 +58,7 @@ def publish(
     for name in _ARRAYS:
         folder.remove(name)
         if name in names:
-            folder.files.mv(folder.join(_DRAFTS, name), folder.join(name), recursive=True)
+            folder.move(f"{_DRAFTS}/{name}", name)
     attributes = {
         "creator": CREATOR,
         "status": "complete",

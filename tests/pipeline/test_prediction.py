@@ -18,7 +18,7 @@ OLD, NEW = X[:450], X[450:]
         {"metric": "manhattan"},
         {"affinity": "rbf", "gamma": 0.1},
         {"affinity": "epsilon"},
-        {"standardize": True, "projection": 2},
+        {"projection": 2},
     ],
     ids=str,
 )
