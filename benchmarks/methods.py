@@ -66,7 +66,7 @@ def scikit_learn(X: Any, data: Data) -> Outcome:
     ).fit_predict(X), {}
 
 
-def dask_ml(X: Any, data: Data, **options: Any) -> Outcome:
+def dask_ml(X: Any, data: Data) -> Outcome:
     import dask.array as da
     from dask_ml.cluster import SpectralClustering
 
@@ -75,7 +75,8 @@ def dask_ml(X: Any, data: Data, **options: Any) -> Outcome:
         n_components=min(500, len(X) // 2),
         gamma=1 / float(X[:1000].var(axis=0).sum()),
         random_state=0,
-        **options,
+        # Its own k-means is slower, and fails on a cluster under current Dask.
+        assign_labels="sklearn-kmeans",
     )
     return np.asarray(model.fit(da.from_array(X, chunks=(20_000, -1))).labels_), {}
 
@@ -83,15 +84,13 @@ def dask_ml(X: Any, data: Data, **options: Any) -> Outcome:
 PEERS = {"expert": expert, "scikit-learn": scikit_learn, "dask-ml": dask_ml}
 
 # Enough rows for the compiled methods to take the route that large data takes.
-_WARM_UP_ROWS = {ours: 15_000, expert: 5_000}
+_WARM_UP_ROWS = {ours: 15_000, expert: 5_000, dask_ml: 12}
 
 
 def measure(method: Callable, data: Data, limit: float = 0, warm: bool = True) -> dict:
     """Time and score a method in this process, after a warm-up on the first rows."""
     if warm:
-        # Left to converge, dask-ml's k-means is slow on even the smallest slice.
-        brief = {"kmeans_params": {"max_iter": 1, "init_max_iter": 1}} if method is dask_ml else {}
-        method(data.load(_WARM_UP_ROWS.get(method, 300)), data.but(n_clusters=2), **brief)
+        method(data.load(_WARM_UP_ROWS.get(method, 300)), data.but(n_clusters=2))
     X = data.source or data.load()
 
     def fit() -> Outcome:

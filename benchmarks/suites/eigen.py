@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from pyamg import smoothed_aggregation_solver
 from scipy import sparse
 from scipy.sparse.linalg import eigsh, lobpcg
 
@@ -43,8 +44,6 @@ def shift_invert(W: Any, tolerance: float) -> np.ndarray:
 
 
 def lobpcg_amg(W: Any, tolerance: float) -> np.ndarray:
-    from pyamg import smoothed_aggregation_solver
-
     normalized, roots = _normalized(W)
     identity = sparse.eye_array(W.shape[0], format="csr")
     # The shift keeps the coarsest level regular.
