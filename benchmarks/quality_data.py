@@ -107,7 +107,8 @@ def network(name: str, sizes, degree: float, mixing: float, rng: np.random.Gener
     low = np.where(anywhere, 0, borders[y[source]])
     high = np.where(anywhere, ladder[-1], borders[y[source] + 1])
     target = np.searchsorted(ladder, rng.uniform(low, high)) - 1
-    links = sparse.csr_array((source != target, (source, target)), shape=(len(y), len(y)))
+    ends = source.astype(np.int32), target.astype(np.int32)
+    links = sparse.csr_array((source != target, ends), shape=(len(y), len(y)))
     return Case(name, (links + links.T).astype(float), y, {"affinity": "precomputed"})
 
 

@@ -21,7 +21,7 @@ def assess(engine: Engine, graph: Graph, labels: np.ndarray) -> tuple[np.ndarray
         own = engine.map(dict, own)
     halos = graph.halos(own, "labels")
     walks = engine.map(_walk, graph.blocks, own, halos, count=count)
-    cuts, volumes = sum(engine.pick(walks, "totals"))
+    cuts, volumes = np.sum(engine.pick(walks, "totals"), axis=0)
     for _ in range(_STEPS - 1):
         walks = engine.map(_walk, graph.blocks, own, halos, walks, graph.halos(walks, "stay"))
     smaller = np.minimum(volumes, volumes.sum() - volumes)

@@ -47,7 +47,7 @@ def choose_count(search: Search, limit: int) -> Count:
             "Give n_clusters to split them anyway."
         )
     elif ranked[0] >= limit:
-        notes.append(f"The count reached max_clusters={limit}; the data show {ranked[0]} or so.")
+        notes.append(f"The count reached max_clusters={limit}; the data may hold more.")
         scores[limit] = scores[ranked[0]]
         ranked = [limit, *(count for count in ranked if count != limit)]
     listed = [count for count in ranked if count <= limit][:_N_CANDIDATES]
@@ -72,15 +72,18 @@ def _communities(search: Search, limit: int) -> dict[int, float] | None:
         return None
     even, objective = link(graph, power=2), search.even_objective(count, _LEAKY)
     parts = search.cycle(even, even.groups(count), objective, regrouping=False)
+    # On a contraction, only the edges that are left and the labels of its nodes are described.
+    volume, visible = facts.mean_degree * search.total, float(graph["weights"].sum())
+    edges, nodes = facts.edges_per_row * visible / volume, size_of(graph) / graph["rows"].sum()
     saved, leaks = {1: 0.0}, {}
     while True:
         shares = parts.sizes / search.total
-        leak = parts.cuts.sum().clip(0) / (facts.mean_degree * search.total)
+        leak = np.clip(parts.cuts.sum() / visible, 0, 1)
         by_chance = min(shares @ shares, 1 - 1e-9)
-        leaks[1 - leak - by_chance] = leak
+        leaks[1 - leak * visible / volume - by_chance] = leak * visible / volume
         if 1 - leak > by_chance:
             per_edge = rel_entr(1 - leak, by_chance) + rel_entr(leak, 1 - by_chance)
-            saved[count] = float(facts.edges_per_row * per_edge - entr(shares).sum())
+            saved[count] = float(edges * per_edge - nodes * entr(shares).sum())
         if count <= max(tree.n_roots, 2):
             return saved if leaks[max(leaks)] >= _LEAKY else None
         count = max(int(np.ceil(_KEPT * (count - 1))), tree.n_roots)

@@ -86,7 +86,9 @@ def cut_levels(
         runner, n_blocks = level.fine.runner(engine), len(level.fine.blocks)
         isolated, here = isolated[:-n_blocks], isolated[-n_blocks:]
         labels = runner.map(_prolong_labels, level.up(labels, "labels"), level.groups, here)
-        for _ in range(min(_ROUNDS, n_blocks) if objective else 0):
+        if objective is None:
+            continue
+        for _ in range(min(_ROUNDS, n_blocks)):
             labels, partition = _refine(runner, level.fine, labels, partition, objective, masses)
     return replace(cut, labels=graph.runner(engine).gather(labels, "labels"))
 
@@ -168,7 +170,7 @@ def _refine(
         objective=objective,
         masses=masses,
     )
-    changes = sum(engine.pick(moved, "changes"))
+    changes = np.sum(engine.pick(moved, "changes"), axis=0)
     after = replace(totals, sizes=totals.sizes + changes[0], cuts=totals.cuts + changes[1])
     # Blocks that each take a part of a small cluster can empty it between them.
     is_better = after.sizes.min() > 0.1 and after.cost(objective) < totals.cost(objective)

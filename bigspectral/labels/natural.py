@@ -20,6 +20,8 @@ _WIDEST = 0.15
 _CHANCE, _CHANCE_GROWTH = 70.0, 0.35
 # A margin and a contrast that chance does not reach.
 _CERTAIN_MARGIN, _CERTAIN_CONTRAST = 2.3, 0.65
+# The end of any strip has a contrast of log 4, so a branch as thin as a plane needs more.
+_THIN, _THIN_CONTRAST = 0.1, 1.7
 # A branch keeps half its evidence if certain clusters besides the largest hold this share of it.
 _DIVIDED = 0.075
 
@@ -105,7 +107,8 @@ def _weigh(
             continue
         margin = np.sqrt(inner) - np.sqrt(outer)
         is_divided = certain[branch] - largest[branch] > _DIVIDED * size
-        if margin > _CERTAIN_MARGIN and contrast > _CERTAIN_CONTRAST and not is_divided:
+        needed = _THIN_CONTRAST if widest[branch] ** 2 < _THIN * size else _CERTAIN_CONTRAST
+        if margin > _CERTAIN_MARGIN and contrast > needed and not is_divided:
             certain[branch] = largest[branch] = size
         if is_component or size * contrast > chance or margin > _CERTAIN_MARGIN:
             # Light borders are limited by their margin, and heavy ones by their contrast.

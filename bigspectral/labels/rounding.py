@@ -82,7 +82,7 @@ def _spread_centers(
     """k-means++, keeping the best of a few draws for each centre."""
     norms = np.einsum("ij,ij->i", rows, rows)
     distances, chances = np.full(len(rows), np.inf), weights
-    chosen = []
+    chosen: list[int] = []
     for draws in rng.random((count, 2 + int(np.log(count)))):
         ladder = np.cumsum(chances)
         drawn = np.searchsorted(ladder, draws * ladder[-1])

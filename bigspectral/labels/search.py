@@ -33,6 +33,7 @@ _CLUMP = 50
 
 _GROUPS_PER_CLUSTER = 8
 _TRIALS_PER_CLUSTER = 50
+_MOST_WORK = 2e6
 # Each level of a cycle has this many times the nodes of the one above.
 _STEP = 4
 # The linkage's power for groups of even size.
@@ -182,6 +183,8 @@ class Search:
         if regrouping:
             # Small graphs get few trials, so that they cost milliseconds.
             trials = min(_TRIALS_PER_CLUSTER * count, 2000 + 4 * count, 10 + n // 8)
+            # A trial is quadratic in its nodes, which are many where clusters lie in pieces.
+            trials = min(trials, int(_MOST_WORK * (count / size_of(top)) ** 2))
             partition = regroup(top, partition, objective, trials, self.rng)
         while graphs:
             finer = partition.relabelled(partition.labels[steps.pop()])

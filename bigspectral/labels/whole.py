@@ -77,7 +77,9 @@ def cut_whole(graph: Block, request: Request, rng: np.random.Generator) -> Cut:
         labels = rank + np.int32(wanted - n_searched)
         labels[searched] = found
         return Cut(labels, objective, count)
-    return Cut(spread(graph, searched, found, _loosest(main, found)), objective, count)
+    # Components too many to search are dealt out in turn.
+    defaults = np.where(rows[component] > stray_size, rank % wanted, _loosest(main, found))
+    return Cut(spread(graph, searched, found, defaults), objective, count)
 
 
 def _leaves_room(search: Search, count: int) -> bool:
@@ -94,7 +96,9 @@ def subgraph(graph: Block, kept: np.ndarray) -> Block:
     return merged(graph, numbers) | per_node
 
 
-def spread(graph: Block, known: np.ndarray, labels: np.ndarray, default: int) -> np.ndarray:
+def spread(
+    graph: Block, known: np.ndarray, labels: np.ndarray, default: np.ndarray | int
+) -> np.ndarray:
     """The labels of the known nodes; any other takes that of its heaviest edge to one of them."""
     spread_labels = np.full(size_of(graph), default, np.int32)
     spread_labels[known] = labels
