@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import entr, rel_entr
+from scipy.special import entr, xlogy
 
 from bigspectral.labels.dendrogram import link, merged
 from bigspectral.labels.objective import Partition, improve
 from bigspectral.labels.search import Search
-from bigspectral.multilevel.graph import size_of
+from bigspectral.multilevel.graph import size_of, volumes
 
 # Under this evidence the best clusters are no more than chance clumps.
 _LEAST_EVIDENCE = 0.28
@@ -68,25 +68,31 @@ def _communities(search: Search, limit: int) -> dict[int, float] | None:
     """
     graph, facts, tree = search.graph, search.facts, search.tree
     count = min(limit + tree.n_roots, size_of(graph) // 3)
-    if count <= tree.n_roots:
+    if count <= tree.n_roots or not len(graph["weights"]):
         return None
     even, objective = link(graph, power=2), search.even_objective(count, _LEAKY)
     parts = search.cycle(even, even.groups(count), objective, regrouping=False)
     # On a contraction, only the edges that are left and the labels of its nodes are described.
-    volume, visible = facts.mean_degree * search.total, float(graph["weights"].sum())
-    edges, nodes = facts.edges_per_row * visible / volume, size_of(graph) / graph["rows"].sum()
+    degrees, volume = volumes(graph), facts.mean_degree * search.total
+    edges = facts.edges_per_row * degrees.sum() / volume
+    nodes = size_of(graph) / graph["rows"].sum()
     saved, leaks = {1: 0.0}, {}
     while True:
-        shares = parts.sizes / search.total
-        leak = np.clip(parts.cuts.sum() / visible, 0, 1)
-        by_chance = min(shares @ shares, 1 - 1e-9)
-        leaks[1 - leak * visible / volume - by_chance] = leak * visible / volume
-        if 1 - leak > by_chance:
-            per_edge = rel_entr(1 - leak, by_chance) + rel_entr(leak, 1 - by_chance)
-            saved[count] = float(edges * per_edge - nodes * entr(shares).sum())
+        shares, leak = parts.sizes / search.total, max(parts.cuts.sum(), 0) / volume
+        leaks[1 - leak - shares @ shares] = leak
+        per_edge = _nats_per_edge(np.bincount(parts.labels, degrees), parts.cuts)
+        saved[count] = float(edges * per_edge - nodes * entr(shares).sum())
         if count <= max(tree.n_roots, 2):
             return saved if leaks[max(leaks)] >= _LEAKY else None
         count = max(int(np.ceil(_KEPT * (count - 1))), tree.n_roots)
         labels = link(merged(graph, parts.labels)).groups(count)[parts.labels]
         objective = search.even_objective(count, leak)
         parts = improve(graph, Partition.of(graph, labels, count), objective)
+
+
+def _nats_per_edge(totals: np.ndarray, cuts: np.ndarray) -> float:
+    """The gain in likelihood if a share of the edges ends anywhere, and the rest stay at home."""
+    shares, leaving = np.maximum(totals / totals.sum(), 1e-12), cuts.clip(0) / totals.sum()
+    anywhere = min(leaving.sum() / max(1 - shares @ shares, 1e-12), 1)
+    at_home = (shares - leaving) @ np.log((1 - anywhere) / shares + anywhere)
+    return float(at_home + xlogy(leaving.sum(), anywhere))

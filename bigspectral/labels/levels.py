@@ -12,9 +12,11 @@ from bigspectral.labels.whole import Cut, Request, cut_whole, spread, subgraph
 from bigspectral.multilevel.components import Components
 from bigspectral.multilevel.contraction import Contraction
 from bigspectral.multilevel.graph import Graph, extended, size_of
+from bigspectral.multilevel.hierarchy import GATHER_BELOW
 from bigspectral.numerics.groups import offsets
 
-# The search takes the finest level with at most this many rows and entries.
+# The search takes the finest level with at most this many rows and entries. Coarsening mixes a
+# network's communities quickly, so there it takes all the entries that the caller may hold.
 _SEARCH_ROWS, _SEARCH_ENTRIES = 30_000, 1_000_000
 # It takes a finer one rather than have fewer nodes per cluster than this.
 _LEAST_NODES = 4
@@ -61,7 +63,7 @@ def cut_levels(
     masses = Masses(1.0, 0.0)
     if request.facts.is_network:
         masses = Masses(1 - _BY_DEGREE, _BY_DEGREE / request.facts.mean_degree)
-    levels = _above_search(levels, request.n_clusters or request.max_clusters)
+    levels = _above_search(levels, request)
     coarse = (levels[-1].coarse if levels else graph).gather(engine).blocks[0].load()
     nodes = {key: coarse[key] for key in ("indptr", "indices", "weights")}
     nodes |= {"rows": coarse["mass"], "mass": masses.of(coarse)}
@@ -93,9 +95,11 @@ def cut_levels(
     return replace(cut, labels=graph.runner(engine).gather(labels, "labels"))
 
 
-def _above_search(levels: list[Contraction], n_clusters: int) -> list[Contraction]:
+def _above_search(levels: list[Contraction], request: Request) -> list[Contraction]:
+    n_clusters = request.n_clusters or request.max_clusters
+    most_entries = GATHER_BELOW if request.facts.is_network else _SEARCH_ENTRIES
     for depth, level in enumerate(levels):
-        is_small = level.fine.n_rows <= _SEARCH_ROWS and level.fine.n_entries <= _SEARCH_ENTRIES
+        is_small = level.fine.n_rows <= _SEARCH_ROWS and level.fine.n_entries <= most_entries
         is_last_resort = level.coarse.n_rows < _LEAST_NODES * n_clusters
         if is_small or (
             is_last_resort and level.fine.n_rows <= max(_SEARCH_ROWS, 100 * n_clusters)
