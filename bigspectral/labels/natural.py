@@ -42,7 +42,7 @@ class Evidence:
     def of(cls, tree: Dendrogram, mean_degree: float, stray_size: int) -> "Evidence":
         table = np.zeros((7, len(tree.sizes)))
         total = float(tree.sizes[: tree.n_nodes].sum())
-        limits = total, float(stray_size), _CHANCE * max(total / 500, 1) ** _CHANCE_GROWTH
+        limits = total, float(stray_size), _CHANCE * (total / 500) ** _CHANCE_GROWTH
         links, cuts = tree.links / mean_degree, tree.cuts / mean_degree
         _weigh(tree.children, links, tree.sizes, cuts, limits, table)
         return cls(tree, table[0], table[1], table[2], table[3].astype(int))
