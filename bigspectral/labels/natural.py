@@ -12,6 +12,9 @@ from numba import njit
 
 from bigspectral.labels.dendrogram import Dendrogram
 
+#: A branch is as thin as a plane if its heaviest split, squared, is under this share of its mass.
+THIN = 0.1
+
 # Keeps the contrast of a connected component finite, in mean degrees.
 _FLOOR = 0.001
 # The weakest split of a long, thin cluster is a chance bottleneck, so its heaviest has this say.
@@ -20,8 +23,8 @@ _WIDEST = 0.15
 _CHANCE, _CHANCE_GROWTH = 70.0, 0.35
 # A margin and a contrast that chance does not reach.
 _CERTAIN_MARGIN, _CERTAIN_CONTRAST = 2.3, 0.65
-# The end of any strip has a contrast of log 4, so a branch as thin as a plane needs more.
-_THIN, _THIN_CONTRAST = 0.1, 1.7
+# The end of any strip has a contrast of log 4, so a thin branch needs more.
+_THIN_CONTRAST = 1.7
 # A branch keeps half its evidence if certain clusters besides the largest hold this share of it.
 _DIVIDED = 0.075
 
@@ -107,7 +110,7 @@ def _weigh(
             continue
         margin = np.sqrt(inner) - np.sqrt(outer)
         is_divided = certain[branch] - largest[branch] > _DIVIDED * size
-        needed = _THIN_CONTRAST if widest[branch] ** 2 < _THIN * size else _CERTAIN_CONTRAST
+        needed = _THIN_CONTRAST if widest[branch] ** 2 < THIN * size else _CERTAIN_CONTRAST
         if margin > _CERTAIN_MARGIN and contrast > needed and not is_divided:
             certain[branch] = largest[branch] = size
         if is_component or size * contrast > chance or margin > _CERTAIN_MARGIN:

@@ -9,7 +9,7 @@ from scipy.linalg import eigh
 
 from bigspectral.blocks import Block
 from bigspectral.labels.dendrogram import Dendrogram, link, merged, per_group, renumber
-from bigspectral.labels.natural import Evidence
+from bigspectral.labels.natural import THIN, Evidence
 from bigspectral.labels.objective import Objective, Partition, improve
 from bigspectral.labels.regroup import regroup
 from bigspectral.multilevel.graph import entry_rows, size_of, volumes
@@ -19,6 +19,8 @@ from bigspectral.numerics import kmeans
 _FREE_BALANCE, _FREE_FLOOR = 1.0, 0.03
 # The same where the borders leave a choice.
 _EVEN_BALANCE, _EVEN_FLOOR = 3.0, 1.0
+# A cluster as thin as a plane is cheap to split, so there sizes must count for less.
+_THIN_BALANCE = 2.0
 # β is at most this over the share of the weight that is cut: a heavy cut barely changes on a log
 # scale, and would have no say.
 _HEAVY_CUT, _LEAST_BALANCE = 0.2, 0.6
@@ -115,7 +117,9 @@ class Search:
 
     def even_objective(self, count: int, leak: float) -> Objective:
         """For partitions that cut about the share `leak` of the weight."""
-        balance = max(_HEAVY_CUT / max(leak, _HEAVY_CUT / _EVEN_BALANCE), _LEAST_BALANCE)
+        widest = self.tree.links.max(initial=0) / self.facts.mean_degree
+        most = _THIN_BALANCE if widest**2 < THIN * self.total else _EVEN_BALANCE
+        balance = max(_HEAVY_CUT / max(leak, _HEAVY_CUT / most), _LEAST_BALANCE)
         slack = min(_SLACK * leak, _MOST_SLACK) * min(self.total / _SLACK_ROWS, 1) ** 2
         return self.objective(count, balance, _EVEN_FLOOR, slack)
 
