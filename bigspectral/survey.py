@@ -13,7 +13,7 @@ from bigspectral.io.rows import Chunk, Rows, stack
 from bigspectral.settings import Settings
 
 _CHUNK_BYTES = 16_000_000
-_CHUNK_ROWS = 1 << 18
+_CHUNK_ROWS = 1 << 17
 _SAMPLE_VALUES = 5_000_000
 _GLANCE_CHUNKS = 16
 
@@ -38,7 +38,9 @@ class Survey:
 
 def chunk_rows(rows: Rows) -> int:
     """Rows per read. It depends on the source alone, and so then does the fingerprint."""
-    wanted = min(_CHUNK_ROWS, _CHUNK_BYTES // max(rows.row_bytes, 1))
+    # Sparse rows and graphs take several times their size in working arrays.
+    is_heavy = rows.nnz is not None or rows.shape[0] == rows.shape[1]
+    wanted = min(_CHUNK_ROWS, _CHUNK_BYTES // (1 + 3 * is_heavy) // max(rows.row_bytes, 1))
     return rows.chunk_rows * max(1, wanted // rows.chunk_rows)
 
 

@@ -59,7 +59,7 @@ class Job:
             if needs_pairwise(rows, settings):
                 is_dense = settings.metric not in ("euclidean", "cosine")
                 width, opening = 0, opening + n * (16 * d if is_dense else 48 * stored) + DESCENT
-            reading += chunk * (rows.row_bytes + 8 * width)
+            reading += chunk * (rows.row_bytes + 4 * width)
         job = cls.of_graph(n, entries or _ENTRIES * settings.n_neighbors, settings)
         descends = settings.neighbor_search == "nndescent" and width > 0
         return replace(

@@ -25,7 +25,7 @@ _USUAL_START = 480e6
 _LARGEST_BLOCK = 600_000
 _SMALLEST_BLOCK = 6_000
 # Exchanges between blocks grow as the square of their number.
-_MOST_BLOCKS = 200
+_MOST_BLOCKS = 128
 # The share of the room that running tasks may take: here, where blocks at rest can go to disk,
 # and on a Dask worker, which only starts to spill when it is mostly full.
 _TASK_SHARE = 0.75
@@ -105,11 +105,13 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
     if is_local:
         sizing_room = max(least, room - max(0, _USUAL_START - start - compiler))
         threads = min(machine.cores, int(room // least))
-        allowance = _TASK_SHARE * sizing_room / threads
+        # Smaller blocks do not make reading cheaper; fewer threads do.
+        allowance = min(room, max(_TASK_SHARE * sizing_room / threads, 1.25 * job.reading))
     else:
         threads, allowance = _worker_allowance(machine, least)
     n_blocks = n_blocks or _count_blocks(job, threads, allowance)
-    threads = min(threads, n_blocks) if is_local else threads
+    if is_local:
+        threads = max(1, min(threads, n_blocks, int(room // _task_bytes(job, n / n_blocks))))
     busy = threads * _task_bytes(job, n / n_blocks)
     is_short = is_local and held + busy > 0.8 * room
     ceiling = int(machine.limit - compiler - caller - busy) if is_short else None
@@ -134,9 +136,11 @@ def _task_bytes(job: Job, block_rows: float) -> float:
 
 
 def _smallest_block(job: Job) -> float:
-    return min(
-        job.n_rows, max(job.n_rows / _MOST_BLOCKS, _SMALLEST_BLOCK * min(1, 50 / job.entries))
+    # Blocks of a few thousand rows are mostly border, so a large graph is never cut that fine.
+    floor = max(_SMALLEST_BLOCK, min(job.n_rows / 8, 5 * _SMALLEST_BLOCK)) * min(
+        1, 50 / job.entries
     )
+    return min(job.n_rows, max(job.n_rows / _MOST_BLOCKS, floor))
 
 
 def _count_blocks(job: Job, threads: int, allowance: float) -> int:
@@ -157,7 +161,9 @@ def _worker_allowance(machine: Machine, least: float) -> tuple[int, float]:
             f"Each Dask worker needs about {format_bytes(2 * least)} per thread for this job, "
             f"but one has {format_bytes(per_thread)}."
         )
-    return sum(worker["nthreads"] for worker in machine.workers), _WORKER_SHARE * per_thread
+    return sum(worker["nthreads"] for worker in machine.workers), max(
+        _WORKER_SHARE * per_thread, 1.25 * least
+    )
 
 
 def _check_disk(needed: int, folder: str) -> None:
