@@ -13,7 +13,6 @@ from pathlib import Path
 
 import igraph
 import numpy as np
-from quality_data import Case, generated_sets, idx_images, real_sets, shape_sets
 from scipy import sparse
 from sklearn import cluster
 from sklearn.decomposition import TruncatedSVD
@@ -21,6 +20,7 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
+from benchmarks.quality_data import Case, generated_sets, idx_images, real_sets, shape_sets
 from bigspectral import SpectralClustering
 from bigspectral.metrics import accuracy
 

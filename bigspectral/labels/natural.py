@@ -94,11 +94,8 @@ def _weigh(
         # A node has no split to compare with, so it counts only if it is cut off.
         inner = size if is_component else 0.0
         if branch >= n:
-            a, b, link = (
-                children[branch - n, 0],
-                children[branch - n, 1],
-                links[branch - n] + _FLOOR,
-            )
+            a, b = children[branch - n, 0], children[branch - n, 1]
+            link = links[branch - n] + _FLOOR
             best[branch], counts[branch] = best[a] + best[b], counts[a] + counts[b]
             certain[branch], largest[branch] = certain[a] + certain[b], max(largest[a], largest[b])
             widest[branch] = max(widest[a], widest[b], link)

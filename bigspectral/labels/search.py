@@ -35,6 +35,7 @@ _CLUMP = 50
 
 _GROUPS_PER_CLUSTER = 8
 _TRIALS_PER_CLUSTER = 50
+# Trials × (nodes per cluster)².
 _MOST_WORK = 2e6
 # Each level of a cycle has this many times the nodes of the one above.
 _STEP = 4

@@ -63,17 +63,17 @@ def cut_whole(graph: Block, request: Request, rng: np.random.Generator) -> Cut:
     search = Search(main, replace(facts, stray_size=stray_size), rng)
 
     count = objective = None
-    n_strays, strays_count = len(rows) - n_searched, False
+    n_strays, strays_stand_alone = len(rows) - n_searched, False
     if wanted is None:
         count = choose_count(search, most)
         wanted = count.n_clusters
     elif n_strays and _leaves_room(search, wanted - n_strays):
-        wanted, strays_count = wanted - n_strays, True
+        wanted, strays_stand_alone = wanted - n_strays, True
     if wanted in (1, n_searched):
         found = np.minimum(rank[searched], np.int32(wanted - 1))
     else:
         found, objective = search.run(wanted)
-    if strays_count or not n_strays:
+    if strays_stand_alone or not n_strays:
         labels = rank + np.int32(wanted - n_searched)
         labels[searched] = found
         return Cut(labels, objective, count)
