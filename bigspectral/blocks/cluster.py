@@ -1,7 +1,7 @@
 """Runs the same block functions on a Dask cluster. Dask schedules, retries and spills."""
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -12,15 +12,16 @@ from distributed import Client, Future, KilledWorker, wait
 
 import bigspectral
 from bigspectral.blocks import process
-from bigspectral.blocks.engine import Engine
+from bigspectral.blocks.engine import Engine, title_of
 from bigspectral.blocks.progress import Progress
-from bigspectral.blocks.refs import Block, Blocks, Call, Held, Pieces, Ref, resolve
-from bigspectral.blocks.shelf import Stored
+from bigspectral.blocks.refs import Block, Blocks, Call, Held, LightPieces, Pieces, Ref, resolve
+from bigspectral.blocks.shelf import Shelf, Stored
 from bigspectral.io.rows import Rows
 
 #: Seconds to wait for a first worker, and for one to replace the last.
 WORKER_WAIT = 20
-_POLL = 2
+_POLL = 1
+_GATHERED_AT_ONCE = 8
 
 
 class ClusterError(ValueError):
@@ -96,15 +97,23 @@ class ClusterEngine(Engine):
         lazy = rows.lazy(start, stop)
         return rows.window(start, stop) if lazy is None else lazy
 
+    def map_durably(
+        self, shelf: Shelf | None, function: Callable[..., Block], *columns: Iterable, **shared: Any
+    ) -> Blocks:
+        blocks = super().map_durably(shelf, function, *columns, **shared)
+        # These are the long steps. Waiting keeps one step's pieces in memory at a time.
+        self._finish(
+            [block.future for block in blocks if isinstance(block, Remote)], title_of(function)
+        )
+        return blocks
+
     def _make(self, calls: list[Call], title: str) -> Blocks:
-        futures = self._submit(calls, title)
-        # Waiting keeps one step's pieces in memory at a time, and surfaces errors where they arise.
-        return [Remote(future) for future in self._finish(futures, title)]
+        return [Remote(future) for future in self._submit(calls, title)]
 
     def _run(self, calls: list[Call], title: str) -> Iterator[Any]:
         futures = self._finish(self._submit(calls, title), title)
-        for start in range(0, len(futures), 4):
-            yield from self.client.gather(futures[start : start + 4])
+        for start in range(0, len(futures), _GATHERED_AT_ONCE):
+            yield from self.client.gather(futures[start : start + _GATHERED_AT_ONCE])
 
     def _finish(self, futures: list[Future], title: str) -> list[Future]:
         while True:
@@ -156,6 +165,8 @@ class _TaskGraph:
             return DataNode(None, value.load())
         if isinstance(value, Call):
             return Task(None, _Function(value), *map(self._argument, value.args))
+        if isinstance(value, LightPieces):
+            return List(*map(self._argument, value))
         if isinstance(value, Pieces):
             return List(*(self._piece(piece) for piece in value))
         if hasattr(value, "__dask_graph__"):

@@ -48,7 +48,7 @@ class Engine:
 
     def map(self, function: Callable[..., Block], *columns: Iterable, **shared: Any) -> Blocks:
         """One new block per task."""
-        return self._make(_calls(function, columns, shared), _title(function))
+        return self._make(_calls(function, columns, shared), title_of(function))
 
     def map_durably(
         self,
@@ -60,17 +60,17 @@ class Engine:
         """Like `map`, but each block is put on the shelf, and not made again if already there."""
         calls = _calls(function, columns, shared)
         if shelf is None:
-            return self._make(calls, _title(function))
+            return self._make(calls, title_of(function))
         slots = shelf.slots(len(calls))
         saved = [
             Call(dict, slot) if slot.exists() else Call(slot.save, call)
             for slot, call in zip(slots, calls, strict=True)
         ]
-        return self._make(saved, _title(function))
+        return self._make(saved, title_of(function))
 
     def stream(self, function: Callable, *columns: Iterable, **shared: Any) -> Iterator[Any]:
         """Each task's result, brought to the caller in block order: the ordered reduce."""
-        return self._run(_calls(function, columns, shared), _title(function))
+        return self._run(_calls(function, columns, shared), title_of(function))
 
     def collect(self, function: Callable, *columns: Iterable, **shared: Any) -> list[Any]:
         """`stream` as a list, for small results."""
@@ -154,7 +154,7 @@ def _calls(function: Callable, columns: Sequence[Iterable], shared: dict[str, An
     return [Call(function, *args, **shared) for args in zip(*columns, strict=True)]
 
 
-def _title(function: Callable) -> str:
+def title_of(function: Callable) -> str:
     return function.__name__.strip("_").replace("_", " ")
 
 

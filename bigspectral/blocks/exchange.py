@@ -6,7 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigspectral.blocks.engine import Engine
-from bigspectral.blocks.refs import Block, Blocks, Call, Pieces
+from bigspectral.blocks.refs import Block, Blocks, Call, LightPieces, Pieces
+
+# Up to this many rows, which only coarse levels of a large graph have, sending the blocks whole
+# costs a cluster less than a task for every pair of blocks.
+_LIGHT_ROWS = 400_000
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,9 @@ def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def fetch(values: Blocks, key: str, wanted: Wanted, take: Callable = _take) -> list[Pieces]:
     """Per target, the pieces that end to end are `key` at the rows of its halo."""
+    kind = LightPieces if wanted.bounds[-1] <= _LIGHT_ROWS else Pieces
     return [
-        Pieces(
+        kind(
             Call(_send_halo, values[s], target, key, slice(*cuts[s : s + 2]), first, take=take)
             for s, first in enumerate(wanted.bounds[:-1].tolist())
             if cuts[s + 1] > cuts[s]

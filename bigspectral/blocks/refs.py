@@ -92,6 +92,10 @@ class Pieces(list):
     """Calls or references that a task receives as an iterable, to be walked once."""
 
 
+class LightPieces(Pieces):
+    """Pieces of blocks so small that the task had better take the blocks and cut them itself."""
+
+
 def resolve(argument: Any) -> Any:
     """What a task receives for this argument."""
     if isinstance(argument, Ref):

@@ -65,16 +65,16 @@ def iterate(
         residual = engine.map(
             _residual, *grid.operands(x, 0), owners, *basis[1:], values=values, n_null=n_null
         )
-        for whole, key in ((stiffness, "stiffness"), (overlap, "overlap")):
-            whole[:, :width] = sum(engine.pick(residual, key))
-            whole[:width] = whole[:, :width].T
-        sums[:, :width] = sum(engine.pick(residual, "sums"))
         w = grid.solve(residual, _FLOOR * values)
         parts = engine.collect(
             _new_products, *grid.operands(w, 0), owners, residual, *basis, n_null=n_null
         )
         new = {key: sum(part[key] for part in parts) for key in parts[0]}
         del residual
+        for whole, key in ((stiffness, "old_stiffness"), (overlap, "old_overlap")):
+            whole[:, :width] = new[key]
+            whole[:width] = new[key].T
+        sums[:, :width] = new["old_sums"]
         stiffness, overlap = (
             _bordered(stiffness, new["stiffness"]),
             _bordered(overlap, new["overlap"]),
@@ -209,6 +209,8 @@ def _new_products(
     lw = laplacian.product(block, diag, extended(block, w, halo))
     out = _products(block, owner, n_null, [*(b["x"] for b in basis), w], w, lw)
     del out["x"]
+    # The residual step's products travel with these, which saves a cluster three round trips.
+    out |= {f"old_{key}": np.array(residual[key]) for key in out.keys() & residual.keys()}
     energy = np.einsum("ij,ij->j", w, residual["x"]).astype(np.float64)
     return {**out, "energy": energy, "resolution": np.array(np.finfo(w.dtype).eps, np.float64)}
 
