@@ -148,6 +148,6 @@ def _weigh_pairs(
         "columns": columns,
         "weights": weights,
         "halo": halo,
-        "mass": np.ones(len(radius)),
+        "mass": 1.0 - (lists["original"] >= 0),
         "radius": radius,
     }

@@ -12,7 +12,7 @@ from bigspectral.multilevel.components import Components, find_components
 from bigspectral.multilevel.contraction import Contraction
 from bigspectral.multilevel.cycle import Multigrid
 from bigspectral.multilevel.dense import dense_eigenpairs
-from bigspectral.multilevel.graph import Graph, extended
+from bigspectral.multilevel.graph import Graph, entry_rows, extended
 from bigspectral.multilevel.hierarchy import coarsen
 from bigspectral.multilevel.lobpcg import Iterate, best_combinations, iterate
 from bigspectral.numerics.seeds import generator
@@ -38,6 +38,7 @@ _SINGLE_VALUE = 1e-9
 _SINGLE_RANGE = 3e-4
 # σ of the diffusion step, as a share of the level's mean conductance.
 _INERTIA = 0.1
+_INFLATION = 1 / 3
 
 Checkpoint = Callable[[str, Callable[[], Any]], Any]
 
@@ -129,10 +130,9 @@ def eigenpairs_in_memory(
 
 def _start(grid: Multigrid, count: int, dtype: type, seed: int) -> Iterate:
     """The coarsest level's eigenvectors, smoothed on the way up. There may be more than needed."""
-    picked = _promising_modes(grid, count)
-    width = max(block_width(count), _padded(len(picked)))
-    vectors = np.zeros((len(grid.coarse_vectors), width), dtype)
-    vectors[:, : len(picked)] = grid.coarse_vectors[:, picked]
+    width = _padded(block_width(count) + min(count, EXTRA_VECTORS) // 2)
+    modes = dense_eigenpairs(_deflated(grid.levels[-1].coarse), width)[1]
+    vectors = np.pad(modes, ((0, 0), (0, width - modes.shape[1]))).astype(dtype, order="C")
     x: Blocks = [Held({"x": vectors})]
     for depth in reversed(range(len(grid.levels))):
         engine = grid.levels[depth].fine.runner(grid.engine)
@@ -143,19 +143,16 @@ def _start(grid: Multigrid, count: int, dtype: type, seed: int) -> Iterate:
     return Iterate(x, np.pad(values, (0, width - len(values))), np.full(width, np.inf), 0)
 
 
-def _promising_modes(grid: Multigrid, count: int) -> np.ndarray:
-    """The coarse modes with the smallest eigenvalues, and the smallest once inflation is undone.
+def _deflated(coarse: Graph) -> Graph:
+    """The coarse graph with its inflation of eigenvalues roughly undone.
 
     A step function's energy grows with the rows under each step. Broad modes are thus inflated
     some twenty times and small tight groups hardly at all, and those would crowd them out.
     """
-    block = grid.levels[-1].coarse.blocks[0].load()
-    breadth = (block["volume"] * np.maximum(block["mass"], 1)) @ grid.coarse_vectors**2
-    by_estimate = np.argsort(grid.coarse_values / np.cbrt(breadth), kind="stable")
-    broad = by_estimate[: block_width(count)]
-    small = np.setdiff1d(np.arange(len(breadth))[:count], broad)[:EXTRA_VECTORS]
-    rest = by_estimate[len(broad) :][~np.isin(by_estimate[len(broad) :], small)]
-    return np.concatenate([broad, small, rest])[: _padded(len(broad) + len(small))]
+    block = coarse.blocks[0].load()
+    inflation = np.maximum(block["mass"], 1).astype(np.float32) ** _INFLATION
+    smaller = np.minimum(entry_rows(block, inflation), inflation[block["indices"]])
+    return coarse.with_blocks([Held(block | {"weights": block["weights"] / smaller})])
 
 
 def _diffuse(block: Block, diag: Block, vectors: Block, halo: Iterable) -> Block:

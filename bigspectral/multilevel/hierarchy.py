@@ -16,9 +16,14 @@ _STRENGTH = 0.6
 # It must have this share of the other row's heaviest too, or a light row between two heavy groups
 # would glue them together across a bottleneck.
 _MUTUAL_STRENGTH = 0.05
-# A row whose conductance is under this share of the median is already a cluster. Merging it
+# A row whose conductance is under this share of the usual is already a cluster. Merging it
 # would hide a small eigenvalue from every coarser level.
 _CLOSED = 0.25
+# A row stops growing at this many times the mean volume of its level, or of a level of this many
+# rows if that is more. Heavy rows attract all others, and the bulk of the graph would end as a
+# handful of rows among many fragments, with none of its own low modes.
+_LARGEST = 4
+_GUARDED_ROWS = 4000
 # A level with more than this share of the rows above it is not worth its cost.
 _STALLED = 0.85
 
@@ -29,21 +34,30 @@ def coarsen(engine: Engine, graph: Graph, n_rows: int) -> list[Contraction]:
     Rows with no edge to another row are dropped on the way, as no coarser level can affect them.
     """
     levels: list[Contraction] = []
+    if graph.n_rows > n_rows:
+        total = sum(graph.runner(engine).collect(_total_volume, graph.blocks))
     while graph.n_rows > n_rows:
-        groups = graph.runner(engine).map(_aggregate, graph.blocks)
+        largest = total * _LARGEST / min(graph.n_rows, _GUARDED_ROWS)
+        groups = graph.runner(engine).map(_aggregate, graph.blocks, largest=largest)
         levels.append(contract(engine, graph, groups, max(GATHER_BELOW, n_rows * (n_rows + 1) + 1)))
         graph = levels[-1].coarse
     return levels
 
 
-def _aggregate(block: Block) -> Block:
+def _total_volume(block: Block) -> float:
+    return block["volume"].sum()
+
+
+def _aggregate(block: Block, largest: float) -> Block:
     size = size_of(block)
     outward = volumes(block)
     connected = outward > 0
     conductance = outward / np.where(connected, block["volume"], 1)
-    typical = np.median(conductance[connected][:: 1 + size // 4096]) if connected.any() else 0
+    median = np.median(conductance[connected][:: 1 + size // 4096]) if connected.any() else 0
+    # The median alone would follow the many fragments that block borders leave.
+    typical = min(median, outward.sum() / (block["volume"][connected].sum() or 1))
     indptr, indices = np.zeros(size + 1, np.int32), np.empty_like(block["indices"])
-    is_open = conductance >= _CLOSED * typical
+    is_open = (conductance >= _CLOSED * typical) & (block["volume"] < largest)
     anchors = -np.arange(1, size + 1)
     matrix = block["indptr"], block["indices"], block["weights"]
     _strong_edges(*matrix, is_open, indptr, indices, anchors, np.zeros(size, np.float32))

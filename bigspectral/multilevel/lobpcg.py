@@ -24,6 +24,8 @@ ZERO = 1e-12
 _BATCH = 2048
 # How far rᵀM⁻¹r may understate the error, M being only roughly L.
 _SAFETY = 2.0
+# Eigenvalues within this share of one another count as this far apart: mixing them costs little.
+_NEAR = 0.25
 # The preconditioner treats coarse modes as no lower than this share of a vector's own eigenvalue.
 # Magnifying far lower ones, which X already spans, would leave only rounding for the rest.
 _FLOOR = 0.01
@@ -135,7 +137,7 @@ def _errors(
     rate = np.minimum(fall / np.maximum(before, 1e-300), 0.95)
     scale = np.maximum(values, ZERO)
     energy = _SAFETY * energy / scale
-    gap = np.maximum(1 - values / scale[-1], 1e-9)
+    gap = np.maximum(1 - values / scale[-1], _NEAR)
     estimate = np.maximum(np.minimum(np.sqrt(energy), energy / gap), fall / (1 - rate) / scale)
     return np.where(values < ZERO, 0, estimate)
 

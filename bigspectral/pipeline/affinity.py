@@ -62,7 +62,10 @@ def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> A
         n_distinct = int(sum(engine.pick(table.blocks, "n_distinct")))
         check_counts(n_distinct, settings, "distinct rows")
         k = max(1, min(settings.n_neighbors, n_distinct - 1))
-        group_copies = settings.uses_neighbors and settings.weights == "auto"
+        # Among a few rows, a tight group is as likely a cluster as a set of near-copies.
+        group_copies = (
+            settings.uses_neighbors and settings.weights == "auto" and n_distinct > 20 * k
+        )
         shelf = run.graph_steps.if_large(rows.shape[0]).shelf("search")
         with engine.progress.stage("neighbors"):
             lists, method = neighbor_lists(
