@@ -8,7 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bigspectral import datasets, metrics, plot
+    import bigspectral.datasets as datasets
+    import bigspectral.metrics as metrics
+    import bigspectral.plot as plot
     from bigspectral.api.estimators import SpectralClustering, SpectralEmbedding, load
     from bigspectral.api.stages import (
         assign_labels,

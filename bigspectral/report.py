@@ -73,7 +73,7 @@ class Report:
         components = self.n_connected_components
         plural = "s" * (components != 1)
         lines.append(("Graph", f"{self.n_edges:,} edges, {components:,} component{plural}"))
-        error = f"error under {max(self.eigenvalue_errors):.2%}"
+        error = f"error under {max(*self.eigenvalue_errors, 0.0001):.2%}"
         lines.append(("Eigenvalues", f"{_few(self.eigenvalues, '.3g')}; {error}"))
         stages = ", ".join(f"{name} {seconds:.1f}" for name, seconds in self.timings.items())
         lines.append(("Time", f"{sum(self.timings.values()):.1f} s ({stages})"))
