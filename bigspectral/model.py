@@ -41,7 +41,12 @@ class Model:
 
         result = load_result(Folder(path))
         # How the first run used its machine says nothing about this one.
-        here = {"memory_limit": None, "n_jobs": None, "verbose": False, "overwrite": False}
+        here: dict[str, Any] = {
+            "memory_limit": None,
+            "n_jobs": None,
+            "verbose": False,
+            "overwrite": False,
+        }
         return cls(result, Settings(**result.report.parameters | here))
 
     def warn_if_inaccurate(self) -> None:
@@ -129,7 +134,8 @@ class Model:
         rows = match_columns(rows, report.columns)
         if rows.shape[1] != report.n_features:
             raise ValueError(
-                f"X has {rows.shape[1]} features, but the model is expecting {report.n_features} features as input."
+                f"X has {rows.shape[1]} features, but the model is expecting "
+                f"{report.n_features} features as input."
             )
         return rows
 

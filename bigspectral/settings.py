@@ -113,12 +113,8 @@ class Settings:
         value = getattr(self, name)
         if (value is None and None in others) or _is_word(value, others):
             return
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, kind)
-            or not low <= value <= high
-            or value == np.inf
-        ):  # type: ignore[operator]
+        is_number = isinstance(value, kind) and not isinstance(value, bool)
+        if not (is_number and low <= value <= high and value != np.inf):
             number = "a whole number" if kind is Integral else "a number"
             span = f"from {low:,g} to {high:,g}" if high < np.inf else f"of at least {low:g}"
             span = "above 0" if low == 1e-300 else span

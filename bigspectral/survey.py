@@ -127,7 +127,7 @@ def complete_rows(
             "For rows of features, nan_policy='omit' leaves such rows out and labels them -1."
         )
     if isinstance(chunk, np.ndarray):
-        return ~np.isnan(chunk).any(axis=1)
+        return ~np.isnan(chunk.max(axis=1))
     return ~np.isnan(chunk @ np.zeros(chunk.shape[1]))
 
 

@@ -75,7 +75,8 @@ def affinity_matrix(engine: Engine, affinity: Affinity, limit: int) -> csr_array
     """W in input order. Omitted rows are empty."""
     if (needed := process.resident() + 28 * affinity.graph.n_entries) > limit:
         raise MemoryError(
-            f"The whole graph needs about {format_bytes(needed)} of memory, but the limit is {format_bytes(limit)}."
+            f"The whole graph needs about {format_bytes(needed)} of memory, "
+            f"but the limit is {format_bytes(limit)}."
         )
     layout, matrix = affinity.layout, affinity.graph.to_csr(engine)
     places = layout.places()

@@ -84,7 +84,7 @@ class _Spectral(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.eigenvalues_ = model.result.spectrum.values
         self.n_features_in_ = report.n_features
         self._n_features_out = len(self.eigenvalues_)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if report.columns:
             self.feature_names_in_ = np.array(report.columns, dtype=object)
         model.warn_if_inaccurate()
@@ -145,7 +145,7 @@ class SpectralClustering(ClusterMixin, _Spectral):
         Edge weights of neighbour and ε graphs: "auto" adapts to local scale, "gaussian" is
         exp(−gamma·d²), "binary" is 1.
     gamma : float or None
-        The Gaussian's coefficient. None takes 1/2σ², with σ the mean distance to the last neighbour.
+        The Gaussian's coefficient. None is 1/2σ², for σ the mean distance to the last neighbour.
     epsilon : float or None
         The ε graph's radius. None lets 95% of the rows reach their last neighbour.
     metric : str
@@ -167,7 +167,8 @@ class SpectralClustering(ClusterMixin, _Spectral):
         "cut" optimises the clusters on the graph. "kmeans", "cluster_qr" and "discretize" round
         the embedding, as in scikit-learn.
     memory_limit : str, number or None
-        A ceiling on the process's peak resident size, such as "4GB". None takes most of what is free.
+        A ceiling on the process's peak resident size, such as "4GB". None takes most of what is
+        free.
     store : path, URL or None
         A Zarr store for checkpoints and the result. The same call again resumes.
     overwrite : bool
@@ -226,7 +227,7 @@ class SpectralClustering(ClusterMixin, _Spectral):
         _keep_parameters(self, locals())
 
     def predict(self, X: Any, return_confidence: bool = False) -> Any:
-        """Labels of new rows, and if asked their confidence, which is low far from all fitted rows."""
+        """Labels of new rows and, if asked, their confidence, which is low far from fitted rows."""
         labels, confidence = self._current().predict(self._open_new(X))
         return (labels, confidence) if return_confidence else labels
 
@@ -257,7 +258,7 @@ class SpectralClustering(ClusterMixin, _Spectral):
         assert clustering is not None
         self.labels_, self.confidence_ = clustering.labels, clustering.confidence
         self.n_clusters_ = len(clustering.sizes)
-        vars(self).pop("inertia_", None)
+        self.__dict__.pop("inertia_", None)
         if clustering.inertia is not None:
             self.inertia_ = clustering.inertia
         return super()._adopt(model)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bigspectral import pipeline, views
-from bigspectral.blocks import HERE, Held
+from bigspectral.blocks import HERE, Blocks, Held
 from bigspectral.graph.build import neighbor_graph
 from bigspectral.io import open_rows
 from bigspectral.labels import round_embedding
@@ -105,7 +105,7 @@ def build_affinity(X: Any, *, affinity: str = "nearest_neighbors", **options: An
     if not settings.uses_neighbors:
         raise ValueError(f"affinity={affinity!r} needs the rows themselves, not their neighbours.")
     space = replace(AS_GIVEN, is_cosine=X.metric == "cosine")
-    blocks = [Held(lists | {"distances": space.from_metric(lists["distances"])})]
+    blocks: Blocks = [Held(lists | {"distances": space.from_metric(lists["distances"])})]
     gamma = choose_scales(HERE, blocks, settings, space)["gamma"]
     graph = neighbor_graph(
         HERE, blocks, offsets([len(lists["found"])]), settings, gamma, space.to_metric
@@ -118,13 +118,15 @@ def _clean_lists(neighbors: Neighbors, k: int | None) -> dict[str, np.ndarray]:
     n = len(indices)
     if indices.ndim != 2 or indices.shape != distances.shape or indices.dtype.kind not in "iu":
         raise ValueError(
-            f"Neighbours need integer indices and distances of one 2-D shape; got {indices.shape} and {distances.shape}."
+            f"Neighbours need integer indices and distances of one 2-D shape; "
+            f"got {indices.shape} and {distances.shape}."
         )
     is_listed = (indices >= 0) & (indices != np.arange(n)[:, None])
     if (bad := is_listed & ((indices >= n) | ~(distances >= 0))).any():
         row, slot = np.argwhere(bad)[0]
         raise ValueError(
-            f"Row {row} lists row {indices[row, slot]} of {n} at distance {distances[row, slot]}, which is impossible."
+            f"Row {row} lists row {indices[row, slot]} of {n} "
+            f"at distance {distances[row, slot]}, which is impossible."
         )
     width = max(1, min(k or n, int(is_listed.sum(axis=1).max())))
     found, distances = smallest(indices, np.where(is_listed, distances, np.inf), width)
@@ -175,7 +177,7 @@ def assign_labels(
         or (W is not None and len(vectors) != W.shape[0])
     ):
         raise ValueError(
-            f"The embedding must be finite, with a row for each row of W; got shape {vectors.shape}."
+            f"The embedding must be finite, with a row for each of W's; got shape {vectors.shape}."
         )
     n, count = len(vectors), vectors.shape[1] if n_clusters == "auto" else int(n_clusters)
     check_counts(n, settings, "rows")

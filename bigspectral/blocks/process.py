@@ -51,7 +51,7 @@ def free_memory() -> int:
                 taken = int(stat[stat.index(used) + 1]) if used in stat else resident()
                 free.append(int(limit[0]) - taken)
     per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0))
-    cpus = int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", 1))
+    cpus = int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "1"))
     if mebibytes := int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or per_cpu * cpus:
         free.append(mebibytes * 2**20 - resident())
     return min(free)

@@ -43,7 +43,7 @@ def neighbor_graph(
     gamma: float | None,
     to_metric: ToMetric,
 ) -> Graph:
-    """From blocks of `found`, `distances` and `original`. A copy is joined to its original alone."""
+    """From blocks of `found`, `distances` and `original`. A copy joins only its original."""
     is_auto = settings.weights == "auto"
     local = engine.map(_find_halo, lists, bounds[:-1].tolist())
     halos = (

@@ -38,7 +38,7 @@ class Contraction:
         return parts
 
     def up(self, values: Blocks, key: str) -> Blocks:
-        """The reverse of `down`. Indexing each block by `group` then gives the fine rows' values."""
+        """The reverse of `down`. Indexing a block by `group` then gives its fine rows' values."""
         if self.coarse.gathered and not self.fine.gathered:
             return [
                 Held({key: part}) for part in np.split(values[0].load()[key], self.bounds[1:-1])

@@ -132,7 +132,9 @@ def _start(grid: Multigrid, count: int, dtype: type, seed: int) -> Iterate:
     """The coarsest level's eigenvectors, smoothed on the way up. There may be more than needed."""
     width = _padded(block_width(count) + min(count, EXTRA_VECTORS) // 2)
     modes = dense_eigenpairs(_deflated(grid.levels[-1].coarse), width)[1]
-    vectors = np.pad(modes, ((0, 0), (0, width - modes.shape[1]))).astype(dtype, order="C")
+    vectors: np.ndarray = np.pad(modes, ((0, 0), (0, width - modes.shape[1]))).astype(
+        dtype, order="C"
+    )
     x: Blocks = [Held({"x": vectors})]
     for depth in reversed(range(len(grid.levels))):
         engine = grid.levels[depth].fine.runner(grid.engine)

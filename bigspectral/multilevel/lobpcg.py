@@ -71,7 +71,7 @@ def iterate(
         parts = engine.collect(
             _new_products, *grid.operands(w, 0), owners, residual, *basis, n_null=n_null
         )
-        new = {key: sum(part[key] for part in parts) for key in parts[0]}
+        new = _total(parts)
         del residual
         for whole, key in ((stiffness, "old_stiffness"), (overlap, "old_overlap")):
             whole[:, :width] = new[key]
@@ -85,7 +85,7 @@ def iterate(
         means = sums / null.volumes[:, None] if null else sums
         overlap -= sums.T @ means
         previous = values
-        values, mix = _rayleigh_ritz(stiffness, overlap, width, new["resolution"] / len(parts))
+        values, mix = _rayleigh_ritz(stiffness, overlap, width, parts[0]["resolution"])
         basis = [
             engine.map(_combine, graph.blocks, owners, *basis, w, mix=half, means=means @ half)
             for half in (mix[:, :width], mix[:, width:])
@@ -105,11 +105,15 @@ def best_combinations(grid: Multigrid, x: Blocks, width: int) -> tuple[Blocks, n
     graph = grid.levels[0].fine
     engine, nobody = graph.runner(grid.engine), [None] * len(x)
     parts = engine.collect(_new_products, *grid.operands(x, 0), nobody, x, n_null=0)
-    stiffness, overlap = (sum(part[key] for part in parts) for key in ("stiffness", "overlap"))
-    white = _whitening(overlap, parts[0]["resolution"], 0)
-    values, ritz = np.linalg.eigh(white.T @ stiffness @ white)
+    products = _total(parts)
+    white = _whitening(products["overlap"], parts[0]["resolution"], 0)
+    values, ritz = np.linalg.eigh(white.T @ products["stiffness"] @ white)
     mix = white @ ritz[:, :width]
     return engine.map(_combine, graph.blocks, nobody, x, mix=mix, means=mix[:0]), values[:width]
+
+
+def _total(parts: list[Block]) -> Block:
+    return {key: np.sum([part[key] for part in parts], axis=0) for key in parts[0]}
 
 
 def _whitening(overlap: np.ndarray, resolution: float, at_least: int) -> np.ndarray:

@@ -29,12 +29,12 @@ def squares_of(keys: np.ndarray) -> np.ndarray:
 
 
 @njit(forceinline=True)
-def make_key(square: float, number: int) -> int:
+def make_key(square: float, number: int) -> np.int64:
     return np.int64(np.float32(square).view(np.int32)) << 32 | np.int64(number)
 
 
 @njit(forceinline=True)
-def square_of(key: int) -> float:
+def square_of(key: int) -> np.float32:
     return np.int32(key >> 32).view(np.float32)
 
 

@@ -159,15 +159,15 @@ def scan(
                     _four_by_tile(queries, picks, four, tiles, row // TILE, buffer, np.int64(0), no)
                     inside = _lanes_between(row, start, stop)
                     for pick in range(min(4, n_picks - four)):
-                        query = np.uint32(picks[four + pick])
+                        own = np.uint32(picks[four + pick])
                         squares = simd.load(buffer, pick * TILE, _WIDTH)
-                        hits = inside & simd.below(squares, square_of(keys[query, last]))
+                        hits = inside & simd.below(squares, square_of(keys[own, last]))
                         while hits:
                             lane = np.uint64(trailing_zeros(hits))
                             hits &= hits - 1
                             number = numbers[np.uint64(row) + lane]
-                            if number >= 0 and number != selves[query]:
-                                insert(keys, query, make_key(buffer[pick, lane], number))
+                            if number >= 0 and number != selves[own]:
+                                insert(keys, own, make_key(buffer[pick, lane], number))
             for query in picks[:n_picks]:
                 reaches[query - first] = bases[query] + margin * np.sqrt(
                     square_of(keys[query, last])

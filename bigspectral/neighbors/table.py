@@ -97,7 +97,8 @@ def project(
     if len(rows) and not max(rows.max(), -rows.min()) < 1e17:
         row = numbers[(np.abs(rows) < 1e17).all(axis=1).argmin()]
         raise ValueError(
-            f"Row {row} is too far from the others for float32 distances. Does it hold a fill value?"
+            f"Row {row} is too far from the others for float32 distances. "
+            "Does it hold a fill value?"
         )
     return rows, hashes
 

@@ -67,7 +67,7 @@ def _planned(rows: Rows, settings: Settings) -> Iterator[tuple[Session, Folder |
     if folder is not None:
         folder.check_is_ours()
     with open_session(
-        Job.of(rows, settings), settings, folder and folder.nearest_local_folder()
+        Job.of(rows, settings), settings, folder.nearest_local_folder() if folder else None
     ) as session:
         yield session, folder
 
@@ -102,7 +102,7 @@ def cluster_graph(
     seed: int,
     earlier: Result | None = None,
 ) -> Result:
-    """The last two stages. The cut comes first, since the count that it finds sizes the spectrum."""
+    """The last two stages. The cut comes first, as the count that it finds sizes the spectrum."""
     engine, settings = session.engine, session.settings
     check_counts(affinity.n_distinct, settings, "distinct rows")
     tau = settings.regularization
@@ -168,7 +168,8 @@ def cluster_graph(
     if settings.assign_labels not in ("cut", None):
         with engine.progress.stage("labels"):
             clustering = steps(
-                "rounding", partial(round_embedding, settings.assign_labels, n_clusters, clustering)
+                "rounding",
+                partial(round_embedding, settings.assign_labels, n_clusters or 1, clustering),
             )
     report = make_report(
         session, affinity, spectrum, clustering, {"regularization": float(tau), "seed": seed}

@@ -192,8 +192,8 @@ def _recall_notes(method: Method) -> list[str]:
     if method.recall >= RECALL - 0.005:
         return []
     return [
-        f"Neighbour recall is only {method.recall:.2f}: the rows fill too many dimensions for a quick "
-        "search. A smaller projection or neighbor_search='exact' raises it."
+        f"Neighbour recall is only {method.recall:.2f}: the rows fill too many dimensions "
+        "for a quick search. A smaller projection or neighbor_search='exact' raises it."
     ]
 
 

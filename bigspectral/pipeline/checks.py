@@ -19,7 +19,8 @@ def check_input(rows: Rows, settings: Settings) -> None:
         raise ValueError(f"A precomputed matrix must be square; got {n:,} rows and {d:,} columns.")
     if settings.affinity in ("rbf", "epsilon") and settings.metric not in ("euclidean", "cosine"):
         raise ValueError(
-            f"affinity={settings.affinity!r} needs metric 'euclidean' or 'cosine'; got {settings.metric!r}."
+            f"affinity={settings.affinity!r} needs metric 'euclidean' or 'cosine'; "
+            f"got {settings.metric!r}."
         )
     check_counts(n, settings, "rows")
     if (settings.n_components or 0) > n:
@@ -31,9 +32,10 @@ def check_kind(rows: Rows, settings: Settings) -> None:
     if settings.is_precomputed:
         expected = "distances" if settings.uses_neighbors else "affinity"
     if rows.kind not in (None, expected):
-        what = {"affinity": "an affinity graph"}.get(rows.kind, rows.kind)  # type: ignore[arg-type]
+        what = "an affinity graph" if rows.kind == "affinity" else rows.kind
         raise ValueError(
-            f"The input holds {what}, so it needs {_SETTING_FOR[str(rows.kind)]}, not {settings.affinity!r}."
+            f"The input holds {what}, so it needs {_SETTING_FOR[str(rows.kind)]}, "
+            f"not {settings.affinity!r}."
         )
 
 

@@ -91,7 +91,7 @@ def transform(session: Session, result: Result, rows: Rows) -> Blocks:
 
 
 def _edges(session: Session, result: Result, rows: Rows) -> Iterator[Blocks]:
-    """Waves of blocks with each new row's `found`, `weights`, `is_same`, and perhaps `distances`."""
+    """Waves of blocks with the new rows' `found`, `weights`, `is_same` and any `distances`."""
     engine, settings, table, affinity = (
         session.engine,
         session.settings,

@@ -35,10 +35,12 @@ def make_report(
         | {"n_components": len(spectrum.values), "eigen_tol": settings.tolerance}
     )
     converged = bool(spectrum.errors.max() <= settings.tolerance)
-    notes, clusters = list(affinity.notes), {}
+    notes = list(affinity.notes)
+    clusters: dict[str, Any] = {}
     if not converged:
         notes.append(
-            f"The eigenvalues reached a relative error of {spectrum.errors.max():.1e}, not the {settings.tolerance:g} asked for."
+            f"The eigenvalues reached a relative error of {spectrum.errors.max():.1e}, "
+            f"not the {settings.tolerance:g} asked for."
         )
     if clustering is not None:
         chosen["n_clusters"] = len(clustering.sizes)

@@ -68,10 +68,11 @@ def smallest_spectrum(
         table = _null_table(null.volumes, count)
     n_null, nothing = table.shape[1], [None] * len(graph.blocks)
     values, residuals, errors = np.zeros((3, count))
-    solved, iterations = nothing, 0
+    solved: list = nothing
+    iterations = 0
     if wanted := count - n_null:
         found = eigen.solve(engine, graph, levels, null, wanted, tolerance, seed, checkpoint)
-        solved, iterations = found.vectors, found.iterations  # type: ignore[assignment]
+        solved, iterations = found.vectors, found.iterations
         values[n_null:], errors[n_null:] = found.values[:wanted], found.errors[:wanted]
         squares = engine.collect(
             _check_residuals,
@@ -80,7 +81,7 @@ def smallest_spectrum(
             graph.halos(found.vectors, "x"),
             values=values[n_null:],
         )
-        residual, length, excess, energy = sum(squares)
+        residual, length, excess, energy = np.sum(squares, axis=0)
         residuals[n_null:] = np.sqrt(residual / length)
         # The vectors' own Rayleigh quotients show any harm that rounding did in the last step.
         drift = np.abs(excess / np.maximum(energy, 1e-300))

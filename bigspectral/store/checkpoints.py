@@ -75,7 +75,8 @@ class Checkpoints:
             self.engine.collect(_store_block, blocks, [(slot,) for slot in slots])
             if not slots[-1].exists():
                 raise ValueError(
-                    f"The workers do not share {self.folder} with this process. Use a shared disk or object storage, or no store."
+                    f"The workers do not share {self.folder} with this process. "
+                    "Use a shared disk or object storage, or no store."
                 )
         self.folder.check_claim()
         self.folder.set_attributes(f"blocks/{self.key}.{name}", record)

@@ -75,7 +75,8 @@ class Folder:
         is_ours = (self.attributes() or {}).get("creator") == CREATOR
         if not is_ours and any(not name.endswith(".partial") for name in self.names()):
             raise ValueError(
-                f"{self} exists and is not a bigspectral store, so it is never replaced. Choose another path."
+                f"{self} exists and is not a bigspectral store, so it is never replaced. "
+                "Choose another path."
             )
 
     def nearest_local_folder(self) -> str | None:

@@ -142,11 +142,13 @@ def load_result(folder: Folder) -> Result:
         raise ValueError(f"{folder} is not a bigspectral result.")
     if (attributes := finished_attributes(folder)) is None:
         raise ValueError(
-            f"The run that wrote {folder} is unfinished. Repeat the same call or command to resume it."
+            f"The run that wrote {folder} is unfinished. "
+            "Repeat the same call or command to resume it."
         )
     if (version := attributes.get("format_version")) != FORMAT_VERSION:
         raise ValueError(
-            f"{folder} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade bigspectral."
+            f"{folder} has format {version}, and this release reads {FORMAT_VERSION}. "
+            "Upgrade bigspectral."
         )
     try:
         return _read_result(folder, attributes)
