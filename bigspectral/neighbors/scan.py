@@ -176,8 +176,12 @@ def scan(
 
 def distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """All distances between two small sets of float32 rows."""
-    squares = _all_pairs(rows, pack(others), False)
-    return np.sqrt(squares, out=squares)[:, : len(others)]
+    return distances_to_tiles(rows, pack(others), len(others))
+
+
+def distances_to_tiles(rows: np.ndarray, tiles: np.ndarray, count: int) -> np.ndarray:
+    squares = _all_pairs(rows, tiles, False)
+    return np.sqrt(squares, out=squares)[:, :count]
 
 
 def nearest(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:

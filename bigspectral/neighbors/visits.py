@@ -14,8 +14,8 @@ from bigspectral.neighbors import scan
 from bigspectral.neighbors.lists import empty_keys, squares_of
 from bigspectral.numerics.groups import offsets
 
-# Distances between centres computed at once.
-_BATCH = 1 << 20
+# Groups of queries whose visits are planned at once.
+_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -84,14 +84,21 @@ class Visitor:
             # A group whose lists are not full yet must look everywhere.
             near = np.where(np.isinf(near), near, queries["spreads"] * np.float32(reach))
             far = table["spreads"] * np.float32(reach)
-        step = max(4, _BATCH // len(far))
-        for start in range(0, len(near), step):
-            groups = slice(start, min(start + step, len(near)))
-            apart = scan.distances(queries["centers"][groups], table["centers"])
-            group, cell = np.divmod(np.flatnonzero(apart <= near[groups, None] + far), len(far))
-            away = cell + table["first_cell"] != queries["homes"][groups][group]
-            group, cell = group[away], cell[away]
-            yield groups, (group, cell, apart[group, cell])
+        tiles = scan.pack(table["centers"])
+        for start in range(0, len(near), _BATCH):
+            groups = slice(start, min(start + _BATCH, len(near)))
+            centers = queries["centers"][groups]
+            # Consecutive groups lie together, so one ball around them rules out the far cells.
+            middle = centers.mean(axis=0, keepdims=True)
+            ball = (np.linalg.norm(centers - middle, axis=1) + near[groups]).max() * 1.001
+            cells = np.flatnonzero(
+                scan.distances_to_tiles(middle, tiles, len(far))[0] <= ball + far
+            )
+            apart = scan.distances_to_tiles(centers, scan.pack(table["centers"], cells), len(cells))
+            group, place = np.nonzero(apart <= near[groups, None] + far[cells])
+            away = cells[place] + table["first_cell"] != queries["homes"][groups][group]
+            group, place = group[away], place[away]
+            yield groups, (group, cells[place], apart[group, place])
 
     def _scan(
         self, table: Block, spans: np.ndarray, candidates: np.ndarray, limits: np.ndarray
