@@ -13,6 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bigspectral import pipeline, views
+from bigspectral.blocks import HERE
 from bigspectral.blocks.shelf import Stored
 from bigspectral.io import match_columns
 from bigspectral.io.rows import Rows
@@ -23,6 +24,7 @@ from bigspectral.result import Result
 from bigspectral.settings import Settings
 from bigspectral.store.checkpoints import Checkpoints
 from bigspectral.store.folder import Folder
+from bigspectral.store.records import map_blocks
 
 
 class Model:
@@ -30,6 +32,10 @@ class Model:
 
     def __init__(self, result: Result, settings: Settings) -> None:
         self.result, self.settings = result, settings
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds every block itself, since a store or a cluster may be gone by then."""
+        return {"result": map_blocks(self.result, HERE.bring_home), "settings": self.settings}
 
     @classmethod
     def fit(cls, rows: Rows, settings: Settings) -> "Model":
@@ -151,7 +157,7 @@ class Model:
             result.affinity.graph,
             width,
             len(result.spectrum.values),
-            self.settings.n_neighbors,
+            result.report.chosen.get("n_neighbors", 1),
             rows,
         )
         with open_session(

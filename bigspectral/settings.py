@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
@@ -83,13 +83,16 @@ class Settings:
     verbose: bool = False
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.generic):
+                object.__setattr__(self, name, value.item())
         for name, choices in CHOICES.items():
             value = getattr(self, name)
             if not _is_word(value, choices) and (name, value) != ("assign_labels", None):
                 raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
         self._check("n_clusters", Integral, 1, MAX_CLUSTERS, "auto")
         self._check("max_clusters", Integral, 2, MAX_CLUSTERS)
-        self._check("n_neighbors", Integral, 1, MAX_NEIGHBORS)
+        self._check("n_neighbors", Integral, 1, np.inf)
         self._check("n_components", Integral, 1, MAX_CLUSTERS, None)
         self._check("projection", Integral, 1, np.inf, "auto", None)
         self._check("gamma", Real, 1e-300, np.inf, None)
@@ -106,6 +109,16 @@ class Settings:
             raise ValueError(f"store must be a path or URL; got a {type(self.store).__name__}.")
         if self.standardize and self.is_precomputed:
             raise ValueError("standardize applies to features, not to a precomputed graph.")
+        needs_a_vector_each = self.assign_labels in ("cluster_qr", "discretize")
+        if (
+            needs_a_vector_each
+            and self.n_clusters != "auto"
+            and self.component_count(self.n_clusters) < self.n_clusters
+        ):
+            raise ValueError(
+                f"assign_labels={self.assign_labels!r} needs an eigenvector per cluster, but "
+                f"n_components is {self.n_components} and n_clusters is {self.n_clusters}."
+            )
         self._check_metric()
         parse_bytes(self.memory_limit)
 
@@ -161,7 +174,7 @@ class Settings:
 
     def to_dict(self) -> dict[str, Any]:
         """JSON-ready values. The store is left out, as a URL can hold credentials."""
-        values = {k: v.item() if isinstance(v, np.generic) else v for k, v in asdict(self).items()}
+        values = dict(vars(self))
         del values["store"]
         if not isinstance(values["random_state"], int):
             values["random_state"] = None

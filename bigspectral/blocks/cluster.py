@@ -45,9 +45,6 @@ class Remote(Ref):
     def delayed(self, key: str) -> Any:
         return delayed(_pick)(self.future, key)
 
-    def __reduce__(self) -> tuple:
-        return Held, (self.load(),)
-
 
 def describe_workers(client: Client) -> list[dict[str, Any]]:
     """Each worker's `nthreads` and `memory_limit`, once all are known to run this version."""

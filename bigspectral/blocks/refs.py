@@ -77,9 +77,6 @@ class Spilled(Ref):
         file = self.scratch.file.fileno()
         return codec.decode(mmap.mmap(file, self.size, access=mmap.ACCESS_COPY, offset=self.start))
 
-    def __reduce__(self) -> tuple:
-        return Held, (self.load(),)
-
 
 class Call:
     """A function of other blocks, evaluated only for the task that takes it as an argument."""

@@ -39,7 +39,10 @@ class Stored(Ref):
             with Path(chunk).open("rb") as file:
                 return codec.decode(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
         except (FileNotFoundError, ValueError, TypeError) as error:
-            raise ValueError(f"The stored block {self.path} is missing or damaged.") from error
+            raise ValueError(
+                f"The stored block {self.path} is missing or damaged. "
+                "If its store was moved or replaced, load it again."
+            ) from error
 
     def save(self, block: Block) -> Block:
         """Write the block, and pass it on."""

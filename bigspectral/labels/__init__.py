@@ -1,5 +1,6 @@
 """The fourth stage: from the graph, or from its eigenvectors, to a label for each row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +10,9 @@ from bigspectral.blocks import Blocks, Engine
 from bigspectral.labels.confidence import assess
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.levels import cut_levels, measure
+from bigspectral.labels.nearby import MOST_COMPONENTS, group_components
 from bigspectral.labels.rounding import round_vectors
-from bigspectral.labels.whole import Request
+from bigspectral.labels.whole import Request, largest_stray
 from bigspectral.multilevel.components import Components
 from bigspectral.multilevel.contraction import Contraction
 from bigspectral.multilevel.graph import Graph
@@ -41,12 +43,21 @@ def cut(
     max_clusters: int,
     n_neighbors: int,
     seed: int,
+    locate: Callable[[], np.ndarray] | None = None,
 ) -> Labelling:
-    """Cut the graph into `n_clusters` parts, or into as many as it shows if None."""
+    """Cut the graph into `n_clusters` parts, or into as many as it shows if None.
+
+    `locate` gives each component's mean row, if the graph was made from rows.
+    """
     request = Request(n_clusters, max_clusters, measure(engine, graph, components, n_neighbors))
     found = cut_levels(engine, graph, levels, request, generator(seed, "cut"))
     confidence, conductances = assess(engine, graph, found.labels)
-    if (is_stray := components.masses <= n_neighbors).any():
+    masses = components.masses
+    n_solid = int((masses > largest_stray(n_neighbors, masses.sum(), n_clusters)).sum())
+    if locate and n_clusters and n_clusters < n_solid <= MOST_COMPONENTS and not conductances.any():
+        clusters = group_components(locate(), masses, n_solid, n_clusters)
+        found.labels[:] = clusters[graph.runner(engine).gather(components.blocks, "component")]
+    if (is_stray := masses <= n_neighbors).any():
         # No walk leaves a stray, yet nothing ties it to a cluster that is larger than any stray.
         in_stray = is_stray[graph.runner(engine).gather(components.blocks, "component")]
         confidence[in_stray & (np.bincount(found.labels) > n_neighbors)[found.labels]] = 0

@@ -41,6 +41,11 @@ class Cut:
     count: Count | None
 
 
+def largest_stray(n_neighbors: int, n_rows: float, n_clusters: int | None) -> int:
+    """The most rows that a component can have and still be no cluster of its own."""
+    return max(n_neighbors, int(_SPECK * n_rows / max(n_clusters or 0, 4)))
+
+
 def cut_whole(graph: Block, request: Request, rng: np.random.Generator) -> Cut:
     """`graph` has no self-loops. Per node it has positive `rows` and `mass`, and `log_radius`
     unless it is a network.
@@ -51,7 +56,7 @@ def cut_whole(graph: Block, request: Request, rng: np.random.Generator) -> Cut:
     rows = np.bincount(component, graph["rows"])
     rank = np.argsort(np.argsort(-rows, kind="stable")).astype(np.int32)[component]
     wanted, most = request.n_clusters, request.n_clusters or request.max_clusters
-    stray_size = max(facts.stray_size, int(_SPECK * rows.sum() / max(wanted or 0, 4)))
+    stray_size = largest_stray(facts.stray_size, rows.sum(), wanted)
     if rows[rows <= stray_size].sum() > rows.sum() / 2:
         # Where small components are the rule, they are the clusters.
         stray_size = int(rows.max() > 1)

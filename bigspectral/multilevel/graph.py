@@ -61,6 +61,10 @@ class Graph:
         return int(self.bounds[-1])
 
     @property
+    def row_entries(self) -> float:
+        return self.n_entries / self.n_rows
+
+    @property
     def starts(self) -> list[int]:
         return self.bounds[:-1].tolist()
 

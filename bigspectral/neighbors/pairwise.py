@@ -128,6 +128,8 @@ def nearest_pairwise(
     step, parts = max(1, _BATCH // rows.shape[0]), []
     for start in range(0, queries.shape[0], step):
         distances = measure(queries[start : start + step])
+        if not np.isfinite(distances).all():
+            raise ValueError(f"metric={metric!r} is undefined for some of these rows.")
         if selves is not None:
             distances[np.arange(len(distances)), selves[start : start + step]] = np.inf
         best = np.argpartition(distances, min(k, rows.shape[0]) - 1, axis=1)[:, :k]

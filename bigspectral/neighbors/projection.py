@@ -39,11 +39,13 @@ class Projection:
     offset: np.ndarray | None = None
     #: Whether a last coordinate holds the length of what the axes drop, so outliers stay outliers.
     keeps_rest: bool = False
+    #: The variance that the axes drop.
+    dropped: float = 0.0
 
     def __call__(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         """Searched rows, and a hash of each that is equal for identical input rows."""
         n, d = chunk.shape
-        width, is_dense = self.n_axes or d, isinstance(chunk, np.ndarray)
+        width, is_dense = self.n_axes or d, not self._stays_sparse(chunk)
         out, hashes = np.empty((n, self.width(d)), np.float32), np.empty(n, np.uint64)
         if self.axes is not None and is_dense:
             onto = scan.pack(self.axes.T)
@@ -64,9 +66,15 @@ class Projection:
             hashes[rows] = row_hashes(x if isinstance(x, np.ndarray) else out[rows])
         return out, hashes
 
+    def _stays_sparse(self, chunk: Chunk) -> bool:
+        """A projection fitted on dense rows may need sparse ones dense too."""
+        return not isinstance(chunk, np.ndarray) and self.shift is None and not self.keeps_rest
+
     def prepare(self, chunk: Chunk) -> Chunk:
         """A new float32 array of the rows as they are before the axes apply."""
         exact = np.result_type(chunk.dtype, np.float32)
+        if not isinstance(chunk, np.ndarray) and not self._stays_sparse(chunk):
+            chunk = chunk.toarray()
         if not isinstance(chunk, np.ndarray):
             data = chunk.data.astype(exact)
             if self.scale is not None:
@@ -168,21 +176,19 @@ def fit_projection(found: Survey, settings: Settings, seed: int) -> Projection:
     mean = np.asarray(sample.mean(axis=0), np.float32)
     if not total > 0:
         return projection
+    count, signal = len(variances), 0
     if is_automatic:
-        signal = (
-            _above_noise(sample, variances, axes, total, rng)
-            if isinstance(sample, np.ndarray)
-            else 0
-        )
-        if signal:
-            axes = np.ascontiguousarray(axes[:, :signal])
-            return replace(
-                projection, axes=axes, offset=np.zeros(signal, np.float32), keeps_rest=True
-            )
-        if d <= NARROW:
+        if isinstance(sample, np.ndarray):
+            signal = _above_noise(sample, variances, axes, total, rng)
+        if not signal and d <= NARROW:
             return projection
-        axes = axes[:, : choose_component_count(variances, total)]
-    return replace(projection, axes=np.ascontiguousarray(axes), offset=mean @ axes)
+        count = signal or choose_component_count(variances, total)
+    axes, dropped = (
+        np.ascontiguousarray(axes[:, :count]),
+        max(0.0, total - float(variances[:count].sum())),
+    )
+    offset = np.zeros(signal, np.float32) if signal else mean @ axes
+    return replace(projection, axes=axes, offset=offset, keeps_rest=signal > 0, dropped=dropped)
 
 
 def choose_component_count(variances: np.ndarray, total: float) -> int:

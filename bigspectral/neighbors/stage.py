@@ -52,7 +52,9 @@ def neighbor_lists(
             result = search(
                 engine, Index.of(engine, table, grouped), *how, shelf and shelf / "grouped"
             )
+            # A large group earns an axis of its own, and so keeps what other rows lose to the axes.
             spacing = copies.ordinary_spacing(engine, result.lists)
+            spacing = (spacing**2 + 2 * table.projection.dropped) ** 0.5
             lists = originals = engine.map(
                 copies.keep_lone_groups,
                 table.blocks,

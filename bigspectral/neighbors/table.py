@@ -16,7 +16,7 @@ from bigspectral.io.rows import Chunk, Rows
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.projection import Projection
 from bigspectral.numerics import kmeans
-from bigspectral.numerics.groups import offsets, sort_by_group
+from bigspectral.numerics.groups import group_sums, offsets, sort_by_group
 from bigspectral.numerics.seeds import generator
 from bigspectral.survey import Survey, complete_rows, read, windows
 
@@ -205,3 +205,27 @@ def _sort_into_cells(pieces: Iterable[Block], start: int, merge_copies: bool, se
             np.float32
         ),
     }
+
+
+def group_means(engine: Engine, table: Table, groups: Blocks, key: str, count: int) -> np.ndarray:
+    """The mean searched row of each group that `key` numbers."""
+    sums = np.zeros(())
+    for part in engine.stream(_sum_rows, table.blocks, groups, key=key, count=count):
+        sums = sums + part
+    return sums[:, :-1] / sums[:, -1:]
+
+
+def _sum_rows(table: Block, groups: Block, key: str, count: int) -> np.ndarray:
+    sums = group_sums(scan.unpack(table["tiles"], len(groups[key])), groups[key], count)
+    return np.column_stack([sums, np.bincount(groups[key], minlength=count)])
+
+
+def even_sample(engine: Engine, table: Table, size: int) -> np.ndarray:
+    """About this many searched rows, spread evenly."""
+    return np.concatenate(
+        engine.collect(_take_every, table.blocks, step=1 + int(table.bounds[-1]) // size)
+    )
+
+
+def _take_every(table: Block, step: int) -> np.ndarray:
+    return scan.take_rows(table["tiles"], np.arange(0, len(table["index"]), step))

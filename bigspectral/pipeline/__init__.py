@@ -12,7 +12,7 @@ from bigspectral.io.rows import Rows
 from bigspectral.multilevel.eigen import COARSEST_ROWS
 from bigspectral.multilevel.hierarchy import coarsen
 from bigspectral.neighbors.projection import fit_projection
-from bigspectral.neighbors.table import Table
+from bigspectral.neighbors.table import Table, group_means
 from bigspectral.pipeline.affinity import graph_of_features, graph_of_matrix, searched_table
 from bigspectral.pipeline.checks import check_counts, check_input
 from bigspectral.pipeline.reporting import make_report
@@ -85,7 +85,7 @@ def make_graph(
 def recluster(result: Result, settings: Settings) -> Result:
     """Cluster a result's graph again under other settings, reusing its eigenpairs if they serve."""
     graph = result.affinity.graph
-    job = Job.of_graph(graph.n_rows, graph.n_entries / graph.n_rows, settings)
+    job = Job.of_graph(graph.n_rows, graph.row_entries, settings)
     with open_session(job, settings, n_blocks=len(graph.blocks)) as session:
         affinity = map_blocks(result.affinity, session.engine.adopt)
         steps = Checkpoints(session.engine, None, "")
@@ -114,66 +114,45 @@ def cluster_graph(
     n_clusters = None if settings.n_clusters == "auto" else int(settings.n_clusters)
 
     def cut() -> Clustering:
+        components, locate = affinity.components, None
+        if table is not None and not table.is_pairwise:
+            count = len(components.masses)
+            locate = partial(group_means, engine, table, components.blocks, "component", count)
         limits = min(settings.max_clusters, affinity.n_distinct), settings.n_neighbors
-        return in_input_order(
-            labelling.cut(engine, graph, levels(), affinity.components, n_clusters, *limits, seed),
-            affinity.layout,
+        found = labelling.cut(
+            engine, graph, levels(), components, n_clusters, *limits, seed, locate
         )
+        return in_input_order(found, affinity.layout)
 
     def solve(count: int) -> Spectrum:
-        if (
-            earlier
-            and count <= len(earlier.spectrum.values)
-            and tau == earlier.report.chosen["regularization"]
-        ):
+        is_same = earlier is not None and tau == earlier.report.chosen["regularization"]
+        if earlier and is_same and count <= len(earlier.spectrum.values):
             return earlier.spectrum.first(engine, count)
+        job = Job.of_graph(graph.n_rows, graph.row_entries, replace(settings, n_components=count))
+        session.revise(job, len(graph.blocks))
         null = affinity.components if graph is affinity.graph else None
-        return smallest_spectrum(
-            engine,
-            graph,
-            levels(),
-            null,
-            count,
-            settings.tolerance,
-            seed,
-            steps.if_large(graph.n_rows),
-        )
+        how = count, settings.tolerance, seed, steps.if_large(graph.n_rows)
+        return smallest_spectrum(engine, graph, levels(), null, *how)
 
-    def round_embedding(method: str, count: int, earlier: Clustering | None) -> Clustering:
-        rounded = in_input_order(
-            labelling.round_embedding(engine, graph, spectrum.vectors, method, count, seed),
-            affinity.layout,
-        )
-        return (
-            rounded
-            if earlier is None
-            else replace(rounded, candidates=earlier.candidates, notes=earlier.notes)
-        )
+    def round_embedding(method: str, count: int, counted: Clustering | None) -> Clustering:
+        found = labelling.round_embedding(engine, graph, spectrum.vectors, method, count, seed)
+        if counted is not None:
+            found = replace(found, candidates=counted.candidates, notes=counted.notes)
+        return in_input_order(found, affinity.layout)
 
-    clustering = None
-    if settings.assign_labels == "cut" or (settings.assign_labels and n_clusters is None):
+    method, clustering = settings.assign_labels, None
+    if method == "cut" or (method and n_clusters is None):
         with engine.progress.stage("labels"):
             clustering = steps("cut", cut)
-        n_clusters = len(clustering.sizes)
-    count = settings.component_count(n_clusters or 1)
+    count = len(clustering.sizes) if clustering else n_clusters or 1
     with engine.progress.stage("spectrum"):
-        session.revise(
-            Job.of_graph(
-                graph.n_rows, graph.n_entries / graph.n_rows, replace(settings, n_components=count)
-            ),
-            len(graph.blocks),
-        )
-        spectrum = steps("spectrum", partial(solve, count))
+        spectrum = steps("spectrum", partial(solve, settings.component_count(count)))
     levels.cache_clear()
-    if settings.assign_labels not in ("cut", None):
+    if method and method != "cut":
         with engine.progress.stage("labels"):
-            clustering = steps(
-                "rounding",
-                partial(round_embedding, settings.assign_labels, n_clusters or 1, clustering),
-            )
-    report = make_report(
-        session, affinity, spectrum, clustering, {"regularization": float(tau), "seed": seed}
-    )
+            clustering = steps("rounding", partial(round_embedding, method, count, clustering))
+    chosen = {"regularization": float(tau), "seed": seed}
+    report = make_report(session, affinity, spectrum, clustering, chosen)
     return Result(table, affinity, spectrum, clustering, report)
 
 

@@ -15,14 +15,14 @@ from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.projection import Projection, fit_projection
 from bigspectral.neighbors.search import RECALL
 from bigspectral.neighbors.stage import Method, neighbor_lists
-from bigspectral.neighbors.table import Table, build_table
+from bigspectral.neighbors.table import Table, build_table, even_sample
 from bigspectral.pipeline.checks import check_counts
 from bigspectral.planning.job import Job
 from bigspectral.planning.session import Session
 from bigspectral.result import Affinity, Layout
 from bigspectral.settings import Settings
 from bigspectral.store.runs import Run
-from bigspectral.survey import Survey
+from bigspectral.survey import Survey, sample_size
 
 # With no ε given, this share of the rows reach all their neighbours.
 _EPSILON_QUANTILE = 0.95
@@ -41,12 +41,10 @@ def searched_table(session: Session, run: Run, rows: Rows, found: Survey) -> Tab
         entries = None
         if settings.affinity == "epsilon" and settings.epsilon is not None:
             assert found.sample is not None
-            entries = 1 + rows.shape[0] * radius.share_within(
-                projection(found.sample)[0], projection.from_metric(settings.epsilon)
-            )
-        session.revise(
-            Job.of(rows, settings, projection.width(rows.shape[1]), entries), run.n_blocks
-        )
+            reach = projection.from_metric(settings.epsilon)
+            entries = rows.shape[0] * radius.share_within(projection(found.sample)[0], reach)
+        job = Job.of(rows, settings, projection.width(rows.shape[1]), entries)
+        session.revise(job, run.n_blocks)
         n_blocks = run.fix_blocks()
         return run.graph_steps(
             "table",
@@ -89,6 +87,9 @@ def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> A
                     if settings.affinity == "rbf"
                     else projection.from_metric(chosen["epsilon"])
                 )
+                share = radius.share_within(even_sample(engine, table, sample_size(rows)), reach)
+                job = Job.of_graph(rows.shape[0], rows.shape[0] * share, settings)
+                session.revise(job, len(table.blocks))
                 pairs = radius.pairs_within(engine, Index.of(engine, table, table.blocks), reach)
                 graph = build.pair_graph(
                     engine,
@@ -123,6 +124,10 @@ def graph_of_matrix(session: Session, run: Run, rows: Rows, found: Survey) -> Af
         if settings.uses_neighbors
         else max(1.0, found.row_entries.mean()) * (2 - found.is_symmetric)
     )
+    if settings.uses_neighbors and found.largest and not 1e-25 < found.largest < 1e25:
+        raise ValueError(
+            f"The largest distance, {found.largest:g}, is beyond float32. Rescale them."
+        )
     session.revise(Job.of(rows, settings, entries=entries), run.n_blocks)
     n_blocks = run.fix_blocks()
 

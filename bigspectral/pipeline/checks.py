@@ -1,7 +1,7 @@
 """Checks of the input against the settings that need no pass over the data."""
 
 from bigspectral.io.rows import Rows
-from bigspectral.settings import Settings
+from bigspectral.settings import MAX_NEIGHBORS, Settings
 
 _SETTING_FOR = {
     "affinity": "affinity='precomputed'",
@@ -21,6 +21,10 @@ def check_input(rows: Rows, settings: Settings) -> None:
         raise ValueError(
             f"affinity={settings.affinity!r} needs metric 'euclidean' or 'cosine'; "
             f"got {settings.metric!r}."
+        )
+    if min(settings.n_neighbors, n - 1) > MAX_NEIGHBORS:
+        raise ValueError(
+            f"n_neighbors can be at most {MAX_NEIGHBORS:,}; got {settings.n_neighbors:,}."
         )
     check_counts(n, settings, "rows")
     if (settings.n_components or 0) > n:

@@ -1,6 +1,7 @@
 """Gathers a fit's facts into its report."""
 
 import platform
+import warnings
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -45,6 +46,12 @@ def make_report(
     if clustering is not None:
         chosen["n_clusters"] = len(clustering.sizes)
         notes += clustering.notes
+        if settings.n_clusters not in ("auto", len(clustering.sizes)):
+            notes.append(
+                f"The embedding holds only {len(clustering.sizes)} of the {settings.n_clusters} "
+                "clusters asked for. Raise n_components, or use assign_labels='cut'."
+            )
+            warnings.warn(notes[-1], UserWarning, stacklevel=2)
         clusters = {
             "cluster_sizes": clustering.sizes,
             "conductances": clustering.conductances,

@@ -60,7 +60,7 @@ class Job:
                 is_dense = settings.metric not in ("euclidean", "cosine")
                 width, opening = 0, opening + n * (16 * d if is_dense else 48 * stored) + DESCENT
             reading += chunk * (rows.row_bytes + 4 * width)
-        job = cls.of_graph(n, entries or _ENTRIES * settings.n_neighbors, settings)
+        job = cls.of_graph(n, entries or min(n, _ENTRIES * settings.n_neighbors), settings)
         descends = settings.neighbor_search == "nndescent" and width > 0
         return replace(
             job,
@@ -82,14 +82,14 @@ class Job:
             n,
             0,
             max(entries, 1),
-            settings.n_neighbors,
+            min(n, settings.n_neighbors),
             min(n, vectors * (1 + (settings.tolerance < 1e-4))),
         )
 
     @classmethod
     def of_result(cls, graph: Graph, width: int, vectors: int, k: int, rows: Rows | None) -> "Job":
         """Reading a result, or searching it for new rows."""
-        job = cls(graph.n_rows, width, graph.n_entries / graph.n_rows, k, vectors, is_fit=False)
+        job = cls(graph.n_rows, width, graph.row_entries, k, vectors, is_fit=False)
         if rows is None:
             return job
         chunk = min(rows.shape[0], chunk_rows(rows))

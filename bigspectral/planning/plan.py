@@ -176,7 +176,10 @@ def _check_disk(needed: int, folder: str) -> None:
 
 def _refusal(job: Job, settings: Settings, machine: Machine, needed: float) -> str:
     available = "the limit is" if settings.memory_limit else "the memory free for it is"
-    subject, advice = "This job", "Raise memory_limit, or lower projection or n_components"
+    subject, advice = (
+        "This job",
+        "Raise memory_limit, or lower n_neighbors, projection or n_components",
+    )
     if settings.affinity in ("rbf", "epsilon"):
         entries = job.n_rows * job.entries
         subject = f"The {settings.affinity} graph, with about {entries:,.0f} entries,"

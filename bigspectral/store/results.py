@@ -28,7 +28,7 @@ def finished_attributes(folder: Folder) -> dict[str, Any] | None:
 
 def refuse_to_replace(folder: Folder) -> ValueError:
     return ValueError(
-        f"{folder} holds a result for other data or settings. Pass overwrite=True "
+        f"{folder} already holds another result. Pass overwrite=True "
         "(--overwrite) to replace it, or choose another path."
     )
 

@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -17,10 +15,10 @@ def test_a_block_survives_encoding(array):
     np.testing.assert_array_equal(block["array"], array, strict=True)
 
 
-def test_a_spilled_block_leaves_no_file_and_pickles_by_value(tmp_path):
+def test_a_spilled_block_leaves_no_file(tmp_path):
     spilled = Scratch(str(tmp_path)).add({"x": np.arange(5)})
     assert not list(tmp_path.iterdir())
-    assert pickle.loads(pickle.dumps(spilled)).load()["x"].tolist() == [0, 1, 2, 3, 4]
+    assert spilled.load()["x"].tolist() == [0, 1, 2, 3, 4]
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=5), st.integers(0, 99))

@@ -50,6 +50,11 @@ def test_other_metrics_are_searched_in_memory():
     np.testing.assert_allclose(found.distances, exact_neighbors(X, 5, "cityblock")[1], 1e-4)
 
 
+def test_a_metric_that_is_undefined_for_the_rows_is_refused():
+    with pytest.raises(ValueError, match="'hellinger' is undefined"):
+        find_neighbors(sheets(50)[0], metric="hellinger")
+
+
 def test_a_copy_lists_its_original_and_then_the_originals_neighbours():
     found = find_neighbors(np.array([[0.0], [1], [3], [0]]), 2)
     assert found.indices.tolist() == [[1, 2], [0, 2], [1, 0], [0, 1]]

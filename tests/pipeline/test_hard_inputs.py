@@ -33,6 +33,12 @@ def test_unequal_clusters_are_found_whole(route, sizes):
     assert ari(y, labels(data, len(sizes))) == 1
 
 
+def test_surplus_components_are_grouped_by_where_they_lie(route):
+    data, y = blobs((300, 100, 200, 100, 150, 100))
+    data[:, 1] += 1000 * (y % 2)
+    assert ari(y % 2, labels(data, 2)) == 1
+
+
 def test_far_outliers_do_not_take_a_cluster(route):
     data = np.vstack([X, 1e6 * np.random.default_rng(0).normal(size=(4, 5))])
     assert ari(Y, labels(data)[: len(Y)]) == 1
@@ -55,6 +61,23 @@ def test_groups_of_near_copies_do_not_change_the_clusters(route):
     found = labels(np.vstack([data, copies]), 10)
     assert ari(y, found[: len(y)]) > ari(y, labels(data, 10)) - 0.05
     assert (found[len(y) :] == found[picks]).mean() > 0.99
+
+
+def test_near_copies_in_wide_data_do_not_become_islands():
+    data, y = blobs((400,) * 5, columns=300)
+    rng = np.random.default_rng(0)
+    picks = np.repeat(np.arange(5), [20, 80, 300, 600, 1000])
+    copies = data[picks] + 0.05 * rng.normal(size=(len(picks), 300))
+    assert ari(np.append(y, y[picks]), labels(np.vstack([data, copies]), 5)) == 1
+
+
+def test_too_few_eigenvectors_for_the_clusters_is_said():
+    with pytest.warns(UserWarning, match="only 1 of the 3 clusters"):
+        labels(X, assign_labels="kmeans", n_components=1)
+
+
+def test_numpy_integers_serve_as_settings(tmp_path):
+    assert ari(Y, labels(X, np.int64(3), n_neighbors=np.int32(8), store=tmp_path / "r")) == 1
 
 
 def test_fewer_distinct_rows_than_clusters(route):
@@ -145,6 +168,7 @@ def test_omitted_rows_are_labelled_minus_one(route, form):
         (X[:1], {}, "1 sample"),
         (X[:2], {}, "n_clusters is 3, but the data has only 2 rows"),
         (X, {"eigen_tol": 1e-20}, "eigen_tol must be"),
+        (X, {"assign_labels": "cluster_qr", "n_components": 2}, "an eigenvector per cluster"),
         (X, {"n_neighbors": 0}, "n_neighbors must be"),
         (X, {"gamma": float("nan")}, "gamma must be"),
         (X, {"affinity": "knn"}, "affinity must be one of"),

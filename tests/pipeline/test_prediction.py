@@ -46,6 +46,14 @@ def test_transform_extends_a_given_graph_by_the_eigenvalue_equation():
     np.testing.assert_allclose(model.transform(W), model.embedding_, atol=1e-6)
 
 
+@pytest.mark.parametrize("columns", [5, 100])
+def test_sparse_and_dense_rows_serve_each_others_models(columns):
+    data = blobs(columns=columns)[0] + 100
+    for fitted, new in ((data, csr_array(data)), (csr_array(data), data)):
+        model = SpectralClustering(3, random_state=0).fit(fitted)
+        assert np.array_equal(model.predict(new), model.labels_)
+
+
 def test_fitted_rows_get_their_own_results_back(route):
     data = sheets(1500, columns=100)[0]
     model = SpectralClustering(8, random_state=0).fit(data)

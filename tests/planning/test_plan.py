@@ -68,6 +68,13 @@ def test_a_dense_epsilon_graph_is_refused_with_its_size():
         SpectralClustering(2, affinity="epsilon", epsilon=2).fit(X)
 
 
+def test_a_derived_epsilon_that_joins_too_many_rows_is_refused_too():
+    X = np.random.default_rng(0).normal(size=(100_000, 2))
+    X[:90_000] *= 1e-4
+    with pytest.raises(MemoryError, match="epsilon graph, with about 8,"):
+        SpectralClustering(2, affinity="epsilon", memory_limit="20GB").fit(X)
+
+
 def test_an_embedding_that_does_not_fit_is_a_dask_array(out_of_core, monkeypatch):
     X, y = blobs()
     expected = SpectralEmbedding(random_state=0).fit(X).embedding_

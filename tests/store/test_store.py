@@ -1,5 +1,6 @@
 import errno
 import json
+import pickle
 import shutil
 import signal
 import subprocess
@@ -55,6 +56,13 @@ def test_a_saved_and_moved_model_loads_whole(route, path, options):
     assert (loaded.affinity_matrix_ != model.affinity_matrix_).nnz == 0
     assert np.array_equal(loaded.predict(X + 0.1), model.predict(X + 0.1))
     assert np.array_equal(loaded.recluster(9).labels_, model.recluster(9).labels_)
+
+
+def test_a_pickle_outlives_the_store(path):
+    labels = fit(path).labels_
+    pickled = pickle.dumps(bigspectral.load(path))
+    shutil.rmtree(path)
+    assert np.array_equal(pickle.loads(pickled).predict(X), labels)
 
 
 def test_an_embedding_loads_as_one(path):
