@@ -45,7 +45,7 @@ def main(path: str | None = None, key: str = "X") -> pd.DataFrame:
         index=cells.ids(0, cells.shape[0]),
     )
     group = zarr.open_group(store, mode="r") if store.is_dir() else h5py.File(store)
-    obs = anndata.io.read_elem(group["obs"]).join(found, lsuffix="_before")
+    obs = anndata.io.read_elem(group["obs"]).join(found.add_prefix("spectral_"))
     print(obs.head())
     return obs
 

@@ -42,7 +42,7 @@ def test_the_anndata_example_joins_cell_types_to_obs(tmp_path, name):
     script["simulate"](tmp_path / "cells.zarr", n_cells=1500)
     script["anndata"].read_zarr(tmp_path / "cells.zarr").write_h5ad(tmp_path / "cells.h5ad")
     obs = script["main"](tmp_path / name)
-    assert metrics.accuracy(obs["simulated_type"], obs["cluster"]) > 0.98
+    assert metrics.accuracy(obs["simulated_type"], obs["spectral_cluster"]) > 0.98
 
 
 def test_the_image_example_separates_a_disc_from_its_background(tmp_path):
