@@ -25,10 +25,14 @@ _FEW_VALUES = 30_000
 # Shares of the neighbours that a scan may miss: on its own, as the start of a refinement, and for
 # new rows. Each comes with the most rows that it may measure per query, per neighbour.
 _FULL_SCAN = 0.03, 400
-_ROUGH_SCAN = 0.2, 300
+_ROUGH_SCAN = 0.2, 400
 _QUERY_SCAN = 0.05, 2000
-# Beam widths of successive refinements, in multiples of k.
+# Refinement sees only a block and its halo, so with more blocks than this it needs a better start.
+_FEW_BLOCKS = 4
+_ROUGH_SCAN_OF_MANY_BLOCKS = 0.13, 1000
+# Beam widths of successive refinements, in multiples of k. One that gains less recall is the last.
 _BEAMS = (1.3, 2, 4)
+_LEAST_GAIN = 0.015
 
 
 @dataclass(frozen=True)
@@ -52,38 +56,36 @@ def search(
             _search_blocks(engine, index, k, Rule(), False, seed, shelf), Rule(), "exact", 1.0
         )
     probes = draw_probes(engine, index, k, seed)
-    rule, query_rule = _choose_rules(Calibration(index, probes), max(k, 10), width)
+    rule, query_rule = _choose_rules(
+        Calibration(index, probes), max(k, 10), width, len(index.table.blocks)
+    )
     if descends := method == "nndescent":
         engine.progress.say(
             "PyNNDescent compiles on its first use: a one-time cost of a minute or two."
         )
     lists = _search_blocks(engine, index, k, rule, descends, seed, shelf)
     recall = measure_recall(engine, probes, lists, index.table.bounds)
+    gain = 1.0
     for beam in _BEAMS:
-        if recall < RECALL:
-            lists = refine(
-                engine,
-                index.table,
-                lists,
-                round(beam * max(k, 10)),
-                shelf and shelf / f"beam{beam}",
-            )
-            recall = measure_recall(engine, probes, lists, index.table.bounds)
+        if recall < RECALL and gain > _LEAST_GAIN:
+            width = round(beam * max(k, 10))
+            lists = refine(engine, index.table, lists, width, shelf and shelf / f"beam{width}")
+            gain = measure_recall(engine, probes, lists, index.table.bounds) - recall
+            recall += gain
     return Search(
         lists, query_rule, "nndescent" if descends else "cells" if rule.reach else "exact", recall
     )
 
 
-def _choose_rules(calibration: Calibration, k: int, width: int) -> tuple[Rule, Rule]:
+def _choose_rules(calibration: Calibration, k: int, width: int, n_blocks: int) -> tuple[Rule, Rule]:
     """The rule for the table's own rows, and the rule for new ones."""
     if calibration.cost(Rule()) * width <= _FEW_VALUES:
         return Rule(), Rule()
     miss, rows = _FULL_SCAN
     if calibration.cost(full := calibration.rule(miss)) <= rows * k:
         return full, full
-    rough, query = (
-        calibration.rule_within(miss, rows * k) for miss, rows in (_ROUGH_SCAN, _QUERY_SCAN)
-    )
+    start = _ROUGH_SCAN if n_blocks <= _FEW_BLOCKS else _ROUGH_SCAN_OF_MANY_BLOCKS
+    rough, query = (calibration.rule_within(miss, rows * k) for miss, rows in (start, _QUERY_SCAN))
     return rough, query
 
 
