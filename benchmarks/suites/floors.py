@@ -45,7 +45,7 @@ def stage_work(data: Data) -> dict:
     i, b = report.eigen_iterations, block_width(len(report.eigenvalues) - 1)
     index = Index.of(HERE, table, table.blocks)
     calibration = Calibration(index, draw_probes(HERE, index, k, 0))
-    c = round(calibration.cost(_choose_rules(calibration, k, p)[0]))
+    c = round(calibration.cost(_choose_rules(calibration, k, p, len(table.blocks))[0]))
     work = {
         "reading": (0, 2 * n * d),
         "projection": (2 * n * d * p, 2 * n * d + 4 * n * p),
