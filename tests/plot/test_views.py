@@ -24,6 +24,7 @@ ON_AXES = [
 
 @pytest.mark.parametrize("view", ON_AXES)
 def test_a_view_labels_and_returns_its_axes_and_sets_no_style(view, blobs, ax):
+    matplotlib.get_backend()  # Choosing one changes a parameter.
     before = matplotlib.rcParams.copy()
     assert view(blobs[2], ax) is ax
     assert ax.get_title() and ax.get_xlabel()
