@@ -1,12 +1,14 @@
 """Runs the same block functions on a Dask cluster. Dask schedules, retries and spills."""
 
+import math
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 
 import numpy as np
-from dask import delayed
+from dask import annotate, delayed
 from dask.task_spec import Alias, DataNode, List, Task, TaskRef
 from distributed import Client, Future, KilledWorker, wait
 
@@ -31,8 +33,9 @@ class ClusterError(ValueError):
 class Remote(Ref):
     """A block on a worker, which Dask rebuilds if that worker dies."""
 
-    def __init__(self, future: Future) -> None:
-        self.future = future
+    def __init__(self, future: Future, place: float) -> None:
+        #: From 0 to 1, where the block stands among its fellows, which decides its home worker.
+        self.future, self.place = future, place
 
     def load(self) -> Block:
         if self.future.client.status != "running":
@@ -81,6 +84,8 @@ class ClusterEngine(Engine):
 
     def __init__(self, client: Client, progress: Progress) -> None:
         super().__init__(progress=progress)
+        self._workers: list[str] = []
+        self._listed = -math.inf
         self.client = client
 
     def pick(self, blocks: Blocks, key: str) -> list[np.ndarray]:
@@ -105,7 +110,7 @@ class ClusterEngine(Engine):
         return blocks
 
     def _make(self, calls: list[Call], title: str) -> Blocks:
-        return [Remote(future) for future in self._submit(calls, title)]
+        return [Remote(f, _place(i, calls)) for i, f in enumerate(self._submit(calls, title))]
 
     def _run(self, calls: list[Call], title: str) -> Iterator[Any]:
         futures = self._finish(self._submit(calls, title), title)
@@ -133,9 +138,20 @@ class ClusterEngine(Engine):
         return futures
 
     def _submit(self, calls: list[Call], title: str) -> list[Future]:
-        graph = _TaskGraph(self.client)
-        keys = [graph.add(call, title.replace(" ", "-")) for call in calls]
-        return self.client.get(graph.tasks, keys, sync=False)
+        graph, name = _TaskGraph(self.client), title.replace(" ", "-")
+        keys = [graph.add(call, name, _place(i, calls)) for i, call in enumerate(calls)]
+        if time.monotonic() > self._listed + _POLL:
+            self._workers, self._listed = sorted(self.client.nthreads()), time.monotonic()
+        # A hint that keeps a block's steps on one worker; left alone, Dask moves whole graph blocks
+        # to even out short tasks. It still does when the home is busy or gone.
+        workers = self._workers or ["none"]
+        homes = {key: [workers[int(at * len(workers))]] for key, at in graph.places.items()}
+        with annotate(workers=lambda key: homes.get(key, workers), allow_other_workers=True):
+            return self.client.get(graph.tasks, keys, sync=False)
+
+
+def _place(number: int, calls: list[Call]) -> float:
+    return (number + 0.5) / len(calls)
 
 
 class _TaskGraph:
@@ -144,11 +160,14 @@ class _TaskGraph:
     def __init__(self, client: Client) -> None:
         self.client = client
         self.tasks: dict[Any, Any] = {}
+        self.places: dict[Any, float] = {}
         self.token = uuid.uuid4().hex
 
-    def add(self, call: Call, name: str) -> tuple[str, int]:
+    def add(self, call: Call, name: str, place: float) -> tuple[str, int]:
+        self.place = place
         arguments = [self._argument(argument) for argument in call.args]
         key = (f"{name}-{self.token}", len(self.tasks))
+        self.places[key] = place
         self.tasks[key] = Task(key, _run_task, _Function(call), *arguments)
         return key
 
@@ -174,7 +193,11 @@ class _TaskGraph:
 
     def _piece(self, piece: Any) -> Any:
         if isinstance(piece, Call):
-            return TaskRef(self.add(piece, piece.function.__name__.strip("_").replace("_", "-")))
+            source, target = piece.args[0], self.place
+            name = title_of(piece.function).replace(" ", "-")
+            key = self.add(piece, name, source.place if isinstance(source, Remote) else target)
+            self.place = target
+            return TaskRef(key)
         return self._argument(piece)
 
 

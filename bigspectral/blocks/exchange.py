@@ -10,7 +10,7 @@ from bigspectral.blocks.refs import Block, Blocks, Call, LightPieces, Pieces
 
 # Up to this many rows, which only coarse levels of a large graph have, sending the blocks whole
 # costs a cluster less than a task for every pair of blocks.
-_LIGHT_ROWS = 400_000
+_LIGHT_ROWS = 200_000
 
 
 @dataclass(frozen=True)

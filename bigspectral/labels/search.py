@@ -187,7 +187,7 @@ class Search:
         partition = improve(top, Partition.of(top, per_group(nodes, labels), count), objective)
         if regrouping:
             # Small graphs get few trials, so that they cost milliseconds.
-            trials = min(_TRIALS_PER_CLUSTER * count, 2000 + 4 * count, 10 + n // 8)
+            trials = min(_TRIALS_PER_CLUSTER * count, 600 + 2 * count, 10 + n // 8)
             # A trial is quadratic in its nodes, which are many where clusters lie in pieces.
             trials = min(trials, int(_MOST_WORK * (count / size_of(top)) ** 2))
             partition = regroup(top, partition, objective, trials, self.rng)

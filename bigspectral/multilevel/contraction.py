@@ -1,17 +1,21 @@
 """Merges groups of rows, each inside one block, into the rows of a coarser graph."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine, Held, Pieces, Wanted, fetch
+from bigspectral.blocks import Block, Blocks, Call, Engine, Held, Pieces, joined
+from bigspectral.blocks.refs import resolve
 from bigspectral.multilevel.graph import (
     ADDITIVE,
     Graph,
     entry_rows,
     extended,
+    global_columns,
     localize,
+    size_of,
     sum_entries,
 )
 from bigspectral.numerics.groups import offsets
@@ -22,7 +26,7 @@ class Contraction:
     """A fine graph, the coarse graph made from it, and the way between them.
 
     Each of `groups` has `group`, the number within its block of each fine row's coarse row, or −1
-    if the row was dropped, and `count`. `coarse` may be gathered when `fine` is not.
+    if the row was dropped, and `count`. `coarse` may have fewer blocks, or be gathered.
     """
 
     fine: Graph
@@ -35,30 +39,80 @@ class Contraction:
         """Values of the coarse rows, one block per fine block, as blocks of the coarse graph."""
         if self.coarse.gathered and not self.fine.gathered:
             return [Held({key: engine.gather(parts, key)})]
-        return parts
+        if len(parts) == len(self.coarse.blocks):
+            return parts
+        return engine.map(joined, [Pieces(parts[lo:hi]) for lo, hi in pairwise(self._firsts())])
 
-    def up(self, values: Blocks, key: str) -> Blocks:
-        """The reverse of `down`. Indexing a block by `group` then gives its fine rows' values."""
-        if self.coarse.gathered and not self.fine.gathered:
-            return [
-                Held({key: part}) for part in np.split(values[0].load()[key], self.bounds[1:-1])
-            ]
-        return values
+    def up(self, values: Blocks, key: str) -> list:
+        """The reverse of `down`, as task arguments. Indexing by `group` gives the fine rows."""
+        if len(values) == len(self.fine.blocks):
+            return values
+        parts = []
+        for block, (lo, hi) in zip(values, pairwise(self._firsts()), strict=True):
+            spans = pairwise((self.bounds[lo : hi + 1] - self.bounds[lo]).tolist())
+            parts += [Call(_part, block, key, slice(*span)) for span in spans]
+        return [Held(resolve(part)) for part in parts] if self.coarse.gathered else parts
+
+    def _firsts(self) -> list[int]:
+        """The first fine block under each coarse block, and the end."""
+        later = np.searchsorted(self.bounds, self.coarse.starts[1:], "right") - 1
+        return [0, *later.tolist(), len(self.fine.blocks)]
 
 
-def contract(engine: Engine, graph: Graph, groups: Blocks, gather_below: int = 0) -> Contraction:
-    """Merge the groups, gathering the result if it has fewer entries and rows than given."""
+def _part(block: Block, key: str, span: slice) -> Block:
+    return {key: block[key][span]}
+
+
+def contract(
+    engine: Engine, graph: Graph, groups: Blocks, gather_below: int = 0, block_size: float = 0
+) -> Contraction:
+    """Merge the groups. Sizes count entries and rows.
+
+    A result smaller than `gather_below` is gathered. Otherwise its blocks are joined up to
+    `block_size`, or the edges between blocks would soon be all that is left to contract.
+    """
     engine = graph.runner(engine)
     bounds = offsets([int(count) for count in engine.pick(groups, "count")])
-    numbered = engine.map(_number_groups, groups, bounds[:-1].tolist())
-    halos: list[Pieces] = fetch(numbered, "number", Wanted(graph.blocks, graph.bounds, graph.cuts))
-    blocks = engine.map(_contract_block, graph.blocks, groups, halos, bounds[:-1].tolist())
-    coarse = Graph.of(engine, blocks, bounds)
-    if graph.gathered:
-        coarse = Graph(blocks, bounds, coarse.cuts, coarse.n_entries, gathered=True)
-    elif coarse.n_entries + coarse.n_rows < gather_below:
+    starts = bounds[:-1].tolist()
+    numbered = engine.map(_number_groups, groups, starts)
+    blocks = engine.map(
+        _contract_block, graph.blocks, groups, graph.halos(numbered, "number"), starts
+    )
+    coarse = replace(Graph.of(engine, blocks, bounds), gathered=graph.gathered)
+    if (size := coarse.n_entries + coarse.n_rows) < gather_below:
         coarse = coarse.gather(engine)
+    elif block_size and len(firsts := _share_out(engine, blocks, block_size, size)) <= len(blocks):
+        pieces = [Pieces(blocks[lo:hi]) for lo, hi in pairwise(firsts)]
+        blocks = engine.map(_join_blocks, pieces, bounds[firsts[:-1]].tolist())
+        coarse = Graph.of(engine, blocks, bounds[firsts])
     return Contraction(graph, coarse, groups, bounds)
+
+
+def _share_out(engine: Engine, blocks: Blocks, block_size: float, total: int) -> list[int]:
+    """Runs of blocks up to the size, and at least two, so that a level is never wholly serial."""
+    firsts, filled = [0], 0
+    for number, size in enumerate(engine.collect(_measure_size, blocks)):
+        if filled and size and filled + size > min(block_size, 0.6 * total):
+            firsts.append(number)
+            filled = 0
+        filled += size
+    return [*firsts, len(blocks)]
+
+
+def _measure_size(block: Block) -> int:
+    return len(block["indices"]) + size_of(block)
+
+
+def _join_blocks(blocks: Iterable[Block], start: int) -> Block:
+    parts, size = [], 0
+    for block in blocks:
+        part = {key: block[key] for key in ("weights", *ADDITIVE) if key in block}
+        part |= {"indices": global_columns(block, start + size), "indptr": np.diff(block["indptr"])}
+        parts.append(part)
+        size += size_of(block)
+    whole = joined(parts)
+    indices, halo = localize(whole["indices"], start, size)
+    return whole | {"indptr": offsets(whole["indptr"]), "indices": indices, "halo": halo}
 
 
 def _number_groups(groups: Block, first: int) -> Block:
