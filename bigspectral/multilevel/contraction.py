@@ -81,18 +81,21 @@ def contract(
     coarse = replace(Graph.of(engine, blocks, bounds), gathered=graph.gathered)
     if (size := coarse.n_entries + coarse.n_rows) < gather_below:
         coarse = coarse.gather(engine)
-    elif block_size and len(firsts := _share_out(engine, blocks, block_size, size)) <= len(blocks):
-        pieces = [Pieces(blocks[lo:hi]) for lo, hi in pairwise(firsts)]
-        blocks = engine.map(_join_blocks, pieces, bounds[firsts[:-1]].tolist())
-        coarse = Graph.of(engine, blocks, bounds[firsts])
+    elif block_size:
+        # One block makes a level serial, which is worth it only once contraction has slowed.
+        most = min(block_size, size * (0.6 if coarse.n_rows < 0.4 * graph.n_rows else 1))
+        if len(firsts := _share_out(engine, blocks, most)) <= len(blocks):
+            pieces = [Pieces(blocks[lo:hi]) for lo, hi in pairwise(firsts)]
+            blocks = engine.map(_join_blocks, pieces, bounds[firsts[:-1]].tolist())
+            coarse = Graph.of(engine, blocks, bounds[firsts])
     return Contraction(graph, coarse, groups, bounds)
 
 
-def _share_out(engine: Engine, blocks: Blocks, block_size: float, total: int) -> list[int]:
-    """Runs of blocks up to the size, and at least two, so that a level is never wholly serial."""
+def _share_out(engine: Engine, blocks: Blocks, block_size: float) -> list[int]:
+    """Where each run of blocks up to the size starts, and the end."""
     firsts, filled = [0], 0
     for number, size in enumerate(engine.collect(_measure_size, blocks)):
-        if filled and size and filled + size > min(block_size, 0.6 * total):
+        if filled and size and filled + size > block_size:
             firsts.append(number)
             filled = 0
         filled += size

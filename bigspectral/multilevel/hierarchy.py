@@ -24,8 +24,9 @@ _CLOSED = 0.25
 # handful of rows among many fragments, with none of its own low modes.
 _LARGEST = 4
 _GUARDED_ROWS = 4000
-# A level with more than this share of the rows above it is not worth its cost.
-_STALLED = 0.85
+# A level with these shares of the rows above it is hardly, and not at all, worth its cost.
+_SLOW = 0.8
+_STALLED = 0.9
 
 
 def coarsen(engine: Engine, graph: Graph, n_rows: int) -> list[Contraction]:
@@ -54,35 +55,48 @@ def _total_volume(block: Block) -> float:
 
 
 def _aggregate(block: Block, largest: float) -> Block:
-    size = size_of(block)
-    outward = volumes(block)
+    """Spare closed rows, ties to other blocks and heavy rows, as far as the level still shrinks."""
+    size, outward = size_of(block), volumes(block)
     connected = outward > 0
     conductance = outward / np.where(connected, block["volume"], 1)
     median = np.median(conductance[connected][:: 1 + size // 4096]) if connected.any() else 0
     # The median alone would follow the many fragments that block borders leave.
     typical = min(median, outward.sum() / (block["volume"][connected].sum() or 1))
-    indptr, indices = np.zeros(size + 1, np.int32), np.empty_like(block["indices"])
-    is_open = (conductance >= _CLOSED * typical) & (block["volume"] < largest)
-    anchors = -np.arange(1, size + 1)
-    matrix = block["indptr"], block["indices"], block["weights"]
-    _strong_edges(*matrix, is_open, indptr, indices, anchors, np.zeros(size, np.float32))
-    group, roots = np.empty(size, np.int32), np.empty(size, np.int32)
-    count = standard_aggregation(size, indptr, indices, group, roots) if indptr[-1] else 0
-    if not count:
-        group[:] = -1
-    # A light row left over may still follow its strongest neighbour.
-    light = np.flatnonzero((group < 0) & (anchors >= 0) & (anchors < size))
-    group[light] = group[anchors[light]]
     if "ground" in block:
         # With regularisation a whole component still has an eigenvalue of its own.
         connected |= block["volume"] > 1.001 * block["ground"]
-    alone = np.flatnonzero((group < 0) & connected)
-    # Rows whose strong edges all leave the block merge if their strongest ends at the same row.
-    numbers = np.unique(anchors[alone], return_inverse=True)[1]
-    if count + numbers.max(initial=0) >= _STALLED * size:
-        numbers //= 2
-    group[alone] = count + numbers
-    return _in_row_order(group)
+    is_light = block["volume"] < largest
+    is_unclosed = is_light & (conductance >= _CLOSED * typical)
+    for is_open, sees_halo, share in (
+        (is_unclosed, True, _SLOW),
+        (is_light, True, _SLOW),
+        (is_light, False, _STALLED),
+        (np.ones(size, bool), False, _STALLED),
+    ):
+        # Two rows in different blocks that are each other's strongest would otherwise never merge.
+        weights = block["weights"] if sees_halo else block["weights"] * (block["indices"] < size)
+        group = _group_open_rows(block | {"weights": weights}, is_open, connected)
+        if group.max(initial=-1) < share * size:
+            return _in_row_order(group)
+    # Nothing in this block is related, and only pairing rows as they come still makes progress.
+    return _in_row_order(group // 2)
+
+
+def _group_open_rows(block: Block, is_open: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
+    size = size_of(block)
+    indptr, indices = np.zeros(size + 1, np.int32), np.empty_like(block["indices"])
+    anchors = -np.arange(1, size + 1)
+    matrix = block["indptr"], block["indices"], block["weights"]
+    _strong_edges(*matrix, is_open, indptr, indices, anchors, np.zeros(size, np.float32))
+    group, roots = np.full(size, -1, np.int32), np.empty(size, np.int32)
+    count = standard_aggregation(size, indptr, indices, group, roots) if indptr[-1] else 0
+    # A row left over may still follow its strongest neighbour.
+    followers = np.flatnonzero((group < 0) & (anchors >= 0) & (anchors < size))
+    group[followers] = group[anchors[followers]]
+    # The rest, whose strongest neighbour is closed or in another block, merge if it is the same.
+    alone = np.flatnonzero((group < 0) & is_kept)
+    group[alone] = count + np.unique(anchors[alone], return_inverse=True)[1]
+    return group
 
 
 def _in_row_order(group: np.ndarray) -> Block:
@@ -116,7 +130,7 @@ def _strong_edges(
     for row in range(len(is_open)):
         for entry in range(indptr[row], indptr[row + 1]):
             other, weight = indices[entry], weights[entry]
-            if is_open[row] and weight >= _STRENGTH * heaviest[row] and other < len(is_open):
+            if heaviest[row] > 0 and weight >= _STRENGTH * heaviest[row] and other < len(is_open):
                 strong_indices[count] = other
                 is_mutual = weight >= _MUTUAL_STRENGTH * heaviest[other]
                 count += other != row and is_open[other] and is_mutual
