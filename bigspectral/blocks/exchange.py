@@ -28,10 +28,11 @@ class Wanted:
 
     @classmethod
     def of(cls, engine: Engine, blocks: Blocks, bounds: np.ndarray) -> "Wanted":
-        return cls(blocks, bounds, np.array(engine.collect(_locate, blocks, bounds=bounds)))
+        return cls(blocks, bounds, np.array(engine.collect(locate_halo, blocks, bounds=bounds)))
 
 
-def _locate(block: Block, bounds: np.ndarray) -> np.ndarray:
+def locate_halo(block: Block, bounds: np.ndarray) -> np.ndarray:
+    """One block's row of `Wanted.cuts`."""
     return np.searchsorted(block["halo"], bounds.astype(block["halo"].dtype))
 
 

@@ -3,6 +3,8 @@
 import numpy as np
 from numba import njit
 
+from bigspectral.numerics.groups import number_trees
+
 #: Links kept per row.
 LINKS = 4
 # Each round lets groups grow this many times larger.
@@ -92,13 +94,7 @@ def _merge_round(
             if a != b and (sizes[a] + sizes[b] <= _GROWTH or min(sizes[a], sizes[b]) == 1):
                 groups[max(a, b)] = min(a, b)
                 sizes[min(a, b)] = sizes[a] + sizes[b]
-    count = kept = 0
-    for row in range(len(groups)):
-        if groups[row] == row:
-            groups[row] = count
-            count += 1
-        else:
-            groups[row] = groups[groups[row]]
+    count, kept = number_trees(groups), 0
     for link in range(len(tails)):
         if heads[link] >= 0 and groups[tails[link]] != groups[heads[link]]:
             tails[kept], heads[kept] = groups[tails[link]], groups[heads[link]]

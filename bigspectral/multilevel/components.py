@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.multilevel.contraction import contract
 from bigspectral.multilevel.graph import Graph, size_of
+from bigspectral.numerics.groups import number_trees
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,4 @@ def _join(indptr: np.ndarray, indices: np.ndarray, parents: np.ndarray) -> int:
                     parents[other] = parents[parents[other]]
                     other = parents[other]
                 parents[max(root, other)] = root = min(root, other)
-    count = 0
-    for row in range(len(parents)):
-        if parents[row] == row:
-            parents[row] = count
-            count += 1
-        else:
-            parents[row] = parents[parents[row]]
-    return count
+    return number_trees(parents)

@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from bigspectral.blocks import HERE, Block, Blocks, Engine, Held
+from bigspectral.blocks import Block, Blocks, Engine, Held
 from bigspectral.multilevel import laplacian
-from bigspectral.multilevel.components import Components, find_components
+from bigspectral.multilevel.components import Components
 from bigspectral.multilevel.contraction import Contraction
 from bigspectral.multilevel.cycle import Multigrid
 from bigspectral.multilevel.dense import dense_eigenpairs
 from bigspectral.multilevel.graph import Graph, entry_rows, extended
-from bigspectral.multilevel.hierarchy import coarsen
-from bigspectral.multilevel.lobpcg import Iterate, best_combinations, iterate
+from bigspectral.multilevel.lobpcg import ZERO, Iterate, best_combinations, iterate
 from bigspectral.numerics.seeds import generator
 
 #: Hierarchies end at this many rows, where a dense solve takes a few milliseconds.
 COARSEST_ROWS = 300
 
-#: The most vectors that join the first iterations on top of `block_width`.
-EXTRA_VECTORS = 16
+# The most vectors that join the first iterations on top of `block_width`.
+_EXTRA_VECTORS = 8
 _AUDITION = 2
 _DIRECT_ROWS = 600
 # Graphs under this size are solved further than asked, which costs little and lets a mode that
@@ -48,6 +47,11 @@ def block_width(count: int) -> int:
     return _padded(count + max(2, count // 8))
 
 
+def start_width(count: int) -> int:
+    """Vectors in the first iterations, before the block narrows to `block_width`."""
+    return block_width(count) + min(count // 2, _EXTRA_VECTORS)
+
+
 def _padded(width: int) -> int:
     step = laplacian.WIDTH_STEP if width <= 24 else 16
     return -(-width // step) * step
@@ -61,7 +65,7 @@ def solve(
     count: int,
     tolerance: float,
     seed: int,
-    checkpoint: Checkpoint = lambda _, compute: compute(),
+    checkpoint: Checkpoint,
 ) -> Iterate:
     """At least `count` pairs of L·v = λ·D·v, or all there are, apart from the null vectors.
 
@@ -71,7 +75,7 @@ def solve(
     n_free = graph.n_rows - (len(null.masses) if null else 0)
     if not levels or graph.n_rows <= _DIRECT_ROWS or n_free < 5 * width:
         values, vectors = dense_eigenpairs(graph.gather(engine), count)
-        errors = np.where(values > 1e-12, 1e-15 / np.maximum(values, 1e-12), 0)
+        errors = np.where(values > ZERO, 1e-15 / np.maximum(values, ZERO), 0)
         return Iterate(graph.split(x=vectors), values, errors, 0)
     grid = Multigrid.of(engine, _useful_levels(levels, width))
     aim = max(tolerance * min(1, graph.n_rows / _THOROUGH_ROWS), min(tolerance, 3e-4))
@@ -119,18 +123,9 @@ def _useful_levels(levels: list[Contraction], width: int) -> list[Contraction]:
     return levels
 
 
-def eigenpairs_in_memory(
-    graph: Graph, count: int, tolerance: float, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """`solve` for a gathered graph, as values and D-orthonormal columns."""
-    null = None if "ground" in graph.blocks[0].load() else find_components(HERE, graph)
-    found = solve(HERE, graph, coarsen(HERE, graph, COARSEST_ROWS), null, count, tolerance, seed)
-    return found.values[:count], found.vectors[0].load()["x"][:, :count]
-
-
 def _start(grid: Multigrid, count: int, dtype: type, seed: int) -> Iterate:
     """The coarsest level's eigenvectors, smoothed on the way up. There may be more than needed."""
-    width = _padded(block_width(count) + min(count, EXTRA_VECTORS) // 2)
+    width = _padded(start_width(count))
     modes = dense_eigenpairs(_deflated(grid.levels[-1].coarse), width)[1]
     vectors: np.ndarray = np.pad(modes, ((0, 0), (0, width - modes.shape[1]))).astype(
         dtype, order="C"

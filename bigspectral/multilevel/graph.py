@@ -8,6 +8,7 @@ from numba import njit
 from scipy.sparse import csr_array
 
 from bigspectral.blocks import HERE, Block, Blocks, Engine, Held, Pieces, Wanted, fetch, with_halo
+from bigspectral.blocks.exchange import locate_halo
 from bigspectral.numerics.groups import offsets
 
 #: Per-row arrays that add up when rows are merged.
@@ -111,7 +112,7 @@ class Graph:
 
 
 def _measure_block(block: Block, bounds: np.ndarray) -> tuple[np.ndarray, int]:
-    return np.searchsorted(block["halo"], bounds.astype(np.int32)), len(block["indices"])
+    return locate_halo(block, bounds), len(block["indices"])
 
 
 def _global_rows(block: Block, start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

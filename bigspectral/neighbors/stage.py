@@ -38,15 +38,13 @@ def neighbor_lists(
 ) -> tuple[Blocks, Method]:
     """Blocks of `found`, `distances` and `original`. Copies have empty lists and are in none."""
     starts, originals = table.bounds[:-1].tolist(), table.blocks
+    how = k, settings.neighbor_search, seed
     if table.is_pairwise:
         result = pairwise.search_pairwise(engine, table, settings, k, seed)
-        return engine.map(copies.finish_lists, result.lists, originals, starts), Method(
-            result.method, result.rule, result.recall
-        )
-    how = k, settings.neighbor_search, seed
-    result = search(engine, Index.of(engine, table, originals), *how, shelf)
+    else:
+        result = search(engine, Index.of(engine, table, originals), *how, shelf)
     lists = result.lists
-    if group_copies:
+    if group_copies and not table.is_pairwise:
         spacing = copies.ordinary_spacing(engine, lists)
         if grouped := copies.tight_groups(engine, table, lists, spacing):
             result = search(
@@ -64,9 +62,8 @@ def neighbor_lists(
                 starts,
                 spacing=spacing,
             )
-    return engine.map(copies.finish_lists, lists, originals, starts), Method(
-        result.method, result.rule, result.recall
-    )
+    method = Method(result.method, result.rule, result.recall)
+    return engine.map(copies.finish_lists, lists, originals, starts), method
 
 
 def new_queries(chunk: Chunk, numbers: np.ndarray, projection: Projection, cells: Block) -> Block:

@@ -1,4 +1,4 @@
-"""Rows by integer group: sums and counting sort."""
+"""Rows by integer group: sums, counting sort and numbering."""
 
 import numpy as np
 from numba import njit
@@ -32,3 +32,16 @@ def sort_by_group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.nda
     # NumPy's stable sort is a radix sort for 16-bit keys.
     keys = groups.astype(np.uint16) if n_groups <= 1 << 16 else groups
     return np.argsort(keys, kind="stable"), offsets(np.bincount(groups, minlength=n_groups))
+
+
+@njit(nogil=True, cache=True)
+def number_trees(parents: np.ndarray) -> int:
+    """Replace a forest, in which no parent follows its child, by consecutive tree numbers."""
+    count = 0
+    for row in range(len(parents)):
+        if parents[row] == row:
+            parents[row] = count
+            count += 1
+        else:
+            parents[row] = parents[parents[row]]
+    return count

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from bigspectral.io.rows import Rows
-from bigspectral.multilevel.eigen import EXTRA_VECTORS, block_width
+from bigspectral.multilevel.eigen import start_width
 from bigspectral.multilevel.graph import Graph
 from bigspectral.neighbors.pairwise import needs_pairwise
 from bigspectral.neighbors.projection import is_projected, searched_width
@@ -76,7 +76,7 @@ class Job:
         """The stages after the graph."""
         n_clusters = settings.max_clusters if settings.n_clusters == "auto" else settings.n_clusters
         count = max(1, min(n, settings.component_count(n_clusters)) - 1)
-        vectors = block_width(count) + min(count, EXTRA_VECTORS) // 2
+        vectors = start_width(count)
         # A tight tolerance takes float64.
         return cls(
             n,

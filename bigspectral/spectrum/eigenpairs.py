@@ -55,7 +55,7 @@ def smallest_spectrum(
     count: int,
     tolerance: float,
     seed: int,
-    checkpoint: eigen.Checkpoint = lambda _, compute: compute(),
+    checkpoint: eigen.Checkpoint,
 ) -> Spectrum:
     """`null` holds the components, each of which has eigenvalue 0, unless D is regularised."""
     engine = graph.runner(engine)
