@@ -11,7 +11,7 @@ from scipy import ndimage, sparse
 import bigspectral
 from benchmarks.bench import Bench
 from bigspectral import datasets, metrics
-from bigspectral.io.output import replacing
+from bigspectral.outputs.atomic import replacing
 
 MILLION = 1_050_000
 

@@ -82,7 +82,7 @@ def time_explorer(clock) -> None:
 
 
 def time_report(store: str) -> None:
-    from bigspectral.model import Model
+    from bigspectral.pipeline.model import Model
 
     report = Model.load(store).result.report
     with tempfile.TemporaryDirectory() as folder:

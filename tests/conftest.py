@@ -6,9 +6,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from bigspectral.blocks import engine
-from bigspectral.multilevel import eigen, hierarchy
+from bigspectral.graph import coarsening
 from bigspectral.neighbors import search, table
-from bigspectral.planning import plan, session
+from bigspectral.pipeline import plan, session
+from bigspectral.spectrum import solver
 from bigspectral.store import checkpoints
 
 settings.register_profile(
@@ -29,8 +30,8 @@ def act_large(patch, n_blocks=7, spill=True):
     patch(search, "_FEW_VALUES", 5000)
     patch(search, "_FULL_SCAN", (0.03, 10))
     patch(table, "CELL_ROWS", 48)
-    patch(hierarchy, "GATHER_BELOW", 0)
-    patch(eigen, "_DIRECT_ROWS", 0)
+    patch(coarsening, "GATHER_BELOW", 0)
+    patch(solver, "_DIRECT_ROWS", 0)
     patch(checkpoints, "LONG_STAGE_ROWS", 0)
     if spill:
         patch(engine, "_SPILL_BYTES", 0)

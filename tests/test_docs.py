@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from bigspectral.planning.job import Job
-from bigspectral.settings import Settings
+from bigspectral.pipeline.job import Job
+from bigspectral.pipeline.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "docs").glob("*.md"))

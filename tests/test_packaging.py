@@ -10,6 +10,7 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.utils import canonicalize_name
 
 import bigspectral
 
@@ -55,7 +56,9 @@ def test_every_package_imported_at_the_top_of_a_module_is_declared():
     owners = packages_distributions()
     # The module that reads data frames is loaded only once the user has passed one.
     foreign = imported - sys.stdlib_module_names - {"bigspectral", "pandas"}
-    assert [name for name in foreign if not declared & set(map(str.lower, owners[name]))] == []
+    assert [
+        name for name in foreign if not declared & set(map(canonicalize_name, owners[name]))
+    ] == []
 
 
 @pytest.mark.slow

@@ -30,12 +30,12 @@ def machine() -> dict:
 def stage_work(data: Data) -> dict:
     """Each stage's seconds, and its operations and bytes by the arithmetic in the docs."""
     from bigspectral.blocks import HERE
-    from bigspectral.model import Model
-    from bigspectral.multilevel.eigen import block_width
     from bigspectral.neighbors.index import Index
     from bigspectral.neighbors.probes import Calibration, draw_probes
     from bigspectral.neighbors.search import _choose_rules
-    from bigspectral.settings import Settings
+    from bigspectral.pipeline.model import Model
+    from bigspectral.pipeline.settings import Settings
+    from bigspectral.spectrum.solver import block_width
 
     ours(data.load(15_000), data)
     result = Model.fit(bigspectral.open_rows(data.path), Settings(10, random_state=0)).result

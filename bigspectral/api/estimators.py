@@ -16,13 +16,13 @@ from sklearn.base import (
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bigspectral import pipeline
-from bigspectral.io import match_columns, open_rows
-from bigspectral.io.rows import Rows
-from bigspectral.model import Model
-from bigspectral.planning.plan import Plan
-from bigspectral.settings import Settings
-from bigspectral.views import Sample
+from bigspectral.inputs import match_columns, open_rows
+from bigspectral.inputs.rows import Rows
+from bigspectral.pipeline import fitting
+from bigspectral.pipeline.model import Model
+from bigspectral.pipeline.plan import Plan
+from bigspectral.pipeline.settings import Settings
+from bigspectral.pipeline.views import Sample
 
 _RUN_SETTINGS = ("memory_limit", "n_jobs", "verbose")
 
@@ -46,7 +46,7 @@ class _Spectral(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def plan(self, X: Any) -> Plan:
         """The memory and disk that `fit` would use, without fitting."""
-        return pipeline.preview_plan(open_rows(X), self._settings())
+        return fitting.preview_plan(open_rows(X), self._settings())
 
     def transform(self, X: Any) -> Any:
         """The embedding of new rows. A fitted row gets its own embedding back."""

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral import pipeline, views
 from bigspectral.blocks import HERE, Blocks, Held
+from bigspectral.graph.blocked import Graph
 from bigspectral.graph.build import neighbor_graph
-from bigspectral.io import open_rows
-from bigspectral.labels import round_embedding
-from bigspectral.model import Model
-from bigspectral.multilevel.graph import Graph
+from bigspectral.inputs import open_rows
+from bigspectral.labels.assignment import round_embedding
 from bigspectral.neighbors.descent import smallest
-from bigspectral.neighbors.stage import neighbor_lists
+from bigspectral.neighbors.finding import neighbor_lists
 from bigspectral.numerics.groups import offsets
+from bigspectral.pipeline import fitting, views
 from bigspectral.pipeline.affinity import AS_GIVEN, choose_scales, searched_table
 from bigspectral.pipeline.checks import check_counts
-from bigspectral.result import Layout
-from bigspectral.settings import Settings
+from bigspectral.pipeline.model import Model
+from bigspectral.pipeline.result import Layout
+from bigspectral.pipeline.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def find_neighbors(X: Any, n_neighbors: int = 10, **options: Any) -> Neighbors:
     `random_state`, `n_jobs`, `memory_limit` and `verbose`.
     """
     rows, settings = open_rows(X), Settings(n_neighbors=n_neighbors, **options)
-    with pipeline.start(rows, settings) as (session, run, found):
+    with fitting.start(rows, settings) as (session, run, found):
         engine, table = session.engine, searched_table(session, run, rows, found)
         k = min(n_neighbors, rows.shape[0] - 1)
         lists, method = neighbor_lists(engine, table, settings, k, False, run.seed, None)
@@ -94,10 +94,10 @@ def build_affinity(X: Any, *, affinity: str = "nearest_neighbors", **options: An
         X = Neighbors(*X)
     if not isinstance(X, Neighbors):
         rows, settings = open_rows(X), Settings(affinity=affinity, **options)
-        with pipeline.start(rows, settings) as (session, run, found):
+        with fitting.start(rows, settings) as (session, run, found):
             return views.affinity_matrix(
                 session.engine,
-                pipeline.make_graph(session, run, rows, found)[1],
+                fitting.make_graph(session, run, rows, found)[1],
                 session.plan.limit,
             )
     lists = _clean_lists(X, options.get("n_neighbors"))
@@ -165,7 +165,7 @@ def assign_labels(
     """
     settings = Settings(n_clusters, affinity="precomputed", assign_labels=method, **options)
     if embedding is None or method == "cut":
-        clustering = pipeline.fit(
+        clustering = fitting.fit(
             open_rows(W), replace(settings, n_components=1) if method == "cut" else settings
         ).clustering
         assert clustering is not None
@@ -185,4 +185,4 @@ def assign_labels(
     found = round_embedding(
         HERE, graph, graph.split(x=vectors), method, count, settings.draw_seed()
     )
-    return pipeline.in_input_order(found, Layout.of(n, np.arange(n, dtype=np.int32))).labels
+    return fitting.in_input_order(found, Layout.of(n, np.arange(n, dtype=np.int32))).labels

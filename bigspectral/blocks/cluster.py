@@ -18,7 +18,7 @@ from bigspectral.blocks.engine import Engine, title_of
 from bigspectral.blocks.progress import Progress
 from bigspectral.blocks.refs import Block, Blocks, Call, Held, LightPieces, Pieces, Ref, resolve
 from bigspectral.blocks.shelf import Shelf, Stored
-from bigspectral.io.rows import Rows
+from bigspectral.inputs.rows import Rows
 
 #: Seconds to wait for a first worker, and for one to replace the last.
 WORKER_WAIT = 20

@@ -14,7 +14,7 @@ from bigspectral.blocks.refs import Block, Blocks, Call, Held, Ref, Scratch, res
 
 if TYPE_CHECKING:
     from bigspectral.blocks.shelf import Shelf
-    from bigspectral.io.rows import Rows
+    from bigspectral.inputs.rows import Rows
 
 # Smaller blocks cost more to write than to hold.
 _SPILL_BYTES = 1 << 16

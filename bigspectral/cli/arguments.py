@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
 
-from bigspectral.io.errors import require
-from bigspectral.settings import Settings
+from bigspectral.inputs.errors import require
+from bigspectral.pipeline.settings import Settings
 
 #: Seconds to wait for a scheduler to answer.
 CONNECT_TIMEOUT = 10

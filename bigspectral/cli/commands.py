@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from bigspectral import pipeline
 from bigspectral.cli import outputs
 from bigspectral.cli.arguments import scheduler, selection_of, settings_of
-from bigspectral.io import Rows, match_columns, open_rows
-from bigspectral.io.errors import InputError
-from bigspectral.io.label_files import check_label_format, is_label_file, write_labels
-from bigspectral.io.output import replacing
-from bigspectral.model import Model
-from bigspectral.report import Report
-from bigspectral.settings import GRAPH_SETTINGS, RESULT_SETTINGS, Settings
+from bigspectral.inputs import Rows, match_columns, open_rows
+from bigspectral.inputs.errors import InputError
+from bigspectral.outputs.atomic import replacing
+from bigspectral.outputs.label_files import check_label_format, is_label_file, write_labels
+from bigspectral.pipeline import fitting
+from bigspectral.pipeline.model import Model
+from bigspectral.pipeline.report import Report
+from bigspectral.pipeline.settings import GRAPH_SETTINGS, RESULT_SETTINGS, Settings
 
 
 def cluster(args: Namespace) -> None:
@@ -26,7 +26,7 @@ def cluster(args: Namespace) -> None:
     rows = open_rows(args.input, **selection_of(args))
     with scheduler(args.scheduler):
         if args.dry_run:
-            plan = pipeline.preview_plan(rows, settings)
+            plan = fitting.preview_plan(rows, settings)
             print(json.dumps(plan.to_dict(), indent=2) if args.json else plan)
         else:
             outputs.write_results(args, Model.fit(rows, settings), rows)
@@ -100,7 +100,7 @@ def _new_rows(args: Namespace, report: Report) -> Rows:
 
 
 def report(args: Namespace) -> None:
-    from bigspectral.io.truth import read_labels
+    from bigspectral.inputs.truth import read_labels
 
     path = Path(args.output)
     may_exist = args.overwrite or path.suffix.lower() in (".html", ".htm")

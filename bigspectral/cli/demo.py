@@ -8,9 +8,9 @@ import numpy as np
 from bigspectral import datasets, metrics
 from bigspectral.cli import outputs
 from bigspectral.cli.arguments import scheduler, settings_of
-from bigspectral.io import open_rows
-from bigspectral.model import Model
-from bigspectral.settings import Settings
+from bigspectral.inputs import open_rows
+from bigspectral.pipeline.model import Model
+from bigspectral.pipeline.settings import Settings
 
 
 def demo(args: Namespace) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bigspectral.io.label_files import check_label_format, write_labels
-from bigspectral.io.output import already_exists, check_folder, replacing
-from bigspectral.io.rows import Rows
-from bigspectral.model import Model
+from bigspectral.inputs.rows import Rows
+from bigspectral.outputs.atomic import already_exists, check_folder, replacing
+from bigspectral.outputs.label_files import check_label_format, write_labels
+from bigspectral.pipeline.model import Model
 from bigspectral.store.folder import Folder
 
 

@@ -5,7 +5,7 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from typing import Any, NoReturn
 
 from bigspectral import __version__
-from bigspectral.settings import CHOICES, Settings
+from bigspectral.pipeline.settings import CHOICES, Settings
 
 
 class _Parser(ArgumentParser):

@@ -10,10 +10,10 @@ from urllib.request import urlopen
 
 import numpy as np
 
-from bigspectral.io.errors import InputError, MissingInputError, reading
-from bigspectral.io.formats.idx import idx_array
-from bigspectral.io.location import Location
-from bigspectral.io.output import replacing
+from bigspectral.inputs.errors import InputError, MissingInputError, reading
+from bigspectral.inputs.formats.idx import idx_array
+from bigspectral.inputs.location import Location
+from bigspectral.outputs.atomic import replacing
 
 logger = logging.getLogger(__name__)
 

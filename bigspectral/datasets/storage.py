@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bigspectral.io.output import replacing
+from bigspectral.outputs.atomic import replacing
 
 #: Given the first row and the one after the last, their values and their labels.
 MakeBlock = Callable[[int, int], tuple[np.ndarray, np.ndarray]]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bigspectral.io import open_rows
-from bigspectral.model import Model
+from bigspectral.inputs import open_rows
+from bigspectral.pipeline.model import Model
 from bigspectral.plot.sampling import as_model, leading_axes, subsample
 from bigspectral.store.folder import CREATOR, Folder
 

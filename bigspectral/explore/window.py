@@ -11,10 +11,10 @@ from matplotlib.backends import backend_registry
 from matplotlib.figure import Figure
 
 from bigspectral.explore import panels
+from bigspectral.explore.cached_steps import GRAPH_KINDS, Graph, Points, Recipe
 from bigspectral.explore.controls import WIDTH, Choice, Column, Control, Number, Switch
 from bigspectral.explore.data_sets import TOY_SETS, DataSet, own_data
-from bigspectral.explore.stages import GRAPH_KINDS, Graph, Points, Recipe
-from bigspectral.io.output import check_folder
+from bigspectral.outputs.atomic import check_folder
 from bigspectral.plot.style import counted
 
 SIZE = (13.6, 7.6)

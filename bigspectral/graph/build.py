@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine, Wanted, fetch, with_halo
+from bigspectral.graph.blocked import Graph, localize
 from bigspectral.graph.symmetry import as_symmetric, symmetrize
 from bigspectral.graph.weights import fixed_weights, local_weights, neighbor_weights
-from bigspectral.multilevel.graph import Graph, localize
-from bigspectral.settings import Settings
+from bigspectral.pipeline.settings import Settings
 
 #: Turns searched distances into those of the user's metric.
 ToMetric = Callable[[np.ndarray], np.ndarray]

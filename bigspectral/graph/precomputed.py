@@ -7,12 +7,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bigspectral.blocks import Block, Blocks, Engine, joined, slices, take_rows
+from bigspectral.graph.blocked import Graph, localize
 from bigspectral.graph.ordering import LINKS, invert, locality_order, strongest_links
 from bigspectral.graph.symmetry import as_symmetric, symmetrize
-from bigspectral.io.rows import Chunk, Rows
-from bigspectral.multilevel.graph import Graph, localize
+from bigspectral.inputs.rows import Chunk, Rows
+from bigspectral.inputs.survey import Survey, read, windows
 from bigspectral.numerics.groups import offsets
-from bigspectral.survey import Survey, read, windows
 
 # A graph this small stays in cache in any order.
 _SMALL_ROWS = 20_000

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine, joined, slices
-from bigspectral.multilevel.graph import Graph, localize, sum_entries, volumes
+from bigspectral.graph.blocked import Graph, localize, sum_entries, volumes
 from bigspectral.numerics.groups import sort_by_group
 
 

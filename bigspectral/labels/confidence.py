@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from bigspectral.blocks import Block, Blocks, Engine
-from bigspectral.multilevel.graph import Graph, extended, size_of
+from bigspectral.graph.blocked import Graph, extended, size_of
 
 _STEPS = 2
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, xlogy
 
+from bigspectral.graph.blocked import size_of, volumes
 from bigspectral.labels.dendrogram import link, merged
 from bigspectral.labels.objective import Partition, improve
 from bigspectral.labels.search import Search
-from bigspectral.multilevel.graph import size_of, volumes
 
 # Under this evidence the best clusters are no more than chance clumps.
 _LEAST_EVIDENCE = 0.28

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from bigspectral.blocks import Block
-from bigspectral.multilevel.graph import entry_rows, size_of, sum_entries, volumes
+from bigspectral.graph.blocked import entry_rows, size_of, sum_entries, volumes
 
 
 @dataclass(frozen=True)

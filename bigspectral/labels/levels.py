@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.graph.blocked import Graph, extended, size_of
+from bigspectral.graph.coarsening import GATHER_BELOW
+from bigspectral.graph.components import Components
+from bigspectral.graph.contraction import Contraction
 from bigspectral.labels.objective import Objective, Partition, improve
 from bigspectral.labels.search import Facts
 from bigspectral.labels.whole import Cut, Request, cut_whole, spread, subgraph
-from bigspectral.multilevel.components import Components
-from bigspectral.multilevel.contraction import Contraction
-from bigspectral.multilevel.graph import Graph, extended, size_of
-from bigspectral.multilevel.hierarchy import GATHER_BELOW
 from bigspectral.numerics.groups import offsets
 
 # The search takes the finest level with at most this many rows and entries. Coarsening mixes a

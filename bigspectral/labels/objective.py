@@ -15,7 +15,7 @@ import numpy as np
 from numba import njit
 
 from bigspectral.blocks import Block
-from bigspectral.multilevel.graph import entry_rows, size_of
+from bigspectral.graph.blocked import entry_rows, size_of
 
 _SWEEPS = 12
 

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.linalg import eigh
 
 from bigspectral.blocks import Block
+from bigspectral.graph.blocked import entry_rows, size_of, volumes
 from bigspectral.labels.dendrogram import Dendrogram, link, merged, per_group, renumber
 from bigspectral.labels.natural import THIN, Evidence
 from bigspectral.labels.objective import Objective, Partition, improve
 from bigspectral.labels.regroup import regroup
-from bigspectral.multilevel.graph import entry_rows, size_of, volumes
 from bigspectral.numerics import kmeans
 
 # β, and the floor in mean degrees, where clear borders decide whatever the sizes.

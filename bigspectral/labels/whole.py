@@ -7,11 +7,11 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from bigspectral.blocks import Block
+from bigspectral.graph.blocked import entry_rows, size_of, volumes
 from bigspectral.labels.count import Count, choose_count, has_clear_split
 from bigspectral.labels.dendrogram import merged, renumber
 from bigspectral.labels.objective import Objective
 from bigspectral.labels.search import Facts, Search
-from bigspectral.multilevel.graph import entry_rows, size_of, volumes
 
 # Components that the search takes on, beyond twice the clusters; smaller ones count as strays.
 _MOST_COMPONENTS = 500

@@ -6,7 +6,7 @@ import warnings
 import numba
 import numpy as np
 
-from bigspectral.io.rows import Chunk
+from bigspectral.inputs.rows import Chunk
 
 # numba's own thread pool aborts the process if two threads enter it.
 _LOCK = threading.Lock()

@@ -7,7 +7,8 @@ from numba import njit
 from scipy.sparse import csr_array
 
 from bigspectral.blocks import Block, Engine, Held
-from bigspectral.io.rows import Chunk, Rows, stack
+from bigspectral.inputs.rows import Chunk, Rows, stack
+from bigspectral.inputs.survey import Survey, complete_rows, read
 from bigspectral.neighbors.descent import nn_descent, smallest
 from bigspectral.neighbors.lists import to_keys
 from bigspectral.neighbors.probes import N_PROBES
@@ -17,8 +18,7 @@ from bigspectral.neighbors.table import Table, first_equal
 from bigspectral.neighbors.visits import Rule, empty_lists
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.seeds import generator
-from bigspectral.settings import Settings
-from bigspectral.survey import Survey, complete_rows, read
+from bigspectral.pipeline.settings import Settings
 
 # Sparse rows this narrow take little more room dense.
 _NARROW = 256

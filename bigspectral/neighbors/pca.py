@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import eigh, lu
 from scipy.sparse import csr_array
 
-from bigspectral.io.rows import Chunk
+from bigspectral.inputs.rows import Chunk
 
 # Up to this side, a dense solve is as quick as iterating.
 _DIRECT = 256

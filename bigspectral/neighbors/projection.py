@@ -8,12 +8,12 @@ import numpy as np
 from numba import njit
 from scipy.sparse import csr_array
 
-from bigspectral.io.rows import Chunk
+from bigspectral.inputs.rows import Chunk
+from bigspectral.inputs.survey import Survey
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.pca import principal_axes
 from bigspectral.numerics.seeds import generator
-from bigspectral.settings import Settings
-from bigspectral.survey import Survey
+from bigspectral.pipeline.settings import Settings
 
 #: Bounds of the automatic number of components. Up to `NARROW` columns are searched as they are.
 NARROW = 64

@@ -11,7 +11,7 @@ from numba import njit
 
 from bigspectral.blocks import Block, Blocks, Engine, Wanted, fetch
 from bigspectral.blocks.shelf import Shelf
-from bigspectral.multilevel.graph import localize
+from bigspectral.graph.blocked import localize
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.lists import EMPTY, found_of, insert, make_key, squares_of, to_keys
 from bigspectral.neighbors.table import Table

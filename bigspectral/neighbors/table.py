@@ -12,13 +12,13 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from bigspectral.blocks import Block, Blocks, Call, Engine, Pieces, joined, slices
-from bigspectral.io.rows import Chunk, Rows
+from bigspectral.inputs.rows import Chunk, Rows
+from bigspectral.inputs.survey import Survey, complete_rows, read, windows
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.projection import Projection
 from bigspectral.numerics import kmeans
 from bigspectral.numerics.groups import group_sums, offsets, sort_by_group
 from bigspectral.numerics.seeds import generator
-from bigspectral.survey import Survey, complete_rows, read, windows
 
 CELL_ROWS = 256
 _ITERATIONS = 4

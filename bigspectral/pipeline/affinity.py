@@ -7,22 +7,22 @@ import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.graph import build, precomputed
-from bigspectral.io.rows import Rows
-from bigspectral.multilevel.components import find_components
-from bigspectral.multilevel.graph import Graph
+from bigspectral.graph.blocked import Graph
+from bigspectral.graph.components import find_components
+from bigspectral.inputs.rows import Rows
+from bigspectral.inputs.survey import Survey, sample_size
 from bigspectral.neighbors import pairwise, radius
+from bigspectral.neighbors.finding import Method, neighbor_lists
 from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.projection import Projection, fit_projection
 from bigspectral.neighbors.search import RECALL
-from bigspectral.neighbors.stage import Method, neighbor_lists
 from bigspectral.neighbors.table import Table, build_table, even_sample
 from bigspectral.pipeline.checks import check_counts
-from bigspectral.planning.job import Job
-from bigspectral.planning.session import Session
-from bigspectral.result import Affinity, Layout
-from bigspectral.settings import Settings
+from bigspectral.pipeline.job import Job
+from bigspectral.pipeline.result import Affinity, Layout
+from bigspectral.pipeline.session import Session
+from bigspectral.pipeline.settings import Settings
 from bigspectral.store.runs import Run
-from bigspectral.survey import Survey, sample_size
 
 # With no ε given, this share of the rows reach all their neighbours.
 _EPSILON_QUANTILE = 0.95

@@ -1,7 +1,7 @@
 """Checks of the input against the settings that need no pass over the data."""
 
-from bigspectral.io.rows import Rows
-from bigspectral.settings import MAX_NEIGHBORS, Settings
+from bigspectral.inputs.rows import Rows
+from bigspectral.pipeline.settings import MAX_NEIGHBORS, Settings
 
 _SETTING_FOR = {
     "affinity": "affinity='precomputed'",

@@ -15,18 +15,8 @@ from bigspectral.blocks import Block, Blocks, take_rows
 from bigspectral.graph.build import radii
 from bigspectral.graph.precomputed import nearest_entries
 from bigspectral.graph.weights import fixed_weights, local_weights
-from bigspectral.io.rows import Chunk, Rows
-from bigspectral.neighbors import pairwise
-from bigspectral.neighbors.index import Index
-from bigspectral.neighbors.lists import found_of, squares_of
-from bigspectral.neighbors.projection import Projection
-from bigspectral.neighbors.stage import new_queries, search_new
-from bigspectral.pipeline.checks import check_kind
-from bigspectral.planning.session import Session
-from bigspectral.result import Result
-from bigspectral.settings import Settings
-from bigspectral.store.records import map_blocks
-from bigspectral.survey import (
+from bigspectral.inputs.rows import Chunk, Rows
+from bigspectral.inputs.survey import (
     chunk_bounds,
     complete_rows,
     read,
@@ -34,6 +24,16 @@ from bigspectral.survey import (
     refuse_zero_rows,
     windows,
 )
+from bigspectral.neighbors import pairwise
+from bigspectral.neighbors.finding import new_queries, search_new
+from bigspectral.neighbors.index import Index
+from bigspectral.neighbors.lists import found_of, squares_of
+from bigspectral.neighbors.projection import Projection
+from bigspectral.pipeline.checks import check_kind
+from bigspectral.pipeline.result import Result
+from bigspectral.pipeline.session import Session
+from bigspectral.pipeline.settings import Settings
+from bigspectral.store.records import map_blocks
 
 # A new row this much closer to a fitted row than to its last neighbour is that row.
 _SAME = 1e-3

@@ -8,10 +8,10 @@ from typing import Any
 
 import bigspectral
 from bigspectral.blocks import process
-from bigspectral.planning.session import Session
-from bigspectral.report import Report
-from bigspectral.result import Affinity, Clustering
-from bigspectral.spectrum import Spectrum
+from bigspectral.pipeline.report import Report
+from bigspectral.pipeline.result import Affinity, Clustering
+from bigspectral.pipeline.session import Session
+from bigspectral.spectrum.eigenpairs import Spectrum
 
 _PACKAGES = ("numpy", "scipy", "numba", "pynndescent", "pyamg", "dask", "zarr", "scikit-learn")
 

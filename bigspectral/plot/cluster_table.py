@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bigspectral.io import Rows
+from bigspectral.inputs import Rows
 from bigspectral.metrics import Confusion
-from bigspectral.model import Model
+from bigspectral.pipeline.model import Model
 from bigspectral.plot import images, style
 from bigspectral.plot.exemplars import doubtful_rows, read_features, typical_rows
 from bigspectral.plot.sampling import Subsample, choose_rows, labels_of

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bigspectral.io import Rows, open_rows
-from bigspectral.model import Model
+from bigspectral.inputs import Rows, open_rows
+from bigspectral.pipeline.model import Model
 from bigspectral.plot.sampling import Subsample, members
 
 logger = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bigspectral.io import Rows
-from bigspectral.model import Model
+from bigspectral.inputs import Rows
+from bigspectral.pipeline.model import Model
 from bigspectral.plot import style
 from bigspectral.plot.exemplars import fitted_rows, read_features
 from bigspectral.plot.sampling import as_model, choose_rows, labels_of, members, spread_over

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from scipy.special import comb, entr
 
 from bigspectral import metrics
-from bigspectral.io.output import replacing
-from bigspectral.model import Model
+from bigspectral.outputs.atomic import replacing
+from bigspectral.pipeline.model import Model
 from bigspectral.plot import charts, images, matrices, points
 from bigspectral.plot.cluster_table import data_url, describe_clusters, overall_montage
 from bigspectral.plot.exemplars import fitted_rows

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array
 
-from bigspectral import pipeline
-from bigspectral.model import Model
-from bigspectral.multilevel.graph import global_columns
+from bigspectral.graph.blocked import global_columns
 from bigspectral.neighbors.pca import principal_axes
-from bigspectral.result import Affinity
-from bigspectral.views import Sample
+from bigspectral.pipeline import fitting
+from bigspectral.pipeline.model import Model
+from bigspectral.pipeline.result import Affinity
+from bigspectral.pipeline.views import Sample
 
 MAX_ROWS = 3000
 MAX_EDGES = 6000
@@ -203,7 +203,7 @@ def _with_next_eigenpairs(
         store=None,
         verbose=False,
     )
-    longer = replace(pipeline.recluster(result, settings), table=None)
+    longer = replace(fitting.recluster(result, settings), table=None)
     vectors = Model(longer, settings).sample(rows).embedding
     return (
         np.append(values, longer.spectrum.values[len(values) :]),

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine
-from bigspectral.multilevel import eigen, laplacian
-from bigspectral.multilevel.components import Components
-from bigspectral.multilevel.contraction import Contraction
-from bigspectral.multilevel.graph import Graph, extended, size_of
-from bigspectral.multilevel.lobpcg import ZERO
+from bigspectral.graph.blocked import Graph, extended, size_of
+from bigspectral.graph.components import Components
+from bigspectral.graph.contraction import Contraction
+from bigspectral.spectrum import laplacian, solver
+from bigspectral.spectrum.lobpcg import ZERO
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def smallest_spectrum(
     count: int,
     tolerance: float,
     seed: int,
-    checkpoint: eigen.Checkpoint,
+    checkpoint: solver.Checkpoint,
 ) -> Spectrum:
     """`null` holds the components, each of which has eigenvalue 0, unless D is regularised."""
     engine = graph.runner(engine)
@@ -71,7 +71,7 @@ def smallest_spectrum(
     solved: list = nothing
     iterations = 0
     if wanted := count - n_null:
-        found = eigen.solve(engine, graph, levels, null, wanted, tolerance, seed, checkpoint)
+        found = solver.solve(engine, graph, levels, null, wanted, tolerance, seed, checkpoint)
         solved, iterations = found.vectors, found.iterations
         values[n_null:], errors[n_null:] = found.values[:wanted], found.errors[:wanted]
         squares = engine.collect(

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Ref
-from bigspectral.multilevel.components import Components
-from bigspectral.multilevel.graph import Graph
-from bigspectral.multilevel.lobpcg import Iterate
+from bigspectral.graph.blocked import Graph
+from bigspectral.graph.components import Components
+from bigspectral.neighbors.finding import Method
 from bigspectral.neighbors.projection import Projection
-from bigspectral.neighbors.stage import Method
 from bigspectral.neighbors.table import Table
 from bigspectral.neighbors.visits import Rule
-from bigspectral.result import Affinity, Clustering, Layout
-from bigspectral.spectrum import Spectrum
+from bigspectral.pipeline.result import Affinity, Clustering, Layout
+from bigspectral.spectrum.eigenpairs import Spectrum
+from bigspectral.spectrum.lobpcg import Iterate
 
 _KINDS = (
     Affinity,

@@ -8,11 +8,11 @@ import zarr
 from zarr.storage import FsspecStore, LocalStore
 
 from bigspectral.blocks import Block, Engine
-from bigspectral.report import Report
-from bigspectral.result import Clustering, Result
+from bigspectral.pipeline.report import Report
+from bigspectral.pipeline.result import Clustering, Result
+from bigspectral.pipeline.views import embedding_chunks
 from bigspectral.store.checkpoints import Checkpoints, read_step
 from bigspectral.store.folder import CREATOR, Folder
-from bigspectral.views import embedding_chunks
 
 FORMAT_VERSION = 1
 

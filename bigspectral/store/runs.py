@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bigspectral.planning.session import Session
-from bigspectral.result import Result
-from bigspectral.settings import GRAPH_SETTINGS, RESULT_SETTINGS
+from bigspectral.pipeline.result import Result
+from bigspectral.pipeline.session import Session
+from bigspectral.pipeline.settings import GRAPH_SETTINGS, RESULT_SETTINGS
 from bigspectral.store.checkpoints import Checkpoints, make_key
 from bigspectral.store.folder import Folder
 from bigspectral.store.records import map_blocks

@@ -90,7 +90,7 @@ def test_a_worker_killed_in_each_stage_changes_nothing(cluster, monkeypatch):
 def test_a_run_on_object_storage_resumes_after_its_client_is_gone(cluster, bucket, monkeypatch):
     url, local = f"{bucket}/result.zarr", fit()
     with Client(cluster), monkeypatch.context() as patch:
-        patch.setattr("bigspectral.pipeline.smallest_spectrum", None)
+        patch.setattr("bigspectral.pipeline.fitting.smallest_spectrum", None)
         with pytest.raises(TypeError):
             fit(store=url)
     monkeypatch.delattr("bigspectral.pipeline.affinity.neighbor_lists")

@@ -17,8 +17,8 @@ from numpy.testing import assert_array_equal
 from bigspectral import SpectralClustering, open_rows
 from bigspectral.cli import arguments, main
 from bigspectral.metrics import accuracy
-from bigspectral.model import Model
-from tests.io.writers import WRITERS, cells, frame
+from bigspectral.pipeline.model import Model
+from tests.inputs.writers import WRITERS, cells, frame
 
 TRUTH = np.arange(150) % 3
 X = (60 * np.eye(3, 6)[TRUTH] + np.random.default_rng(0).integers(0, 20, (150, 6))).astype("u1")

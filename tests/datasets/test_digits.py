@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from bigspectral.datasets import digits, load_digits, load_mnist
-from tests.io.contract import idx_bytes
+from tests.inputs.contract import idx_bytes
 from tests.shared_data import DATA, needs_data
 
 IMAGES = np.arange(24, dtype=np.uint8).reshape(6, 2, 2)

@@ -13,8 +13,8 @@ from scipy.spatial.distance import cdist
 from bigspectral import SpectralClustering, metrics
 from bigspectral.api import stages
 from bigspectral.explore import Explorer, explore
+from bigspectral.explore.cached_steps import GRAPH_KINDS
 from bigspectral.explore.data_sets import TOY_SETS
-from bigspectral.explore.stages import GRAPH_KINDS
 from bigspectral.explore.window import SIZE
 from tests.layout import unreadable_text
 

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from bigspectral import labels as labelling
 from bigspectral.blocks import HERE, Held
-from bigspectral.multilevel.components import find_components
-from bigspectral.multilevel.graph import Graph, localize
-from bigspectral.multilevel.hierarchy import coarsen
+from bigspectral.graph.blocked import Graph, localize
+from bigspectral.graph.coarsening import coarsen
+from bigspectral.graph.components import find_components
+from bigspectral.labels import assignment as labelling
 
 
 def random_graph(n, density, seed):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.linalg import eigh
 
 from bigspectral import SpectralClustering, plot
-from bigspectral.model import Model
+from bigspectral.pipeline.model import Model
 from bigspectral.plot.sampling import choose_edges, choose_rows
 
 

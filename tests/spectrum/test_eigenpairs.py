@@ -9,7 +9,7 @@ from sklearn.datasets import make_moons
 from sklearn.exceptions import ConvergenceWarning
 
 from bigspectral import SpectralEmbedding, build_affinity, smallest_eigenpairs
-from bigspectral.multilevel import eigen
+from bigspectral.spectrum import solver
 from tests.problems import chained_cliques, dense_eigenvalues, sheets, undirected
 
 
@@ -86,8 +86,8 @@ def test_a_tight_tolerance_is_met():
 
 
 def test_a_miss_warns_and_is_reported(monkeypatch):
-    monkeypatch.setattr(eigen, "_ROUND", 1)
-    monkeypatch.setattr(eigen, "_MAX_ROUNDS", 1)
+    monkeypatch.setattr(solver, "_ROUND", 1)
+    monkeypatch.setattr(solver, "_MAX_ROUNDS", 1)
     with pytest.warns(ConvergenceWarning, match="relative error"):
         model = SpectralEmbedding(5, eigen_tol=1e-9).fit(sheets(900, n_clusters=1)[0])
     assert not model.report_.converged

@@ -13,9 +13,9 @@ import pytest
 import zarr
 
 import bigspectral
-from bigspectral import SpectralClustering, SpectralEmbedding, pipeline
+from bigspectral import SpectralClustering, SpectralEmbedding
 from bigspectral.blocks import shelf
-from bigspectral.pipeline import affinity
+from bigspectral.pipeline import affinity, fitting
 from bigspectral.store import folder as folders
 from bigspectral.store.folder import Folder
 from tests.problems import blobs, sheets
@@ -96,7 +96,7 @@ def test_changed_data_reuses_nothing_and_leaves_nothing_behind(path):
 
 def test_the_old_result_stays_until_the_new_one_is_complete(path, monkeypatch):
     first = fit(path)
-    monkeypatch.setattr(pipeline, "make_report", None)
+    monkeypatch.setattr(fitting, "make_report", None)
     with pytest.raises(TypeError):
         fit(path, data=X[:900], overwrite=True)
     loaded = bigspectral.load(path)
@@ -150,11 +150,12 @@ def test_a_full_disk_at_any_write_resumes_to_the_same_labels(out_of_core, tmp_pa
 
 KILLED = """
 import os, signal, sys
-from bigspectral import SpectralClustering, pipeline
+from bigspectral import SpectralClustering
+from bigspectral.pipeline import fitting
 from tests.conftest import act_large
 from tests.problems import sheets
 act_large(setattr)
-pipeline.smallest_spectrum = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+fitting.smallest_spectrum = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 SpectralClustering(6, store=sys.argv[1]).fit(sheets(1200)[0])
 """
 
@@ -169,7 +170,7 @@ def test_a_killed_run_resumes_with_its_first_seed_and_blocks(path, monkeypatch):
     for module, name in (
         (affinity, "build_table"),
         (affinity, "neighbor_lists"),
-        (pipeline.labelling, "cut"),
+        (fitting.labelling, "cut"),
     ):
         monkeypatch.delattr(module, name)
     report = fit(path, random_state=None).report_

@@ -1,0 +1,137 @@
+"""Coarsens a graph by PyAMG's plain aggregation, block by block, until it is small."""
+
+import numpy as np
+from numba import njit
+from pyamg.amg_core import standard_aggregation
+
+from bigspectral.blocks import Block, Engine
+from bigspectral.graph.blocked import Graph, size_of, volumes
+from bigspectral.graph.contraction import Contraction, contract
+
+#: Entries plus rows of the largest graph that the caller may hold whole.
+GATHER_BELOW = 2_000_000
+
+# An edge is strong if it has this share of its row's heaviest weight.
+_STRENGTH = 0.6
+# It must have this share of the other row's heaviest too, or a light row between two heavy groups
+# would glue them together across a bottleneck.
+_MUTUAL_STRENGTH = 0.05
+# A row whose conductance is under this share of the usual is already a cluster. Merging it
+# would hide a small eigenvalue from every coarser level.
+_CLOSED = 0.25
+# A row stops growing at this many times the mean volume of its level, or of a level of this many
+# rows if that is more. Heavy rows attract all others, and the bulk of the graph would end as a
+# handful of rows among many fragments, with none of its own low modes.
+_LARGEST = 4
+_GUARDED_ROWS = 4000
+# A level with these shares of the rows above it is hardly, and not at all, worth its cost.
+_SLOW = 0.8
+_STALLED = 0.9
+
+
+def coarsen(engine: Engine, graph: Graph, n_rows: int) -> list[Contraction]:
+    """Contractions down to a gathered graph of at most `n_rows` rows; none if already that small.
+
+    Rows with no edge to another row are dropped on the way, as no coarser level can affect them.
+    """
+    levels: list[Contraction] = []
+    if graph.n_rows > n_rows:
+        total = sum(graph.runner(engine).collect(_total_volume, graph.blocks))
+    block_size = 1.2 * (graph.n_entries + graph.n_rows) / len(graph.blocks)
+    while graph.n_rows > n_rows:
+        largest = total * _LARGEST / min(graph.n_rows, _GUARDED_ROWS)
+        groups = graph.runner(engine).map(_aggregate, graph.blocks, largest=largest)
+        levels.append(
+            contract(
+                engine, graph, groups, max(GATHER_BELOW, n_rows * (n_rows + 1) + 1), block_size
+            )
+        )
+        graph = levels[-1].coarse
+    return levels
+
+
+def _total_volume(block: Block) -> float:
+    return block["volume"].sum()
+
+
+def _aggregate(block: Block, largest: float) -> Block:
+    """Spare closed rows, ties to other blocks and heavy rows, as far as the level still shrinks."""
+    size, outward = size_of(block), volumes(block)
+    connected = outward > 0
+    conductance = outward / np.where(connected, block["volume"], 1)
+    median = np.median(conductance[connected][:: 1 + size // 4096]) if connected.any() else 0
+    # The median alone would follow the many fragments that block borders leave.
+    typical = min(median, outward.sum() / (block["volume"][connected].sum() or 1))
+    if "ground" in block:
+        # With regularisation a whole component still has an eigenvalue of its own.
+        connected |= block["volume"] > 1.001 * block["ground"]
+    is_light = block["volume"] < largest
+    is_unclosed = is_light & (conductance >= _CLOSED * typical)
+    for is_open, sees_halo, share in (
+        (is_unclosed, True, _SLOW),
+        (is_light, True, _SLOW),
+        (is_light, False, _STALLED),
+        (np.ones(size, bool), False, _STALLED),
+    ):
+        # Two rows in different blocks that are each other's strongest would otherwise never merge.
+        weights = block["weights"] if sees_halo else block["weights"] * (block["indices"] < size)
+        group = _group_open_rows(block | {"weights": weights}, is_open, connected)
+        if group.max(initial=-1) < share * size:
+            return _in_row_order(group)
+    # Nothing in this block is related, and only pairing rows as they come still makes progress.
+    return _in_row_order(group // 2)
+
+
+def _group_open_rows(block: Block, is_open: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
+    size = size_of(block)
+    indptr, indices = np.zeros(size + 1, np.int32), np.empty_like(block["indices"])
+    anchors = -np.arange(1, size + 1)
+    matrix = block["indptr"], block["indices"], block["weights"]
+    _strong_edges(*matrix, is_open, indptr, indices, anchors, np.zeros(size, np.float32))
+    group, roots = np.full(size, -1, np.int32), np.empty(size, np.int32)
+    count = standard_aggregation(size, indptr, indices, group, roots) if indptr[-1] else 0
+    # A row left over may still follow its strongest neighbour.
+    followers = np.flatnonzero((group < 0) & (anchors >= 0) & (anchors < size))
+    group[followers] = group[anchors[followers]]
+    # The rest, whose strongest neighbour is closed or in another block, merge if it is the same.
+    alone = np.flatnonzero((group < 0) & is_kept)
+    group[alone] = count + np.unique(anchors[alone], return_inverse=True)[1]
+    return group
+
+
+def _in_row_order(group: np.ndarray) -> Block:
+    """Renumber groups by their first row, which keeps the coarse rows in locality order."""
+    kept = np.flatnonzero(group >= 0)[::-1]
+    first = np.full(group.max(initial=-1) + 1, len(group))
+    first[group[kept]] = kept
+    is_first = np.zeros(len(group) + 1, np.int32)
+    is_first[first] = 1
+    numbers = np.append(np.cumsum(is_first, dtype=np.int32)[first] - 1, np.int32(-1))
+    return {"group": numbers[group], "count": np.array(is_first[:-1].sum())}
+
+
+@njit(nogil=True, cache=True)
+def _strong_edges(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    is_open: np.ndarray,
+    strong_indptr: np.ndarray,
+    strong_indices: np.ndarray,
+    anchors: np.ndarray,
+    heaviest: np.ndarray,
+) -> None:
+    """The strong edges between open rows of the block, and each open row's strongest neighbour."""
+    for row in range(len(is_open)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            if is_open[row] and indices[entry] != row and weights[entry] > heaviest[row]:
+                heaviest[row], anchors[row] = weights[entry], indices[entry]
+    count = 0
+    for row in range(len(is_open)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            other, weight = indices[entry], weights[entry]
+            if heaviest[row] > 0 and weight >= _STRENGTH * heaviest[row] and other < len(is_open):
+                strong_indices[count] = other
+                is_mutual = weight >= _MUTUAL_STRENGTH * heaviest[other]
+                count += other != row and is_open[other] and is_mutual
+        strong_indptr[row + 1] = count

@@ -1,0 +1,59 @@
+"""Connected components of a blocked graph."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy.sparse.csgraph import connected_components
+
+from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.graph.blocked import Graph, size_of
+from bigspectral.graph.contraction import contract
+from bigspectral.numerics.groups import number_trees
+
+
+@dataclass(frozen=True)
+class Components:
+    """Components numbered by falling mass. Each of `blocks` has `component`, per row."""
+
+    blocks: Blocks
+    masses: np.ndarray
+    volumes: np.ndarray
+
+
+def find_components(engine: Engine, graph: Graph) -> Components:
+    """Join each block's own components through the few edges that cross blocks."""
+    engine = graph.runner(engine)
+    groups = engine.map(_block_components, graph.blocks)
+    contraction = contract(engine, graph, groups)
+    parts = contraction.coarse.gather(engine)
+    count, labels = connected_components(parts.to_csr(engine), directed=False)
+    block = parts.blocks[0].load()
+    masses, volumes = (np.bincount(labels, block[key], count) for key in ("mass", "volume"))
+    order = np.argsort(-masses, kind="stable")
+    numbers = np.split(np.argsort(order).astype(np.int32)[labels], contraction.bounds[1:-1])
+    return Components(engine.map(_number_rows, groups, numbers), masses[order], volumes[order])
+
+
+def _block_components(block: Block) -> Block:
+    group = np.arange(size_of(block), dtype=np.int32)
+    return {"group": group, "count": np.array(_join(block["indptr"], block["indices"], group))}
+
+
+def _number_rows(groups: Block, numbers: np.ndarray) -> Block:
+    return {"component": numbers[groups["group"]]}
+
+
+@njit(nogil=True, cache=True)
+def _join(indptr: np.ndarray, indices: np.ndarray, parents: np.ndarray) -> int:
+    """Union-find in which a parent never follows its child; leaves consecutive labels."""
+    for row in range(len(parents)):
+        root = row
+        for entry in range(indptr[row], indptr[row + 1]):
+            other = indices[entry]
+            if other < row:
+                while parents[other] != other:
+                    parents[other] = parents[parents[other]]
+                    other = parents[other]
+                parents[max(root, other)] = root = min(root, other)
+    return number_trees(parents)

@@ -1,0 +1,138 @@
+"""Merges groups of rows, each inside one block, into the rows of a coarser graph."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from bigspectral.blocks import Block, Blocks, Call, Engine, Held, Pieces, joined
+from bigspectral.blocks.refs import resolve
+from bigspectral.graph.blocked import (
+    ADDITIVE,
+    Graph,
+    entry_rows,
+    extended,
+    global_columns,
+    localize,
+    size_of,
+    sum_entries,
+)
+from bigspectral.numerics.groups import offsets
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """A fine graph, the coarse graph made from it, and the way between them.
+
+    Each of `groups` has `group`, the number within its block of each fine row's coarse row, or −1
+    if the row was dropped, and `count`. `coarse` may have fewer blocks, or be gathered.
+    """
+
+    fine: Graph
+    coarse: Graph
+    groups: Blocks
+    #: The coarse rows that each fine block made.
+    bounds: np.ndarray
+
+    def down(self, engine: Engine, parts: Blocks, key: str) -> Blocks:
+        """Values of the coarse rows, one block per fine block, as blocks of the coarse graph."""
+        if self.coarse.gathered and not self.fine.gathered:
+            return [Held({key: engine.gather(parts, key)})]
+        if len(parts) == len(self.coarse.blocks):
+            return parts
+        return engine.map(joined, [Pieces(parts[lo:hi]) for lo, hi in pairwise(self._firsts())])
+
+    def up(self, values: Blocks, key: str) -> list:
+        """The reverse of `down`, as task arguments. Indexing by `group` gives the fine rows."""
+        if len(values) == len(self.fine.blocks):
+            return values
+        parts = []
+        for block, (lo, hi) in zip(values, pairwise(self._firsts()), strict=True):
+            spans = pairwise((self.bounds[lo : hi + 1] - self.bounds[lo]).tolist())
+            parts += [Call(_part, block, key, slice(*span)) for span in spans]
+        return [Held(resolve(part)) for part in parts] if self.coarse.gathered else parts
+
+    def _firsts(self) -> list[int]:
+        """The first fine block under each coarse block, and the end."""
+        later = np.searchsorted(self.bounds, self.coarse.starts[1:], "right") - 1
+        return [0, *later.tolist(), len(self.fine.blocks)]
+
+
+def _part(block: Block, key: str, span: slice) -> Block:
+    return {key: block[key][span]}
+
+
+def contract(
+    engine: Engine, graph: Graph, groups: Blocks, gather_below: int = 0, block_size: float = 0
+) -> Contraction:
+    """Merge the groups. Sizes count entries and rows.
+
+    A result smaller than `gather_below` is gathered. Otherwise its blocks are joined up to
+    `block_size`, or the edges between blocks would soon be all that is left to contract.
+    """
+    engine = graph.runner(engine)
+    bounds = offsets([int(count) for count in engine.pick(groups, "count")])
+    starts = bounds[:-1].tolist()
+    numbered = engine.map(_number_groups, groups, starts)
+    blocks = engine.map(
+        _contract_block, graph.blocks, groups, graph.halos(numbered, "number"), starts
+    )
+    coarse = replace(Graph.of(engine, blocks, bounds), gathered=graph.gathered)
+    if (size := coarse.n_entries + coarse.n_rows) < gather_below:
+        coarse = coarse.gather(engine)
+    elif block_size:
+        # One block makes a level serial, which is worth it only once contraction has slowed.
+        most = min(block_size, size * (0.6 if coarse.n_rows < 0.4 * graph.n_rows else 1))
+        if len(firsts := _share_out(engine, blocks, most)) <= len(blocks):
+            pieces = [Pieces(blocks[lo:hi]) for lo, hi in pairwise(firsts)]
+            blocks = engine.map(_join_blocks, pieces, bounds[firsts[:-1]].tolist())
+            coarse = Graph.of(engine, blocks, bounds[firsts])
+    return Contraction(graph, coarse, groups, bounds)
+
+
+def _share_out(engine: Engine, blocks: Blocks, block_size: float) -> list[int]:
+    """Where each run of blocks up to the size starts, and the end."""
+    firsts, filled = [0], 0
+    for number, size in enumerate(engine.collect(_measure_size, blocks)):
+        if filled and size and filled + size > block_size:
+            firsts.append(number)
+            filled = 0
+        filled += size
+    return [*firsts, len(blocks)]
+
+
+def _measure_size(block: Block) -> int:
+    return len(block["indices"]) + size_of(block)
+
+
+def _join_blocks(blocks: Iterable[Block], start: int) -> Block:
+    parts, size = [], 0
+    for block in blocks:
+        part = {key: block[key] for key in ("weights", *ADDITIVE) if key in block}
+        part |= {"indices": global_columns(block, start + size), "indptr": np.diff(block["indptr"])}
+        parts.append(part)
+        size += size_of(block)
+    whole = joined(parts)
+    indices, halo = localize(whole["indices"], start, size)
+    return whole | {"indptr": offsets(whole["indptr"]), "indices": indices, "halo": halo}
+
+
+def _number_groups(groups: Block, first: int) -> Block:
+    group = groups["group"]
+    return {"number": np.where(group >= 0, group + np.int32(first), group)}
+
+
+def _contract_block(block: Block, groups: Block, halo: Iterable[np.ndarray], first: int) -> Block:
+    group, count = groups["group"], int(groups["count"])
+    numbers = extended(block, _number_groups(groups, first)["number"], halo)
+    columns, coarse_halo = localize(numbers, first, count)
+    coarse = sum_entries(
+        entry_rows(block, group),
+        columns.take(block["indices"]),
+        block["weights"],
+        (count, count + len(coarse_halo)),
+        loops=False,
+    )
+    sums = {k: np.bincount(group + 1, block[k], count + 1)[1:] for k in ADDITIVE if k in block}
+    return {**coarse, **sums, "halo": coarse_halo}

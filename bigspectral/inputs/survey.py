@@ -1,0 +1,235 @@
+"""The first pass over the input: it checks every value, draws a sample and takes a fingerprint."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from xxhash import xxh3_128
+
+from bigspectral.blocks import Engine
+from bigspectral.inputs import open_rows
+from bigspectral.inputs.rows import Chunk, Rows, stack
+from bigspectral.pipeline.settings import Settings
+
+_CHUNK_BYTES = 16_000_000
+_CHUNK_ROWS = 1 << 17
+_SAMPLE_VALUES = 5_000_000
+_GLANCE_CHUNKS = 16
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass learned. Chunk i is input rows `bounds[i]` to `bounds[i + 1]`."""
+
+    bounds: np.ndarray
+    #: Rows kept from each chunk.
+    kept: np.ndarray
+    fingerprint: str
+    #: A uniform sample of the kept rows; None for a graph.
+    sample: Chunk | None
+    #: Column means and standard deviations, if they are to be standardised.
+    moments: tuple[np.ndarray, np.ndarray] | None
+    #: Entries in each row of a graph.
+    row_entries: np.ndarray | None
+    largest: float
+    is_symmetric: bool
+
+
+def chunk_rows(rows: Rows) -> int:
+    """Rows per read. It depends on the source alone, and so then does the fingerprint."""
+    # Sparse rows and graphs take several times their size in working arrays.
+    is_heavy = rows.nnz is not None or rows.shape[0] == rows.shape[1]
+    wanted = min(_CHUNK_ROWS, _CHUNK_BYTES // (1 + 3 * is_heavy) // max(rows.row_bytes, 1))
+    return rows.chunk_rows * max(1, wanted // rows.chunk_rows)
+
+
+def chunk_bounds(rows: Rows) -> np.ndarray:
+    return np.append(np.arange(0, rows.shape[0], chunk_rows(rows)), rows.shape[0])
+
+
+def windows(engine: Engine, rows: Rows, bounds: np.ndarray) -> list[Any]:
+    """One task argument per chunk, for `read`."""
+    return [
+        engine.window(rows, int(a), int(b)) for a, b in zip(bounds[:-1], bounds[1:], strict=True)
+    ]
+
+
+def read(window: Any) -> Chunk:
+    rows = open_rows(window)
+    chunk = rows.read(0, rows.shape[0])
+    if isinstance(chunk, np.ndarray) or chunk.has_canonical_format:
+        return chunk
+    chunk = chunk.copy()
+    chunk.sum_duplicates()
+    return chunk
+
+
+def sample_size(rows: Rows) -> int:
+    width = rows.shape[1] if rows.nnz is None else 1 + rows.nnz // rows.shape[0]
+    return int(np.clip(_SAMPLE_VALUES // width, min(2000, 1 + 4 * _SAMPLE_VALUES // width), 20_000))
+
+
+def survey(
+    engine: Engine, rows: Rows, settings: Settings, glance: bool = False, boost: int = 1
+) -> Survey:
+    """Raises ValueError, naming the place, at the first value that cannot be clustered.
+
+    A `glance` reads only a few chunks, evenly spread.
+    """
+    bounds = chunk_bounds(rows)
+    step = 1 + len(bounds) // _GLANCE_CHUNKS if glance else 1
+    share = boost * step * sample_size(rows) / rows.shape[0]
+    inspect = _check_graph if settings.is_precomputed else _check_features
+    parts = engine.collect(
+        inspect,
+        windows(engine, rows, bounds)[::step],
+        bounds[:-1:step].tolist(),
+        share=share,
+        settings=settings,
+        columns=rows.columns,
+    )
+    kept = np.array([part["kept"] for part in parts])
+    if not kept.any():
+        raise ValueError("Every row has a missing value, so nan_policy='omit' leaves nothing.")
+    digest = xxh3_128(
+        repr((rows.shape, rows.columns)).encode() + b"".join(p["digest"] for p in parts)
+    )
+    if settings.is_precomputed:
+        forward, backward, size = (sum(part["checks"][i] for part in parts) for i in range(3))
+        entries = np.concatenate([part["entries"] for part in parts])
+        largest = max(part["largest"] for part in parts)
+        symmetric = abs(forward - backward) <= 1e-6 * np.sqrt(size)
+        return Survey(bounds, kept, digest.hexdigest(), None, None, entries, largest, symmetric)
+    sample = stack([part["sample"] for part in parts])
+    if sample.shape[0] < min(sample_size(rows), kept.sum()) / 4 and share < 1:
+        # Most rows were omitted, so a larger share of the others is needed.
+        return survey(engine, rows, settings, glance, 8 * boost)
+    moments = _pooled(kept, parts) if settings.standardize else None
+    return Survey(bounds, kept, digest.hexdigest(), sample, moments, None, 0, True)
+
+
+def complete_rows(
+    chunk: Chunk, start: int, omit: bool, columns: tuple[str, ...] | None = None
+) -> np.ndarray | None:
+    """Which rows have no missing value, or None if all do. Other non-finite values raise."""
+    values = chunk if isinstance(chunk, np.ndarray) else chunk.data
+    if values.dtype.kind != "f" or np.isfinite(values).all():
+        return None
+    refused = np.isinf(values) if omit else ~np.isfinite(values)
+    if refused.any():
+        row, column, value = _first(chunk, refused)
+        name = repr(columns[column]) if columns else column
+        if np.isinf(value):
+            raise ValueError(f"Input contains infinity at row {start + row}, column {name}.")
+        raise ValueError(
+            f"Input contains NaN (a missing value) at row {start + row}, column {name}. "
+            "For rows of features, nan_policy='omit' leaves such rows out and labels them -1."
+        )
+    if isinstance(chunk, np.ndarray):
+        return ~np.isnan(chunk.max(axis=1))
+    return ~np.isnan(chunk @ np.zeros(chunk.shape[1]))
+
+
+def refuse_zero_rows(chunk: Chunk, numbers: np.ndarray) -> None:
+    filled = chunk.any(axis=1) if isinstance(chunk, np.ndarray) else chunk.count_nonzero(axis=1) > 0
+    if not filled.all():
+        raise ValueError(
+            f"Row {numbers[filled.argmin()]} is all zeros, so its cosine distance is undefined. "
+            "Remove such rows or use metric='euclidean'."
+        )
+
+
+def refuse_negative(chunk: Chunk, start: int) -> None:
+    values = chunk if isinstance(chunk, np.ndarray) else chunk.data
+    if values.min(initial=0) < 0:
+        row, column, value = _first(chunk, values < 0)
+        raise ValueError(
+            f"Negative values in data: entry ({start + row}, {column}) is {value:g}, "
+            "but affinities and distances cannot be negative."
+        )
+
+
+def _first(chunk: Chunk, flags: np.ndarray) -> tuple[int, int, float]:
+    at = int(flags.argmax())
+    if isinstance(chunk, np.ndarray):
+        row, column = divmod(at, chunk.shape[1])
+        return row, column, chunk[row, column]
+    return int(np.searchsorted(chunk.indptr, at, "right")) - 1, chunk.indices[at], chunk.data[at]
+
+
+def _digest(chunk: Chunk, settings: Settings) -> bytes:
+    if settings.store is None:
+        return b""
+    if isinstance(chunk, np.ndarray):
+        arrays = [chunk]
+    else:
+        arrays = [chunk.data, chunk.indices.astype(np.int64), chunk.indptr.astype(np.int64)]
+    digest = xxh3_128(chunk.dtype.str.encode())
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.digest()
+
+
+def _check_features(
+    window: Any, start: int, share: float, settings: Settings, columns: tuple[str, ...] | None
+) -> dict:
+    chunk = read(window)
+    part: dict[str, Any] = {"digest": _digest(chunk, settings)}
+    numbers = start + np.arange(chunk.shape[0])
+    if (
+        complete := complete_rows(chunk, start, settings.nan_policy == "omit", columns)
+    ) is not None:
+        chunk, numbers = chunk[complete], numbers[complete]
+    if settings.metric == "cosine" and not settings.standardize:
+        refuse_zero_rows(chunk, numbers)
+    # The sample follows neither the chunks, so that every format gives one result, nor the seed,
+    # which a resumed run learns only from the fingerprint.
+    picked = np.flatnonzero(np.abs(_scrambled(numbers, 0)) <= share)
+    part |= {"kept": len(numbers), "sample": chunk[picked]}
+    if settings.standardize and len(numbers):
+        part["mean"] = mean = chunk.mean(axis=0, dtype=np.float64)
+        if isinstance(chunk, np.ndarray):
+            part["variance"] = chunk.var(axis=0, dtype=np.float64)
+        else:
+            part["variance"] = chunk.astype(np.float64).power(2).mean(axis=0) - mean**2
+    return part
+
+
+def _pooled(kept: np.ndarray, parts: list[dict]) -> tuple[np.ndarray, np.ndarray]:
+    means, variances = (
+        np.array([p[key] for p in parts if p["kept"]]) for key in ("mean", "variance")
+    )
+    mean = np.average(means, axis=0, weights=kept[kept > 0])
+    variance = np.average(variances + (means - mean) ** 2, axis=0, weights=kept[kept > 0])
+    return mean, np.sqrt(np.maximum(variance, 0))
+
+
+def _check_graph(
+    window: Any, start: int, share: float, settings: Settings, columns: tuple[str, ...] | None
+) -> dict:
+    chunk = read(window)
+    complete_rows(chunk, start, omit=False)
+    refuse_negative(chunk, start)
+    matrix = csr_array(chunk)
+    # fᵀWg equals gᵀWf for scrambled f and g only if W is symmetric.
+    rows = np.repeat(np.arange(start, start + matrix.shape[0]), np.diff(matrix.indptr))
+    weights = matrix.data.astype(np.float64)
+    forward = weights @ (_scrambled(rows, 0) * _scrambled(matrix.indices, 1))
+    backward = weights @ (_scrambled(rows, 1) * _scrambled(matrix.indices, 0))
+    return {
+        "digest": _digest(chunk, settings),
+        "kept": chunk.shape[0],
+        "entries": np.diff(matrix.indptr).astype(np.int32),
+        "largest": float(weights.max(initial=0)),
+        "checks": (forward, backward, weights @ weights),
+    }
+
+
+def _scrambled(numbers: np.ndarray, which: int) -> np.ndarray:
+    """A fixed pseudo-random function of row numbers, between −1 and 1."""
+    bits = (numbers.astype(np.uint32) + np.uint32(1)) * np.uint32((0x9E3779B1, 0x85EBCA6B)[which])
+    for factor in (0x7FEB352D, 0x846CA68B):
+        bits ^= bits >> 16
+        bits *= np.uint32(factor)
+    return bits.view(np.int32) * 2.0**-31

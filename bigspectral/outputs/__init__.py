@@ -1,0 +1,1 @@
+"""Files written for users, other than the result store."""

@@ -1,0 +1,113 @@
+"""Label files: an array, or a table of id, label and confidence."""
+
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bigspectral.inputs.errors import InputError, require
+from bigspectral.outputs.atomic import replacing
+
+#: The ids of a range of rows, or None if they have none, as `Rows.ids` gives them.
+Ids = Callable[[int, int], np.ndarray | None]
+#: Ids, labels and confidences, a range of rows at a time.
+Batches = Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]
+
+_BATCH = 1 << 16
+#: How a label file of each format starts.
+_STARTS = {".npy": b"\x93NUMPY", ".csv": b"id,label,", ".tsv": b"id\tlabel\t", ".parquet": b"PAR1"}
+#: What a spreadsheet would run, even in quotes. Ids such as "-7" and "@name" are harmless.
+_FORMULA = re.compile(r"\s*(=|[-+@].*[(|!])", re.DOTALL)
+
+
+def check_label_format(path: str | os.PathLike) -> str:
+    """The suffix, if labels can be written in that format."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in _STARTS:
+        raise InputError(f"A label file's name must end in {', '.join(_STARTS)}; got {path}.")
+    if suffix == ".parquet":
+        require("pyarrow.parquet", "tables", "Writing Parquet")
+    return suffix
+
+
+def is_label_file(path: str | os.PathLike) -> bool:
+    """Whether a file exists and starts as `write_labels` would start it."""
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        return file.read(16).startswith(_STARTS[check_label_format(path)])
+
+
+def write_labels(
+    path: str | os.PathLike,
+    labels: np.ndarray,
+    confidence: np.ndarray,
+    *,
+    ids: Ids | None = None,
+    map_shape: Sequence[int] | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write .npy, in `map_shape` if given, or a .csv, .tsv or .parquet table.
+
+    Pass `rows.ids` as `ids`; rows without ids are numbered from 0. The file appears only when it
+    is complete.
+    """
+    suffix = check_label_format(path)
+    with replacing(path, overwrite) as draft:
+        if suffix == ".npy":
+            _write_array(draft, labels.reshape(map_shape or -1))
+        elif suffix == ".parquet":
+            _write_parquet(draft, _batches(labels, confidence, ids))
+        else:
+            _write_text(draft, _batches(labels, confidence, ids), "," if suffix == ".csv" else "\t")
+
+
+def _batches(labels: np.ndarray, confidence: np.ndarray, ids: Ids | None) -> Batches:
+    for start in range(0, len(labels), _BATCH):
+        stop = min(start + _BATCH, len(labels))
+        names = ids(start, stop) if ids else None
+        names = np.arange(start, stop) if names is None else names
+        yield names, labels[start:stop], confidence[start:stop]
+
+
+def _write_array(path: Path, labels: np.ndarray) -> None:
+    # Not np.save, whose error for a full disk does not say that it is one.
+    with path.open("wb") as file:
+        header = np.lib.format.header_data_from_array_1_0(labels)
+        np.lib.format.write_array_header_1_0(file, header)
+        file.write(np.ascontiguousarray(labels).data)
+
+
+def _write_parquet(path: Path, batches: Batches) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    schema = pa.schema({"id": pa.string(), "label": pa.int32(), "confidence": pa.float32()})
+    with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
+        for batch in batches:
+            writer.write_table(pa.table(list(batch), schema.names).cast(schema))
+
+
+def _write_text(path: Path, batches: Batches, separator: str) -> None:
+    line = separator.join(["%s", "%d", "%.4f\n"])
+    n_formulas = 0
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write(separator.join(["id", "label", "confidence\n"]))
+        for ids, labels, confidence in batches:
+            cells = ids.tolist()
+            if ids.dtype.kind != "i":
+                marks = ["'" if _FORMULA.match(name) else "" for name in cells]
+                n_formulas += marks.count("'")
+                doubled = (name.replace('"', '""') for name in cells)
+                cells = [f'"{mark}{name}"' for mark, name in zip(marks, doubled, strict=True)]
+            rows = zip(cells, labels.tolist(), confidence.tolist(), strict=True)
+            file.write("".join(map(line.__mod__, rows)))
+    if n_formulas:
+        warnings.warn(
+            f"{n_formulas:,} ids would run as formulas in a spreadsheet, so each was written after "
+            "an apostrophe. A .parquet label file keeps them exactly.",
+            stacklevel=3,
+        )

@@ -1,0 +1,178 @@
+"""The pipeline: rows → neighbours → graph → spectrum → labels."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from bigspectral.graph.coarsening import coarsen
+from bigspectral.inputs.rows import Rows
+from bigspectral.inputs.survey import Survey, survey
+from bigspectral.labels import assignment as labelling
+from bigspectral.neighbors.projection import fit_projection
+from bigspectral.neighbors.table import Table, group_means
+from bigspectral.pipeline.affinity import graph_of_features, graph_of_matrix, searched_table
+from bigspectral.pipeline.checks import check_counts, check_input
+from bigspectral.pipeline.job import Job
+from bigspectral.pipeline.plan import Plan
+from bigspectral.pipeline.reporting import make_report
+from bigspectral.pipeline.result import Affinity, Clustering, Layout, Result
+from bigspectral.pipeline.session import Session, open_session
+from bigspectral.pipeline.settings import Settings
+from bigspectral.spectrum.eigenpairs import Spectrum, regularize, smallest_spectrum
+from bigspectral.spectrum.solver import COARSEST_ROWS
+from bigspectral.store.checkpoints import Checkpoints
+from bigspectral.store.folder import Folder
+from bigspectral.store.records import map_blocks
+from bigspectral.store.runs import Run, open_run
+
+
+def fit(rows: Rows, settings: Settings) -> Result:
+    """Cluster the rows, resuming from `settings.store` and publishing there if it is given."""
+    with start(rows, settings) as (session, run, found):
+        if run.finished is not None:
+            return run.finished
+        table, affinity = make_graph(session, run, rows, found)
+        return run.finish(cluster_graph(session, run.result_steps, table, affinity, run.seed))
+
+
+@contextmanager
+def start(rows: Rows, settings: Settings) -> Iterator[tuple[Session, Run, Survey]]:
+    """Check, plan and read the input once. Nothing is written until all of that has passed."""
+    with _planned(rows, settings) as (session, folder):
+        with session.engine.progress.stage("reading"):
+            found = survey(session.engine, rows, settings)
+        check_counts(int(found.kept.sum()), settings, "rows")
+        with open_run(session, folder, found.fingerprint) as run:
+            yield session, run, found
+
+
+def preview_plan(rows: Rows, settings: Settings) -> Plan:
+    """The plan of a fit, with the searched width estimated from a few chunks."""
+    with _planned(rows, settings) as (session, _):
+        if not settings.is_precomputed:
+            projection = fit_projection(
+                survey(session.engine, rows, settings, glance=True), settings, 0
+            )
+            session.revise(Job.of(rows, settings, projection.width(rows.shape[1])))
+        return session.plan
+
+
+@contextmanager
+def _planned(rows: Rows, settings: Settings) -> Iterator[tuple[Session, Folder | None]]:
+    check_input(rows, settings)
+    folder = None if settings.store is None else Folder(settings.store)
+    if folder is not None:
+        folder.check_is_ours()
+    with open_session(
+        Job.of(rows, settings), settings, folder.nearest_local_folder() if folder else None
+    ) as session:
+        yield session, folder
+
+
+def make_graph(
+    session: Session, run: Run, rows: Rows, found: Survey
+) -> tuple[Table | None, Affinity]:
+    """The first two stages."""
+    if session.settings.is_precomputed:
+        return None, graph_of_matrix(session, run, rows, found)
+    table = searched_table(session, run, rows, found)
+    return table, graph_of_features(session, run, rows, table)
+
+
+def recluster(result: Result, settings: Settings) -> Result:
+    """Cluster a result's graph again under other settings, reusing its eigenpairs if they serve."""
+    graph = result.affinity.graph
+    job = Job.of_graph(graph.n_rows, graph.row_entries, settings)
+    with open_session(job, settings, n_blocks=len(graph.blocks)) as session:
+        affinity = map_blocks(result.affinity, session.engine.adopt)
+        steps = Checkpoints(session.engine, None, "")
+        return cluster_graph(
+            session, steps, result.table, affinity, result.report.chosen["seed"], result
+        )
+
+
+def cluster_graph(
+    session: Session,
+    steps: Checkpoints,
+    table: Table | None,
+    affinity: Affinity,
+    seed: int,
+    earlier: Result | None = None,
+) -> Result:
+    """The last two stages. The cut comes first, as the count that it finds sizes the spectrum."""
+    engine, settings = session.engine, session.settings
+    check_counts(affinity.n_distinct, settings, "distinct rows")
+    tau = settings.regularization
+    if tau == "auto":
+        is_network = settings.affinity == "precomputed" and settings.assign_labels == "cut"
+        tau = labelling.NETWORK_REGULARIZATION * is_network
+    graph = regularize(engine, affinity.graph, affinity.components, tau)
+    levels = cache(partial(coarsen, engine, graph, COARSEST_ROWS))
+    n_clusters = None if settings.n_clusters == "auto" else int(settings.n_clusters)
+
+    def cut() -> Clustering:
+        components, locate = affinity.components, None
+        if table is not None and not table.is_pairwise:
+            count = len(components.masses)
+            locate = partial(group_means, engine, table, components.blocks, "component", count)
+        limits = min(settings.max_clusters, affinity.n_distinct), settings.n_neighbors
+        found = labelling.cut(
+            engine, graph, levels(), components, n_clusters, *limits, seed, locate
+        )
+        return in_input_order(found, affinity.layout)
+
+    def solve(count: int) -> Spectrum:
+        is_same = earlier is not None and tau == earlier.report.chosen["regularization"]
+        if earlier and is_same and count <= len(earlier.spectrum.values):
+            return earlier.spectrum.first(engine, count)
+        job = Job.of_graph(graph.n_rows, graph.row_entries, replace(settings, n_components=count))
+        session.revise(job, len(graph.blocks))
+        null = affinity.components if graph is affinity.graph else None
+        how = count, settings.tolerance, seed, steps.if_large(graph.n_rows)
+        return smallest_spectrum(engine, graph, levels(), null, *how)
+
+    def round_embedding(method: str, count: int, counted: Clustering | None) -> Clustering:
+        found = labelling.round_embedding(engine, graph, spectrum.vectors, method, count, seed)
+        if counted is not None:
+            found = replace(found, candidates=counted.candidates, notes=counted.notes)
+        return in_input_order(found, affinity.layout)
+
+    method, clustering = settings.assign_labels, None
+    if method == "cut" or (method and n_clusters is None):
+        with engine.progress.stage("labels"):
+            clustering = steps("cut", cut)
+    count = len(clustering.sizes) if clustering else n_clusters or 1
+    with engine.progress.stage("spectrum"):
+        spectrum = steps("spectrum", partial(solve, settings.component_count(count)))
+    levels.cache_clear()
+    if method and method != "cut":
+        with engine.progress.stage("labels"):
+            clustering = steps("rounding", partial(round_embedding, method, count, clustering))
+    chosen = {"regularization": float(tau), "seed": seed}
+    report = make_report(session, affinity, spectrum, clustering, chosen)
+    return Result(table, affinity, spectrum, clustering, report)
+
+
+def in_input_order(found: labelling.Labelling, layout: Layout) -> Clustering:
+    """Give copies their original's label, and number the clusters by falling size."""
+    labels, confidence = found.labels, found.confidence
+    labels[layout.copies], confidence[layout.copies] = (
+        labels[layout.originals],
+        confidence[layout.originals],
+    )
+    sizes = np.bincount(labels)
+    ranking = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    numbers = np.zeros(len(sizes), np.int32)
+    numbers[ranking] = np.arange(len(ranking))
+    return Clustering(
+        layout.to_input(numbers[labels], -1),
+        layout.to_input(confidence, 0),
+        sizes[ranking].tolist(),
+        found.conductances[ranking].tolist(),
+        found.inertia,
+        found.candidates,
+        found.notes,
+    )

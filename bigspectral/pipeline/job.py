@@ -1,0 +1,121 @@
+"""What a job needs, as bytes per row and stage."""
+
+from dataclasses import dataclass, replace
+
+from bigspectral.graph.blocked import Graph
+from bigspectral.inputs.rows import Rows
+from bigspectral.inputs.survey import chunk_rows, sample_size
+from bigspectral.neighbors.pairwise import needs_pairwise
+from bigspectral.neighbors.projection import is_projected, searched_width
+from bigspectral.pipeline.settings import Settings
+from bigspectral.spectrum.solver import start_width
+
+#: PyNNDescent compiling and running, and its workspace per row and neighbour.
+DESCENT = 700e6
+_DESCENT_PER_ENTRY = 60
+# A neighbour graph's entries per row and neighbour, once it is symmetric.
+_ENTRIES = 1.6
+# Rows that a block needs from others, per row of its own.
+_HALO = 1.5
+# The caller holds the row order, labels and confidences, and graphs that are small enough.
+_CALLER_PER_ROW = 32
+_GATHERED = 100e6
+
+
+@dataclass(frozen=True)
+class Job:
+    """The sizes that decide what a fit, or a use of its result, needs."""
+
+    n_rows: int
+    #: Columns searched, entries of W per row, neighbours, and eigenvectors iterated.
+    width: int
+    entries: float
+    k: int
+    vectors: int
+    #: Bytes that each reading thread needs, and the caller at the start.
+    reading: float = 0
+    opening: float = 0
+    #: Temporary disk that reading takes.
+    scratch: int = 0
+    descends: bool = False
+    is_fit: bool = True
+
+    @classmethod
+    def of(
+        cls, rows: Rows, settings: Settings, width: int | None = None, entries: float | None = None
+    ) -> "Job":
+        """A whole fit. `width` and `entries` replace upper bounds once the data has shown them."""
+        (n, d), chunk = rows.shape, min(rows.shape[0], chunk_rows(rows))
+        stored = d if rows.nnz is None else rows.nnz / n
+        reading, opening = float(rows.read_memory(chunk)), 0.0
+        if settings.is_precomputed:
+            width, reading = 0, reading + 60 * stored * chunk
+            entries = entries or (None if settings.uses_neighbors else stored)
+        else:
+            entries = n if settings.affinity == "rbf" else entries
+            width = searched_width(d, settings) if width is None else width
+            opening = min(n, sample_size(rows)) * (2 * rows.row_bytes + 12 * stored)
+            opening += is_projected(settings) * 24 * d * searched_width(d, settings)
+            if needs_pairwise(rows, settings):
+                is_dense = settings.metric not in ("euclidean", "cosine")
+                width, opening = 0, opening + n * (16 * d if is_dense else 48 * stored) + DESCENT
+            reading += chunk * (rows.row_bytes + 4 * width)
+        job = cls.of_graph(n, entries or min(n, _ENTRIES * settings.n_neighbors), settings)
+        descends = settings.neighbor_search == "nndescent" and width > 0
+        return replace(
+            job,
+            width=width,
+            reading=reading,
+            opening=opening,
+            scratch=rows.scratch_bytes,
+            descends=descends,
+        )
+
+    @classmethod
+    def of_graph(cls, n: int, entries: float, settings: Settings) -> "Job":
+        """The stages after the graph."""
+        n_clusters = settings.max_clusters if settings.n_clusters == "auto" else settings.n_clusters
+        count = max(1, min(n, settings.component_count(n_clusters)) - 1)
+        vectors = start_width(count)
+        # A tight tolerance takes float64.
+        return cls(
+            n,
+            0,
+            max(entries, 1),
+            min(n, settings.n_neighbors),
+            min(n, vectors * (1 + (settings.tolerance < 1e-4))),
+        )
+
+    @classmethod
+    def of_result(cls, graph: Graph, width: int, vectors: int, k: int, rows: Rows | None) -> "Job":
+        """Reading a result, or searching it for new rows."""
+        job = cls(graph.n_rows, width, graph.row_entries, k, vectors, is_fit=False)
+        if rows is None:
+            return job
+        chunk = min(rows.shape[0], chunk_rows(rows))
+        reading = rows.read_memory(chunk) + chunk * (24 * width + 60 * k + 8 * vectors)
+        return replace(job, reading=reading, opening=job.caller() + 8 * rows.shape[0])
+
+    def per_row(self) -> dict[str, tuple[float, float]]:
+        """Per stage, bytes per row of a running task's block, and bytes per row held meanwhile."""
+        table, lists = 4 * self.width + 16, 8 * self.k
+        graph, vectors = 8 * self.entries + 32, 4 * self.vectors
+        if not self.is_fit:
+            return {"result": (max(table, graph, 2 * vectors), table + vectors)}
+        searching = table + 3 * lists + (1 + _HALO) * (table + 2 * lists)
+        # The coarse levels together are about as large as the graph again.
+        held = table + 2 * graph
+        return {
+            "neighbors": (searching + self.descends * _DESCENT_PER_ENTRY * self.k, 2 * table),
+            "graph": (48 * self.entries, table + 2.5 * lists + graph),
+            "labels": (graph + 30 * self.entries, held + graph),
+            "spectrum": (graph + (6 + _HALO) * vectors, held + 5 * vectors),
+        }
+
+    def caller(self) -> float:
+        """Bytes that the calling process needs beside the blocks."""
+        if not self.is_fit:
+            return max(self.opening, _CALLER_PER_ROW / 2 * self.n_rows)
+        gathered = _GATHERED * min(1, self.n_rows * self.entries / 2e6)
+        dense = 64 * min(self.n_rows, 5 * self.vectors) ** 2
+        return max(self.opening, _CALLER_PER_ROW * self.n_rows + gathered + dense)

@@ -1,0 +1,165 @@
+"""A fitted model without scikit-learn: a result, and everything that can be done with it."""
+
+import os
+import uuid
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bigspectral.blocks import HERE
+from bigspectral.blocks.shelf import Stored
+from bigspectral.inputs import match_columns
+from bigspectral.inputs.rows import Rows
+from bigspectral.pipeline import fitting, prediction, views
+from bigspectral.pipeline.job import Job
+from bigspectral.pipeline.result import Result
+from bigspectral.pipeline.session import Session, open_session
+from bigspectral.pipeline.settings import Settings
+from bigspectral.store.checkpoints import Checkpoints
+from bigspectral.store.folder import Folder
+from bigspectral.store.records import map_blocks
+
+
+class Model:
+    """The estimators wrap this, and the command line uses it directly to start faster."""
+
+    def __init__(self, result: Result, settings: Settings) -> None:
+        self.result, self.settings = result, settings
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds every block itself, since a store or a cluster may be gone by then."""
+        return {"result": map_blocks(self.result, HERE.bring_home), "settings": self.settings}
+
+    @classmethod
+    def fit(cls, rows: Rows, settings: Settings) -> "Model":
+        return cls(fitting.fit(rows, settings), settings)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike) -> "Model":
+        from bigspectral.store.results import load_result
+
+        result = load_result(Folder(path))
+        # How the first run used its machine says nothing about this one.
+        here: dict[str, Any] = {
+            "memory_limit": None,
+            "n_jobs": None,
+            "verbose": False,
+            "overwrite": False,
+        }
+        return cls(result, Settings(**result.report.parameters | here))
+
+    def warn_if_inaccurate(self) -> None:
+        report = self.result.report
+        if not report.converged:
+            from sklearn.exceptions import ConvergenceWarning
+
+            note = next(note for note in report.notes if "eigenvalues" in note)
+            warnings.warn(note, ConvergenceWarning, stacklevel=4)
+
+    def using(self, **changes: Any) -> "Model":
+        """The same result under other `memory_limit`, `n_jobs`, `verbose` or `nan_policy`."""
+        return Model(self.result, replace(self.settings, **changes))
+
+    def recluster(
+        self, n_clusters: int | str, store: Any = None, overwrite: bool = False
+    ) -> "Model":
+        settings = replace(self.settings, n_clusters=n_clusters, store=store, overwrite=overwrite)
+        if store is not None:
+            self._check_destination(Folder(store), overwrite)
+        model = Model(fitting.recluster(self.result, settings), settings)
+        if store is not None:
+            model.save(store, overwrite)
+        return model
+
+    def save(self, path: str | os.PathLike, overwrite: bool = False) -> None:
+        from bigspectral.store.results import finished_attributes, load_result, publish
+
+        folder = Folder(path)
+        if (finished_attributes(folder) or {}).get("report") == self.result.report.to_dict():
+            return
+        self._check_destination(folder, overwrite)
+        with self._session() as session, folder.claim(), session.engine.progress.stage("writing"):
+            self._check_destination(folder, overwrite)
+            steps = Checkpoints(session.engine, folder, uuid.uuid4().hex[:16])
+            publish(self.result, steps, steps, steps.key, [])
+        # Blocks that were read from this same store have just been replaced.
+        blocks = (self.result.table or self.result.affinity.graph).blocks
+        if isinstance(blocks[0], Stored) and blocks[0].path.startswith(folder.join("blocks")):
+            self.result = load_result(folder)
+
+    @staticmethod
+    def _check_destination(folder: Folder, overwrite: bool) -> None:
+        from bigspectral.store.results import finished_attributes, refuse_to_replace
+
+        folder.check_is_ours()
+        if finished_attributes(folder) and not overwrite:
+            raise refuse_to_replace(folder)
+
+    def predict(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Labels and confidences of new rows."""
+        if self.result.clustering is None:
+            raise ValueError("This result is an embedding; it has no clusters to predict.")
+        rows = self._matched(rows)
+        with self._session(rows) as session, session.engine.progress.stage("predict"):
+            return prediction.predict(session, self.result, rows)
+
+    def transform(self, rows: Rows) -> Any:
+        rows = self._matched(rows)
+        with self._session(rows) as session, session.engine.progress.stage("transform"):
+            return views.as_array(
+                session.engine, prediction.transform(session, self.result, rows), session.plan.limit
+            )
+
+    @cached_property
+    def embedding(self) -> Any:
+        with self._session() as session:
+            return views.as_array(
+                session.engine,
+                views.embedding_chunks(session.engine, self.result)[0],
+                session.plan.limit,
+            )
+
+    @cached_property
+    def affinity_matrix(self) -> csr_array:
+        with self._session() as session:
+            return views.affinity_matrix(session.engine, self.result.affinity, session.plan.limit)
+
+    def sample(self, indices: np.ndarray) -> views.Sample:
+        with self._session() as session:
+            return views.sample_rows(session.engine, self.result, indices)
+
+    def _matched(self, rows: Rows) -> Rows:
+        report = self.result.report
+        rows = match_columns(rows, report.columns)
+        if rows.shape[1] != report.n_features:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but the model is expecting "
+                f"{report.n_features} features as input."
+            )
+        return rows
+
+    @contextmanager
+    def _session(self, rows: Rows | None = None) -> Iterator[Session]:
+        result = self.result
+        width = (
+            result.table.projection.width(result.report.n_features)
+            if result.table and not result.table.is_pairwise
+            else 0
+        )
+        job = Job.of_result(
+            result.affinity.graph,
+            width,
+            len(result.spectrum.values),
+            result.report.chosen.get("n_neighbors", 1),
+            rows,
+        )
+        with open_session(
+            job, self.settings, n_blocks=len(result.affinity.graph.blocks)
+        ) as session:
+            yield session

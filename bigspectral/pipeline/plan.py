@@ -1,0 +1,192 @@
+"""The memory plan: plain arithmetic, done before the work, that sizes blocks or refuses the job."""
+
+import errno
+import math
+import shutil
+import tempfile
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from bigspectral.blocks import process
+from bigspectral.pipeline.job import DESCENT, Job
+from bigspectral.pipeline.settings import Settings, format_bytes, parse_bytes
+
+MAX_ROWS = 2**31 - 2
+
+# Of the memory that is free, the share taken when no limit is given.
+_FREE_SHARE = 0.85
+# What the process grows by whatever the data: libraries loaded late, and numba's compiler.
+_LIBRARIES = 60e6
+_COMPILER = 150e6
+# Blocks are sized as if the process started this large, so that their number, and with it the
+# result, does not follow small differences between one start and the next.
+_USUAL_START = 480e6
+# Blocks past the largest size gain nothing; below the smallest, threads gain nothing.
+_LARGEST_BLOCK = 600_000
+_SMALLEST_BLOCK = 6_000
+# Exchanges between blocks grow as the square of their number.
+_MOST_BLOCKS = 128
+# The share of the room that running tasks may take: here, where blocks at rest can go to disk,
+# and on a Dask worker, which only starts to spill when it is mostly full.
+_TASK_SHARE = 0.75
+_WORKER_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What a call may use, measured once as it starts."""
+
+    limit: int
+    resident: int
+    cores: int
+    #: Each Dask worker's `nthreads` and `memory_limit`; empty without a cluster.
+    workers: list[dict[str, Any]]
+    #: The folder for scratch files; None for the system's.
+    scratch: str | None
+
+    @classmethod
+    def measure(
+        cls, settings: Settings, workers: list[dict[str, Any]], scratch: str | None
+    ) -> "Machine":
+        resident, cores, n_jobs = process.resident(), process.usable_cores(), settings.n_jobs or -1
+        limit = parse_bytes(settings.memory_limit) or resident + _FREE_SHARE * process.free_memory()
+        cores = max(1, min(cores, n_jobs if n_jobs > 0 else cores + 1 + n_jobs))
+        return cls(int(limit), resident, cores, workers, scratch)
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """How a fit will use memory and disk, in bytes."""
+
+    n_blocks: int
+    threads: int
+    limit: int
+    #: The expected peak resident size of this process, overall and per stage.
+    peak: int
+    stages: dict[str, int]
+    #: New blocks go to disk once the process is this large; None if everything stays in memory.
+    ceiling: int | None
+    scratch: int
+    #: Dask workers, or 0.
+    n_workers: int
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        place = "in memory" if self.ceiling is None else "on disk when memory is short"
+        place = f"on {self.n_workers} Dask workers" if self.n_workers else place
+        lines = [
+            ("Blocks", f"{self.n_blocks}, {place}"),
+            ("Threads", str(self.threads)),
+            ("Memory limit", format_bytes(self.limit)),
+            ("Expected peak", format_bytes(self.peak)),
+            *((f"  {stage}", format_bytes(size)) for stage, size in self.stages.items()),
+            ("Scratch disk", f"up to {format_bytes(self.scratch)}"),
+        ]
+        return "\n".join(f"{name:<15}{text}" for name, text in lines)
+
+
+def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | None = None) -> Plan:
+    """Raises MemoryError if the job cannot fit. `n_blocks` is given once blocks exist."""
+    if (n := job.n_rows) > MAX_ROWS:
+        raise ValueError(f"The input has {n:,} rows; at most {MAX_ROWS:,} can be clustered.")
+    is_local, costs = not machine.workers, job.per_row()
+    start = machine.resident + _LIBRARIES * job.is_fit + DESCENT * (job.descends and is_local)
+    compiler = _COMPILER * (job.is_fit or job.reading > 0)
+    held, caller = n * max(kept for _, kept in costs.values()), job.caller()
+    if settings.affinity in ("rbf", "epsilon") and job.is_fit:
+        # These graphs grow as the square of the rows, so they must fit rather than fill a disk.
+        caller += held
+    room = machine.limit - start - compiler - caller
+    least = _task_bytes(job, n / n_blocks if n_blocks else _smallest_block(job))
+    if room < least * is_local:
+        raise MemoryError(_refusal(job, settings, machine, machine.limit - room + least * is_local))
+    if is_local:
+        sizing_room = max(least, room - max(0, _USUAL_START - start - compiler))
+        threads = min(machine.cores, int(room // least))
+        # Smaller blocks do not make reading cheaper; fewer threads do.
+        allowance = min(room, max(_TASK_SHARE * sizing_room / threads, 1.25 * job.reading))
+    else:
+        threads, allowance = _worker_allowance(machine, least)
+    n_blocks = n_blocks or _count_blocks(job, threads, allowance)
+    if is_local:
+        threads = max(1, min(threads, n_blocks, int(room // _task_bytes(job, n / n_blocks))))
+    busy = threads * _task_bytes(job, n / n_blocks)
+    is_short = is_local and held + busy > 0.8 * room
+    ceiling = int(machine.limit - compiler - caller - busy) if is_short else None
+    stages = {}
+    for stage, (working, kept) in costs.items():
+        # Tasks rarely peak together, and the compiler is usually not needed.
+        blocks = min(n * kept, max(0, (ceiling or math.inf) - start))
+        blocks += 0.7 * threads * working * n / n_blocks
+        stages[stage] = int(start + compiler / 3 + caller / 2 + blocks * is_local)
+    stored = 0.7 * held * (settings.store is not None and job.is_fit)
+    disk = int(is_short * held + stored + job.scratch)
+    if disk and is_local:
+        _check_disk(disk, machine.scratch or tempfile.gettempdir())
+    peak, n_workers = max(stages.values()), len(machine.workers)
+    return Plan(n_blocks, threads, machine.limit, peak, stages, ceiling, disk, n_workers)
+
+
+def _task_bytes(job: Job, block_rows: float) -> float:
+    """The peak of one task. A task that reads holds its share of the projected rows twice over."""
+    working = max(working for working, _ in job.per_row().values()) * block_rows
+    return max(working, job.reading + 2 * (4 * job.width + 16) * block_rows)
+
+
+def _smallest_block(job: Job) -> float:
+    # Blocks of a few thousand rows are mostly border, so a large graph is never cut that fine.
+    floor = max(_SMALLEST_BLOCK, min(job.n_rows / 8, 5 * _SMALLEST_BLOCK)) * min(
+        1, 50 / job.entries
+    )
+    return min(job.n_rows, max(job.n_rows / _MOST_BLOCKS, floor))
+
+
+def _count_blocks(job: Job, threads: int, allowance: float) -> int:
+    """The fewest blocks, in whole rounds of the threads, whose tasks keep to the allowance."""
+    n, smallest = job.n_rows, _smallest_block(job)
+    step = min(threads, max(1, round(n * job.entries / 16 / _SMALLEST_BLOCK)))
+    count = step * math.ceil(n / _LARGEST_BLOCK / step)
+    while _task_bytes(job, n / count) > allowance and n / count > smallest:
+        count += step
+    return min(n, count)
+
+
+def _worker_allowance(machine: Machine, least: float) -> tuple[int, float]:
+    """The cluster's threads, and what a task may use on its smallest worker."""
+    per_thread = min((w["memory_limit"] or machine.limit) / w["nthreads"] for w in machine.workers)
+    if least > per_thread / 2:
+        raise MemoryError(
+            f"Each Dask worker needs about {format_bytes(2 * least)} per thread for this job, "
+            f"but one has {format_bytes(per_thread)}."
+        )
+    return sum(worker["nthreads"] for worker in machine.workers), max(
+        _WORKER_SHARE * per_thread, 1.25 * least
+    )
+
+
+def _check_disk(needed: int, folder: str) -> None:
+    if needed > (free := shutil.disk_usage(folder).free):
+        message = (
+            f"The job needs up to {format_bytes(needed)} of disk; {format_bytes(free)} is free"
+        )
+        raise OSError(errno.ENOSPC, message, folder)
+
+
+def _refusal(job: Job, settings: Settings, machine: Machine, needed: float) -> str:
+    available = "the limit is" if settings.memory_limit else "the memory free for it is"
+    subject, advice = (
+        "This job",
+        "Raise memory_limit, or lower n_neighbors, projection or n_components",
+    )
+    if settings.affinity in ("rbf", "epsilon"):
+        entries = job.n_rows * job.entries
+        subject = f"The {settings.affinity} graph, with about {entries:,.0f} entries,"
+        advice = "Use affinity='nearest_neighbors'"
+        advice += " or a smaller epsilon" * (settings.affinity == "epsilon")
+    return (
+        f"{subject} needs about {format_bytes(needed * 1.02)} of memory, counting the "
+        f"{format_bytes(machine.resident)} that the process already holds, but {available} "
+        f"{format_bytes(machine.limit)}. {advice}."
+    )

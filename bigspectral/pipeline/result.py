@@ -1,0 +1,93 @@
+"""What a fit leaves behind. These classes and their field names are the stored format."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bigspectral.blocks import Blocks
+from bigspectral.graph.blocked import Graph
+from bigspectral.graph.components import Components
+from bigspectral.graph.ordering import invert
+from bigspectral.neighbors.finding import Method
+from bigspectral.neighbors.table import Table
+from bigspectral.pipeline.report import Report
+from bigspectral.spectrum.eigenpairs import Spectrum
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the graph's rows, which are in locality order, relate to the input's."""
+
+    n_input: int
+    #: The input row of each graph row.
+    order: np.ndarray
+    #: The graph rows that are copies, and the rows that they copy.
+    copies: np.ndarray
+    originals: np.ndarray
+
+    @classmethod
+    def of(cls, n_input: int, order: np.ndarray, original: np.ndarray | None = None) -> "Layout":
+        """`original` is −1, or a row that may itself be a copy."""
+        if original is None:
+            return cls(n_input, order, order[:0], order[:0])
+        copies = np.flatnonzero(original >= 0).astype(np.int32)
+        originals = original[copies]
+        while (further := original[originals] >= 0).any():
+            originals[further] = original[originals[further]]
+        return cls(n_input, order, copies, originals)
+
+    def to_input(self, values: np.ndarray, omitted: float) -> np.ndarray:
+        """Per-row values in input order."""
+        out = np.full(self.n_input, omitted, values.dtype)
+        out[self.order] = values
+        return out
+
+    def places(self) -> np.ndarray:
+        """The graph row of each input row, or −1 if it was omitted."""
+        if self.n_input == len(self.order):
+            return invert(self.order)
+        return self.to_input(np.arange(len(self.order), dtype=np.int32), -1)
+
+
+@dataclass(frozen=True)
+class Affinity:
+    """The graph and how it was made."""
+
+    #: W over `unit`.
+    graph: Graph
+    unit: float
+    layout: Layout
+    components: Components
+    #: Blocks whose `original` is −1 for the rows that a search can find; None if precomputed.
+    copies: Blocks | None
+    method: Method | None
+    n_distinct: int
+    #: The facts about the input that go into every report made from this graph.
+    facts: dict[str, Any]
+    chosen: dict[str, Any]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """Labels and confidences in input order, the largest cluster first."""
+
+    labels: np.ndarray
+    confidence: np.ndarray
+    sizes: list[int]
+    conductances: list[float]
+    inertia: float | None
+    candidates: list[dict[str, Any]]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Result:
+    #: The searched rows; None if the graph was precomputed.
+    table: Table | None
+    affinity: Affinity
+    spectrum: Spectrum
+    #: None if the fit stopped at the embedding.
+    clustering: Clustering | None
+    report: Report

@@ -1,0 +1,63 @@
+"""Chooses where the work runs: on the active Dask cluster if there is one, else on threads."""
+
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from bigspectral.blocks import Engine, process
+from bigspectral.blocks.progress import Progress
+from bigspectral.pipeline.job import Job
+from bigspectral.pipeline.plan import Machine, Plan, make_plan
+from bigspectral.pipeline.settings import Settings
+
+
+@dataclass
+class Session:
+    """An engine and the plan that it follows."""
+
+    settings: Settings
+    engine: Engine
+    machine: Machine
+    plan: Plan = field(init=False)
+
+    def revise(self, job: Job, n_blocks: int | None = None) -> None:
+        """Plan for the job: at the start, and again once the data shows what was only bounded."""
+        self.plan = make_plan(job, self.settings, self.machine, n_blocks)
+        if not self.machine.workers:
+            self.engine.follow(self.plan.threads, self.plan.ceiling or math.inf)
+
+
+@contextmanager
+def open_session(
+    job: Job, settings: Settings, scratch: str | None = None, n_blocks: int | None = None
+) -> Iterator[Session]:
+    progress = Progress(settings.verbose)
+    workers: list[dict[str, Any]] = []
+    if (client := _active_client()) is None:
+        engine = Engine(scratch, progress)
+    else:
+        from bigspectral.blocks.cluster import ClusterEngine, describe_workers
+
+        workers, engine = describe_workers(client), ClusterEngine(client, progress)
+    with closing(engine), process.serial_blas():
+        session = Session(settings, engine, Machine.measure(settings, workers, scratch))
+        session.revise(job, n_blocks)
+        yield session
+
+
+def _active_client() -> Any:
+    if (distributed := sys.modules.get("distributed")) is None:
+        return None
+    try:
+        # A fit that is itself a task stays on its worker: waiting on more tasks could deadlock.
+        distributed.get_worker()
+        return None
+    except ValueError:
+        pass
+    try:
+        return distributed.default_client()
+    except ValueError:
+        return None

@@ -1,0 +1,116 @@
+"""The multigrid preconditioner: an approximate L⁻¹ applied to a block of vectors at once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigspectral.blocks import Block, Blocks, Engine, Held
+from bigspectral.graph.blocked import extended
+from bigspectral.graph.contraction import Contraction
+from bigspectral.numerics.groups import group_sums
+from bigspectral.spectrum import laplacian
+from bigspectral.spectrum.direct import dense_eigenpairs
+
+# Piecewise-constant vectors overstate a smooth vector's energy, so their correction is too small.
+_OVERCORRECTION = 1.4
+# If levels shrink this fast, those from this depth on are visited twice: a W-cycle. Low-dimensional
+# graphs need it and can afford it. It is all levels or none, since overcorrections that pile up
+# over single visits would make a second visit diverge.
+_REVISIT_SHRINKAGE = 2.8
+_REVISIT_DEPTH = 2
+
+
+@dataclass(frozen=True)
+class Multigrid:
+    """A hierarchy with each level's diagonal and the coarsest level's eigenpairs.
+
+    Vectors are blocks with the single array `x`.
+    """
+
+    engine: Engine
+    levels: list[Contraction]
+    diagonals: list[Blocks]
+    coarse_values: np.ndarray
+    coarse_vectors: np.ndarray
+
+    @classmethod
+    def of(cls, engine: Engine, levels: list[Contraction]) -> "Multigrid":
+        diagonals = [
+            lv.fine.runner(engine).map(laplacian.diagonal, lv.fine.blocks) for lv in levels
+        ]
+        return cls(engine, levels, diagonals, *dense_eigenpairs(levels[-1].coarse))
+
+    @property
+    def revisits(self) -> bool:
+        first, last = self.levels[0].fine, self.levels[len(self.levels) // 2].coarse
+        return last.n_entries * _REVISIT_SHRINKAGE ** (len(self.levels) // 2 + 1) < first.n_entries
+
+    def solve(self, b: Blocks, floors: np.ndarray, depth: int = 0) -> Blocks:
+        """About L⁻¹·b: correct on the coarser level, then smooth on this one.
+
+        For each column, coarse eigenvalues are raised to at least its entry of `floors`.
+        """
+        if depth == len(self.levels):
+            rhs = b[0].load()["x"]
+            weights = (
+                self.coarse_vectors.T
+                @ rhs
+                / np.maximum(self.coarse_values[:, None], floors + 1e-15)
+            )
+            return [Held({"x": (self.coarse_vectors @ weights).astype(rhs.dtype)})]
+        level = self.levels[depth]
+        engine = level.fine.runner(self.engine)
+        coarse_b = level.down(engine, engine.map(_restrict, b, level.groups), "x")
+        coarse_x = self.solve(coarse_b, floors, depth + 1)
+        if self.revisits and _REVISIT_DEPTH <= depth + 1 < len(self.levels):
+            coarse_x = self._improve(coarse_x, coarse_b, floors, depth + 1)
+        return self._smooth(self.prolong(coarse_x, depth, _OVERCORRECTION), b, depth)
+
+    def prolong(self, x: Blocks, depth: int, factor: float = 1.0) -> Blocks:
+        """Vectors of level depth + 1, carried to level depth."""
+        level = self.levels[depth]
+        engine = level.fine.runner(self.engine)
+        return engine.map(_prolong, level.up(x, "x"), level.groups, factor=factor)
+
+    def operands(self, x: Blocks, depth: int) -> tuple[Iterable, ...]:
+        """The columns of a task that applies L: graph, diagonal, vectors and their halo."""
+        graph = self.levels[depth].fine
+        return graph.blocks, self.diagonals[depth], x, graph.halos(x, "x")
+
+    def _smooth(self, x: Blocks, b: Blocks, depth: int) -> Blocks:
+        engine = self.levels[depth].fine.runner(self.engine)
+        return engine.map(_smooth, *self.operands(x, depth), b)
+
+    def _improve(self, x: Blocks, b: Blocks, floors: np.ndarray, depth: int) -> Blocks:
+        engine = self.levels[depth].fine.runner(self.engine)
+        rest = engine.map(_remainder, *self.operands(x, depth), b)
+        return engine.map(_add, x, self.solve(rest, floors, depth))
+
+
+def _restrict(vectors: Block, groups: Block) -> Block:
+    x = vectors["x"]
+    return {"x": group_sums(x, groups["group"], int(groups["count"])).astype(x.dtype)}
+
+
+def _prolong(coarse: Block, groups: Block, factor: float) -> Block:
+    x = coarse["x"]
+    # The extra row of zeros is what a dropped row's group −1 finds.
+    padded = np.concatenate([x * factor, np.zeros((1, x.shape[1]), x.dtype)])
+    return {"x": padded.take(groups["group"], axis=0, mode="wrap")}
+
+
+def _smooth(block: Block, diag: Block, vectors: Block, halo: Iterable, rhs: Block) -> Block:
+    x = extended(block, vectors["x"], halo)
+    for direction in (1, -1):
+        laplacian.sweep(block, diag, x, rhs["x"], direction)
+    return {"x": x[: len(rhs["x"])]}
+
+
+def _remainder(block: Block, diag: Block, vectors: Block, halo: Iterable, rhs: Block) -> Block:
+    out = laplacian.product(block, diag, extended(block, vectors["x"], halo))
+    return {"x": np.subtract(rhs["x"], out, out=out)}
+
+
+def _add(first: Block, second: Block) -> Block:
+    return {"x": first["x"] + second["x"]}

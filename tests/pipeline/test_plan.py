@@ -1,0 +1,85 @@
+import dask.array as da
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bigspectral import SpectralClustering, SpectralEmbedding
+from bigspectral.pipeline import views
+from bigspectral.pipeline.job import Job
+from bigspectral.pipeline.plan import Machine, make_plan
+from bigspectral.pipeline.settings import Settings, parse_bytes
+from tests.problems import blobs
+
+
+def plan_for(n, limit, resident=200e6, cores=2, workers=()):
+    machine = Machine(int(limit), int(resident), cores, list(workers), None)
+    return make_plan(Job(n, 50, 16, 10, 16, reading=40e6), Settings(), machine)
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("4GB", 4e9), (" 1.5 g", 1.5e9), ("2MiB", 2**21), (3e9, 3e9)]
+)
+def test_sizes_are_decimal_unless_they_say_otherwise(text, size):
+    assert parse_bytes(text) == size
+
+
+@given(st.integers(2, 3_000_000), st.floats(1e9, 1e11), st.integers(1, 64))
+def test_a_plan_keeps_to_its_limit(n, limit, cores):
+    plan = plan_for(n, limit, cores=cores)
+    assert plan.peak <= limit
+    assert 1 <= plan.threads <= min(cores, plan.n_blocks)
+
+
+def test_a_tight_limit_gives_smaller_blocks_and_uses_the_disk():
+    tight, loose = plan_for(1_000_000, 1e9), plan_for(1_000_000, 64e9)
+    assert tight.n_blocks > loose.n_blocks
+    assert tight.scratch > 0 == loose.scratch
+
+
+def test_the_blocks_do_not_follow_small_differences_in_the_starting_size():
+    assert len({plan_for(1_000_000, 1e9, start).n_blocks for start in (120e6, 190e6, 260e6)}) == 1
+
+
+def test_blocks_follow_the_workers_own_limits():
+    def blocks(limit):
+        return plan_for(
+            3_000_000, 9e9, workers=[{"nthreads": 1, "memory_limit": limit}] * 3
+        ).n_blocks
+
+    assert blocks(1e9) > blocks(8e9)
+    with pytest.raises(MemoryError, match="Each Dask worker needs about"):
+        blocks(5e7)
+
+
+def unreadable(shape):
+    return da.zeros(shape, chunks=(20_000, -1)).map_blocks(lambda _: 1 / 0, meta=np.empty((0, 0)))
+
+
+def test_a_job_that_cannot_fit_is_refused_before_any_row_is_read():
+    with pytest.raises(MemoryError, match=r"needs about [\d.]+ GB .* the limit is 2 GB"):
+        SpectralClustering(5, memory_limit="2GB").fit(unreadable((200_000_000, 8)))
+    with pytest.raises(MemoryError, match="rbf graph, with about 1,000,000,000,000 entries"):
+        SpectralClustering(5, affinity="rbf").fit(unreadable((1_000_000, 8)))
+
+
+def test_a_dense_epsilon_graph_is_refused_with_its_size():
+    X = np.random.default_rng(0).random((300_000, 2))
+    with pytest.raises(MemoryError, match="epsilon graph, with about 90,000,"):
+        SpectralClustering(2, affinity="epsilon", epsilon=2).fit(X)
+
+
+def test_a_derived_epsilon_that_joins_too_many_rows_is_refused_too():
+    X = np.random.default_rng(0).normal(size=(100_000, 2))
+    X[:90_000] *= 1e-4
+    with pytest.raises(MemoryError, match="epsilon graph, with about 8,"):
+        SpectralClustering(2, affinity="epsilon", memory_limit="20GB").fit(X)
+
+
+def test_an_embedding_that_does_not_fit_is_a_dask_array(out_of_core, monkeypatch):
+    X, y = blobs()
+    expected = SpectralEmbedding(random_state=0).fit(X).embedding_
+    monkeypatch.setattr(views, "_HEADROOM", 1e12)
+    lazy = SpectralEmbedding(random_state=0).fit(X).embedding_
+    assert isinstance(lazy, da.Array)
+    assert np.array_equal(lazy.compute(), expected)
