@@ -9,6 +9,7 @@ from bigspectral.blocks import Blocks
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.components import Components
 from bigspectral.graph.ordering import invert
+from bigspectral.labels.hierarchy import Hierarchy
 from bigspectral.neighbors.finding import Method
 from bigspectral.neighbors.table import Table
 from bigspectral.pipeline.report import Report
@@ -80,6 +81,8 @@ class Clustering:
     inertia: float | None
     candidates: list[dict[str, Any]]
     notes: list[str]
+    #: None for a result of store format 1.
+    hierarchy: Hierarchy | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,49 @@
+"""The nested clusters of a fit, at any count."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+
+@dataclass(frozen=True, repr=False)
+class Hierarchy:
+    """One tree over the rows, whose leaves are the finest clusters."""
+
+    #: Each input row's finest cluster, as int32; −1 for an omitted row.
+    leaves: np.ndarray
+    #: The tree over the finest clusters, in the format of `scipy.cluster.hierarchy.linkage`.
+    linkage: np.ndarray
+    #: The counts at which the data show clusters, ascending.
+    levels: list[int]
+
+    @property
+    def finest(self) -> int:
+        """The largest count that `labels` gives."""
+        return len(self.linkage) + 1
+
+    def labels(self, k: int) -> np.ndarray:
+        """Each row's cluster when there are k, the largest first; −1 for an omitted row."""
+        return np.append(self.leaf_labels(k), np.int32(-1))[self.leaves]
+
+    def leaf_labels(self, k: int) -> np.ndarray:
+        """As `labels`, for each finest cluster in place of each row."""
+        if not isinstance(k, Integral) or not 1 <= k <= self.finest:
+            raise ValueError(f"The hierarchy has from 1 to {self.finest:,} clusters; got {k!r}.")
+        clusters = cut_tree(self.linkage[:, :2].astype(np.int64), k)
+        sizes = np.bincount(clusters, np.bincount(self.leaves + 1, minlength=self.finest + 1)[1:])
+        return np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)[clusters]
+
+    def __repr__(self) -> str:
+        return f"Hierarchy(levels={self.levels}, finest={self.finest})"
+
+
+def cut_tree(children: np.ndarray, k: int) -> np.ndarray:
+    """Each leaf's cluster once all but the last k − 1 merges are made, numbered by first leaf."""
+    n = len(children) + 1
+    merged = children[: n - k].ravel()
+    parents = n + np.arange(len(merged)) // 2
+    joins = coo_array((np.ones(len(merged), bool), (merged, parents)), shape=(2 * n - k,) * 2)
+    return connected_components(joins, directed=False)[1][:n]
