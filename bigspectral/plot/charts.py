@@ -91,9 +91,10 @@ def timings(model: Any, ax: Axes | None = None) -> Axes:
     """The seconds that each stage of the fit took."""
     seconds, ax = as_model(model).result.report.timings, style.axes_for(ax)
     bars = ax.barh(list(seconds), list(seconds.values()), color=style.NEUTRAL)
-    ax.bar_label(bars, fmt="%.2f", padding=2)
-    ax.margins(x=0.2)
+    ax.bar_label(bars, fmt=lambda time: f"{time:,.{2 * (time < 100)}f}", padding=2)
     ax.invert_yaxis()
+    # Each bar has its number, and ticks would come in any width and at the very edge.
+    ax.set(xticks=[], xlim=(0, 1.3 * max(seconds.values()) or 1))
     ax.set(title="Time per stage", xlabel="seconds")
     return ax
 

@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from bigspectral import SpectralClustering, SpectralEmbedding, metrics, plot
+from bigspectral.pipeline.model import Model
 from bigspectral.plot import page
 from bigspectral.plot.sampling import as_model
 from tests.layout import unreadable_text
@@ -110,6 +112,14 @@ def test_no_text_overlaps_or_is_cut_off(n_clusters, lopsided, hundred):
     table = metrics.confusion([f"a long name for class {label}" for label in labels], labels)
     for name, figure in page.figures(model, plot.subsample(model), table):
         assert not unreadable_text(figure), name
+
+
+@pytest.mark.parametrize("longest", [0, *np.geomspace(1e-3, 1e6, 40)])
+def test_the_timings_are_readable_however_long_the_fit_took(blobs, longest):
+    model = as_model(blobs[2])
+    report = replace(model.result.report, timings={"projection": longest, "labels": longest / 3})
+    model = Model(replace(model.result, report=report), model.settings)
+    assert not unreadable_text(plot.timings(model, page._panel(0.22, 0.75)).figure)
 
 
 @pytest.mark.slow
