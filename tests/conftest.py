@@ -1,5 +1,6 @@
 """Fixtures that send small data down the routes meant for large data."""
 
+import uuid
 from dataclasses import replace
 
 import pytest
@@ -47,3 +48,24 @@ def out_of_core(monkeypatch):
 def route(request):
     if request.param != "one block":
         request.getfixturevalue("out_of_core")
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """The URL of an empty bucket on an S3 server in this process."""
+    from fsspec.config import conf
+    from moto.server import ThreadedMotoServer
+    from s3fs import S3FileSystem
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    options = {
+        "endpoint_url": "http://{}:{}".format(*server.get_host_and_port()),
+        "key": "k",
+        "secret": "s",
+    }
+    monkeypatch.setitem(conf, "s3", options)
+    # The servers of one process share their buckets.
+    S3FileSystem(**options).mkdir(name := uuid.uuid4().hex)
+    yield f"s3://{name}"
+    server.stop()

@@ -34,7 +34,7 @@ def cluster(args: Namespace) -> None:
 
 def recluster(args: Namespace) -> None:
     source = Model.load(args.result).using(**settings_of(args))
-    outputs.check_results(args, args.result)
+    outputs.check_results(args, args.result, source.fitted_file)
     needs_ids = args.labels and Path(args.labels).suffix.lower() != ".npy"
     rows = _fitted_rows(source.result.report, args.result) if needs_ids else None
     with scheduler(args.scheduler):
@@ -79,8 +79,8 @@ def _fitted_rows(report: Report, result: str) -> Rows | None:
 def predict(args: Namespace) -> None:
     check_label_format(args.labels)
     may_exist = args.overwrite or is_label_file(args.labels)
-    outputs.check_file(args.labels, [args.input, args.result], may_exist)
     model = Model.load(args.result).using(**settings_of(args))
+    outputs.check_file(args.labels, [args.input, args.result, model.fitted_file], may_exist)
     rows = _new_rows(args, model.result.report)
     with scheduler(args.scheduler):
         labels, confidence = model.predict(rows)
@@ -104,9 +104,10 @@ def report(args: Namespace) -> None:
 
     path = Path(args.output)
     may_exist = args.overwrite or path.suffix.lower() in (".html", ".htm")
-    outputs.check_file(args.output, [args.result, args.truth], may_exist)
+    model = Model.load(args.result)
+    outputs.check_file(args.output, [args.result, args.truth, model.fitted_file], may_exist)
     truth = None if args.truth is None else read_labels(args.truth, args.truth_key)
-    outputs.write_page(Model.load(args.result), path, args.overwrite, truth=truth)
+    outputs.write_page(model, path, args.overwrite, truth=truth)
     outputs.say(args, f"Wrote {path}.")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from bigspectral.inputs.rows import Rows
 from bigspectral.outputs.atomic import already_exists, check_folder, replacing
 from bigspectral.outputs.label_files import check_label_format, write_labels
+from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline.model import Model
 from bigspectral.store.folder import Folder
 
@@ -25,9 +26,7 @@ def check_file(name: str, others: Sequence[str | None], may_exist: bool) -> None
     if "://" in name:
         raise ValueError("Label files, reports and pictures are written to local paths, not URLs.")
     path = Path(name)
-    for other in filter(None, others):
-        if path.resolve().is_relative_to(Path(other).resolve()):
-            raise ValueError(f"Writing {name} would change {other}. Choose another path.")
+    refuse_overlap(name, others)
     check_folder(path)
     if path.exists() and not path.is_file():
         raise ValueError(f"{name} exists and is not a regular file. Choose another path.")
@@ -42,8 +41,8 @@ def _check_store(store: Folder) -> None:
         check_folder(next(p for p in (path, *path.parents) if p.parent.exists()))
 
 
-def check_results(args: Namespace, source: str) -> None:
-    """Check the outputs of `cluster` or `recluster`."""
+def check_results(args: Namespace, *sources: str | None) -> None:
+    """Check the outputs of `cluster` or `recluster` against what they read."""
     if not (
         args.output or args.labels or args.report or args.json or getattr(args, "dry_run", False)
     ):
@@ -54,9 +53,9 @@ def check_results(args: Namespace, source: str) -> None:
     may_exist = args.overwrite or is_finished(args.output)
     if args.labels:
         check_label_format(args.labels)
-        check_file(args.labels, [source, args.output], may_exist)
+        check_file(args.labels, [*sources, args.output], may_exist)
     if args.report:
-        check_file(args.report, [source, args.output, args.labels], may_exist)
+        check_file(args.report, [*sources, args.output, args.labels], may_exist)
 
 
 def write_results(args: Namespace, model: Model, rows: Rows | None) -> None:

@@ -13,6 +13,7 @@ from bigspectral.inputs.survey import Survey, survey
 from bigspectral.labels import assignment as labelling
 from bigspectral.neighbors.projection import fit_projection
 from bigspectral.neighbors.table import Table, group_means
+from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline.affinity import graph_of_features, graph_of_matrix, searched_table
 from bigspectral.pipeline.checks import check_counts, check_input
 from bigspectral.pipeline.job import Job
@@ -65,6 +66,7 @@ def _planned(rows: Rows, settings: Settings) -> Iterator[tuple[Session, Folder |
     check_input(rows, settings)
     folder = None if settings.store is None else Folder(settings.store)
     if folder is not None:
+        refuse_overlap(settings.store, [(rows.origin or {}).get("source")])
         folder.check_is_ours()
     with open_session(
         Job.of(rows, settings), settings, folder.nearest_local_folder() if folder else None

@@ -16,6 +16,7 @@ from bigspectral.blocks import HERE
 from bigspectral.blocks.shelf import Stored
 from bigspectral.inputs import match_columns
 from bigspectral.inputs.rows import Rows
+from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline import fitting, prediction, views
 from bigspectral.pipeline.job import Job
 from bigspectral.pipeline.result import Result
@@ -54,6 +55,11 @@ class Model:
         }
         return cls(result, Settings(**result.report.parameters | here))
 
+    @property
+    def fitted_file(self) -> str | None:
+        """The path or URL of the fitted input, which no output may replace."""
+        return (self.result.report.source or {}).get("source")
+
     def warn_if_inaccurate(self) -> None:
         report = self.result.report
         if not report.converged:
@@ -71,7 +77,7 @@ class Model:
     ) -> "Model":
         settings = replace(self.settings, n_clusters=n_clusters, store=store, overwrite=overwrite)
         if store is not None:
-            self._check_destination(Folder(store), overwrite)
+            self._check_destination(store, overwrite)
         model = Model(fitting.recluster(self.result, settings), settings)
         if store is not None:
             model.save(store, overwrite)
@@ -83,9 +89,9 @@ class Model:
         folder = Folder(path)
         if (finished_attributes(folder) or {}).get("report") == self.result.report.to_dict():
             return
-        self._check_destination(folder, overwrite)
+        self._check_destination(path, overwrite)
         with self._session() as session, folder.claim(), session.engine.progress.stage("writing"):
-            self._check_destination(folder, overwrite)
+            self._check_destination(path, overwrite)
             steps = Checkpoints(session.engine, folder, uuid.uuid4().hex[:16])
             publish(self.result, steps, steps, steps.key, [])
         # Blocks that were read from this same store have just been replaced.
@@ -93,10 +99,11 @@ class Model:
         if isinstance(blocks[0], Stored) and blocks[0].path.startswith(folder.join("blocks")):
             self.result = load_result(folder)
 
-    @staticmethod
-    def _check_destination(folder: Folder, overwrite: bool) -> None:
+    def _check_destination(self, path: str | os.PathLike, overwrite: bool) -> None:
         from bigspectral.store.results import finished_attributes, refuse_to_replace
 
+        refuse_overlap(path, [self.fitted_file])
+        folder = Folder(path)
         folder.check_is_ours()
         if finished_attributes(folder) and not overwrite:
             raise refuse_to_replace(folder)

@@ -15,6 +15,7 @@ from scipy.special import comb, entr
 
 from bigspectral import metrics
 from bigspectral.outputs.atomic import replacing
+from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline.model import Model
 from bigspectral.plot import charts, images, matrices, points
 from bigspectral.plot.cluster_table import data_url, describe_clusters, overall_montage
@@ -34,6 +35,7 @@ def write_report(
     """
     model = as_model(model)
     report, source = model.result.report, fitted_rows(model, data)
+    refuse_overlap(path, [model.fitted_file])
     if truth is not None and not report.cluster_sizes:
         raise ValueError("This result is an embedding; it has no clusters to compare with truth.")
     table = None if truth is None else metrics.confusion(truth, labels_of(model))

@@ -2,11 +2,13 @@
 
 import json
 import os
+import shutil
 import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +23,19 @@ _LOCK = "blocks/lock"
 # Object stores have no locks, so there a writer proves that it is alive by rewriting a lease.
 _HEARTBEAT = 2.0
 _LEASE = 5 * _HEARTBEAT
+# Requests to an object store at one time.
+_REQUESTS = 16
 
 
 class Folder:
     """A path or URL. Messages name it without any credentials that the URL held."""
 
     def __init__(self, store: str | os.PathLike) -> None:
-        self.files, self.path = url_to_fs(
-            os.fspath(store), **({"use_listings_cache": False} if "://" in str(store) else {})
-        )
+        if "://" in (name := os.fspath(store)):
+            self.files, self.path = url_to_fs(name, use_listings_cache=False)
+        else:
+            # Not through fsspec, to which "::" in a name chains file systems.
+            self.files, self.path = LocalFileSystem(), Path(name).expanduser().absolute().as_posix()
         self.path = self.path.rstrip("/")
         self.is_local = isinstance(self.files, LocalFileSystem)
 
@@ -58,8 +64,15 @@ class Folder:
         return [entry.rstrip("/").rsplit("/", 1)[-1] for entry in self.files.ls(path, detail=False)]
 
     def remove(self, *parts: str) -> None:
-        with suppress(FileNotFoundError):
-            self.files.rm(self.join(*parts), recursive=True)
+        """Delete a file or folder. Not by fsspec's `rm`, to which "run[1]" also means "run1"."""
+        path = self.join(*parts)
+        if not self.is_local:
+            with ThreadPoolExecutor(_REQUESTS) as pool:
+                list(pool.map(self.files.rm_file, self.files.find(path)))
+        elif Path(path).is_dir() and not Path(path).is_symlink():
+            shutil.rmtree(path)
+        else:
+            Path(path).unlink(missing_ok=True)
 
     def move(self, source: str, target: str) -> None:
         """Rename a folder; object storage has none, so there each file is copied."""
@@ -67,11 +80,14 @@ class Folder:
         if self.is_local:
             Path(source).rename(target)
         else:
-            names = self.files.find(source)
-            self.files.copy(names, [target + name.split(source, 1)[1] for name in names])
+            for name in self.files.find(source):
+                self.files.cp_file(name, target + name.split(source, 1)[1])
 
     def check_is_ours(self) -> None:
         """Refuse a place that holds anything but a store of ours."""
+        for parent in Path(self.path).resolve().parents if self.is_local else ():
+            if (Folder(parent).attributes() or {}).get("creator") == CREATOR:
+                raise ValueError(f"{self} lies inside the store {parent}. Choose another path.")
         is_ours = (self.attributes() or {}).get("creator") == CREATOR
         if not is_ours and any(not name.endswith(".partial") for name in self.names()):
             raise ValueError(

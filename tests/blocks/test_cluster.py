@@ -99,25 +99,6 @@ def test_a_run_on_object_storage_resumes_after_its_client_is_gone(cluster, bucke
     assert np.array_equal(bigspectral.load(url).embedding_, local.embedding_)
 
 
-@pytest.fixture
-def bucket(cluster, monkeypatch):
-    from fsspec.config import conf
-    from moto.server import ThreadedMotoServer
-    from s3fs import S3FileSystem
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    options = {
-        "endpoint_url": "http://{}:{}".format(*server.get_host_and_port()),
-        "key": "k",
-        "secret": "s",
-    }
-    monkeypatch.setitem(conf, "s3", options)
-    S3FileSystem(**options).mkdir("results")
-    yield "s3://results"
-    server.stop()
-
-
 def test_a_cluster_without_workers_says_so(monkeypatch):
     monkeypatch.setattr(remote, "WORKER_WAIT", 0.5)
     with (
