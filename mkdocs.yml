@@ -19,6 +19,7 @@ nav:
   - Quick start: index.md
   - Guide:
       - Settings and the report: settings.md
+      - Using the clusters: using.md
       - Large data: large-data.md
       - Dask clusters: dask.md
       - Plots and the explorer: plots.md

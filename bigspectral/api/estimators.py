@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bigspectral.inputs import match_columns, open_rows
 from bigspectral.inputs.rows import Rows
+from bigspectral.interpret.mapping import map_rows
 from bigspectral.pipeline import fitting
 from bigspectral.pipeline.model import Model
 from bigspectral.pipeline.plan import Plan
@@ -59,6 +60,13 @@ class _Spectral(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def sample(self, indices: Any) -> Sample:
         """Coordinates, embedding, degrees and edges of some fitted rows, reading only those."""
         return self._current().sample(indices)
+
+    def map(self, rows: Any = None) -> np.ndarray:
+        """Two coordinates for each fitted row, or for those given, that keep neighbours together.
+
+        `rows` are row numbers or a mask. An omitted row has NaN. `plot.map` draws the map.
+        """
+        return map_rows(self._current(), rows)
 
     def save(self, path: str | os.PathLike, overwrite: bool = False) -> None:
         """Write the result store, which `bigspectral.load` and plain Zarr read."""

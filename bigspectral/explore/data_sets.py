@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from bigspectral.inputs import open_rows
+from bigspectral.neighbors.pca import principal_axes
 from bigspectral.pipeline.model import Model
-from bigspectral.plot.sampling import as_model, leading_axes, subsample
+from bigspectral.plot.sampling import as_model, subsample
 from bigspectral.store.folder import CREATOR, Folder
 
 N_POINTS = 500
@@ -100,8 +101,15 @@ def _describe(points: np.ndarray, names: Any, n_rows: int, n_clusters: int | Non
         )
     if points.shape[1] > 2:
         points -= points.mean(axis=0)
-        points = points @ leading_axes(points, MAX_DIMENSION)
+        points = points @ _leading_axes(points, MAX_DIMENSION)
         names = ["principal component 1", "principal component 2"]
     names = [*(names or ["column 0", "column 1"][: points.shape[1]]), ""]
     points = np.pad(points, ((0, 0), (0, max(0, 2 - points.shape[1]))))
     return DataSet(points, (names[0], names[1]), points.shape[1], n_clusters, n_rows)
+
+
+def _leading_axes(rows: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` principal axes, as columns."""
+    rows = rows - rows.mean(axis=0)
+    rows = (rows / (np.abs(rows).max() or 1)).astype(np.float32)
+    return principal_axes(rows, count, np.random.default_rng(0))[1]

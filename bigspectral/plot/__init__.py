@@ -8,7 +8,7 @@ from bigspectral.plot.charts import cluster_sizes, components, degrees, eigenval
 from bigspectral.plot.images import cluster_montages, label_map, montage
 from bigspectral.plot.matrices import affinity, confusion, laplacian
 from bigspectral.plot.page import write_report
-from bigspectral.plot.points import clusters, data, eigenvectors, embedding, graph
+from bigspectral.plot.points import clusters, data, eigenvectors, embedding, graph, map
 from bigspectral.plot.sampling import Subsample, subsample
 from bigspectral.plot.style import cluster_color
 
@@ -29,6 +29,7 @@ __all__ = [
     "graph",
     "label_map",
     "laplacian",
+    "map",
     "montage",
     "subsample",
     "timings",

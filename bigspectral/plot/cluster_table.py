@@ -9,11 +9,12 @@ import numpy as np
 from PIL import Image
 
 from bigspectral.inputs import Rows
+from bigspectral.interpret.membership import choose_rows, labels_of
 from bigspectral.metrics import Confusion
 from bigspectral.pipeline.model import Model
 from bigspectral.plot import images, style
 from bigspectral.plot.exemplars import doubtful_rows, read_features, typical_rows
-from bigspectral.plot.sampling import Subsample, choose_rows, labels_of
+from bigspectral.plot.sampling import Subsample
 
 # These bound the page's size, even if its thumbnails do not compress.
 _MAX_LISTED = 500

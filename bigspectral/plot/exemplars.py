@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from bigspectral.inputs import Rows, open_rows
+from bigspectral.interpret.membership import members
 from bigspectral.pipeline.model import Model
-from bigspectral.plot.sampling import Subsample, members
+from bigspectral.plot.sampling import Subsample
 
 logger = logging.getLogger(__name__)
 

@@ -1,5 +1,6 @@
 """Views of the rows as points: the data, its graph, its clusters and its eigenvectors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,38 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from bigspectral.interpret.mapping import map_rows
+from bigspectral.interpret.membership import labels_of, members, spread_over
 from bigspectral.plot import style
-from bigspectral.plot.sampling import Subsample, subsample
+from bigspectral.plot.sampling import MAP_AXES, Subsample, as_model, subsample
 
-_MAX_NUMBERED = 30
+_MAX_NAMED = 150
+_MAP_ROWS = 60_000
+
+
+def map(model: Any, ax: Axes | None = None, *, names: Sequence[Any] | None = None) -> Axes:
+    """The model's map coloured by cluster, with the clusters' `names` or numbers written on it."""
+    model, ax = as_model(model), style.axes_for(ax)
+    labels, points, report = labels_of(model), map_rows(model), model.result.report
+    if names is not None and len(names) != report.n_clusters:
+        raise ValueError(f"There are {len(names):,} names for {report.n_clusters:,} clusters.")
+    placed = np.flatnonzero(~np.isnan(points[:, 0]))
+    shown = spread_over(placed, _MAP_ROWS, np.random.default_rng(0))
+    part = f"{len(shown):,} of " * (len(shown) < len(placed))
+    points, labels = points[shown], labels[shown]
+    size = np.clip(0.6 * ax.bbox.width * 72 / ax.figure.dpi / np.sqrt(len(shown)), 1.3, 5)
+    shades = np.where(labels < 0, -1, labels % len(style.COLORS))
+    for shade in np.unique(shades):
+        color = style.cluster_color(shade) if report.cluster_sizes else style.NEUTRAL
+        ax.plot(*points[shades == shade].T, "o", color=color, ms=size, mew=0)
+    ax.set(xticks=[], yticks=[], title=f"Map of {part}{style.counted(len(placed), 'row')}")
+    if report.cluster_sizes:
+        _name_clusters(ax, points, labels, None if names is None else list(names))
+    return ax
 
 
 def data(model: Any, ax: Axes | None = None) -> Axes:
-    """The rows: two columns as they are, and more on their first two principal components."""
+    """The rows: two columns as they are, and more on the map."""
     rows, ax = subsample(model), style.axes_for(ax)
     ax.plot(*rows.points.T, "o", color=style.NEUTRAL, ms=_size(rows), mew=0)
     return _frame(ax, rows, f"Data: {_row_count(rows)}")
@@ -37,7 +62,8 @@ def clusters(model: Any, ax: Axes | None = None) -> Axes:
     """The rows coloured by cluster, with the numbers of the largest clusters written on them."""
     rows, ax = subsample(model), style.axes_for(ax)
     _scatter(ax, rows, rows.points)
-    _number_clusters(ax, rows)
+    if rows.cluster_sizes:
+        _name_clusters(ax, rows.points, rows.labels)
     return _frame(ax, rows, style.counted(len(rows.cluster_sizes), "cluster"))
 
 
@@ -97,6 +123,9 @@ def _row_count(rows: Subsample) -> str:
 def _frame(ax: Axes, rows: Subsample, title: str) -> Axes:
     ax.set_title(title)
     ax.locator_params(nbins=5)
+    if rows.axis_names == MAP_AXES:
+        # Only nearness means anything on a map.
+        ax.set(xticks=[], yticks=[])
     ax.ticklabel_format(scilimits=(-2, 4))
     for axis, name in zip((ax.xaxis, ax.yaxis), rows.axis_names, strict=True):
         axis.set_label_text(style.shortened(name, 40), parse_math=False)
@@ -117,24 +146,37 @@ def _scatter(ax: Axes, rows: Subsample, points: np.ndarray) -> None:
         )
 
 
-def _number_clusters(ax: Axes, rows: Subsample) -> None:
-    """Write each number on the most central row of its cluster where no other number is."""
-    scaled = rows.points / np.where((spans := np.ptp(rows.points, axis=0)) > 0, spans, 1)
-    inches = scaled * ax.bbox.size / ax.figure.dpi
-    is_free = np.ones(len(inches), bool)
-    for label in range(min(len(rows.cluster_sizes), _MAX_NUMBERED)):
-        is_member = rows.labels == label
-        if len(free := np.flatnonzero(is_member & is_free)):
-            middle = np.median(inches[is_member], axis=0)
-            spot = free[np.square(inches[free] - middle).sum(axis=1).argmin()]
-            is_free &= (np.abs(inches - inches[spot]) > (0.32, 0.26)).any(axis=1)
-            box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": style.cluster_color(label)}
+def _name_clusters(
+    ax: Axes, points: np.ndarray, labels: np.ndarray, names: Sequence[Any] | None = None
+) -> None:
+    """Write each name over a central row of its cluster, largest first, wherever it has room."""
+    ax.autoscale_view()
+    scale = 72 / ax.figure.dpi
+    places, taken = scale * ax.transData.transform(points), np.empty((0, 4))
+    low, high = scale * ax.bbox.get_points()
+    groups = members(labels)
+    size = 10 if len(groups) <= 30 else 8
+    for label, group in enumerate(groups[:_MAX_NAMED]):
+        if not len(group):
+            continue
+        text = style.shortened(str(label if names is None else names[label]), 28)
+        # The margin allows for the box, and for a layout that shrinks the axes afterwards.
+        half = np.array([style.text_width(text, size), size]) * 0.55 + 4
+        distances = np.square(places[group] - np.median(places[group], axis=0)).sum(axis=1)
+        central = group[distances.argsort()[: len(group) // 2 + 1 : 1 + len(group) // 60]]
+        spots = np.clip(places[central] + (0, half[1]), low + half, high - half)
+        is_clear = (np.abs(spots[:, None] - taken[:, :2]) > half + taken[:, 2:]).any(axis=2)
+        if len(free := np.flatnonzero(is_clear.all(axis=1))):
+            taken = np.vstack([taken, [*spots[free[0]], *half]])
+            row, color = central[free[0]], style.cluster_color(label)
             ax.annotate(
-                str(label),
-                rows.points[spot],
-                (0, 4),
+                text,
+                points[row],
+                spots[free[0]] - places[row],
                 textcoords="offset points",
                 ha="center",
-                va="bottom",
-                bbox=box,
-            )
+                va="center",
+                size=size,
+                parse_math=False,
+                bbox={"boxstyle": "round,pad=0.15", "fc": "#ffffffd9", "ec": color},
+            ).set_in_layout(False)

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from bigspectral.graph.blocked import global_columns
-from bigspectral.neighbors.pca import principal_axes
+from bigspectral.interpret.mapping import map_rows
+from bigspectral.interpret.membership import choose_rows, labels_of
 from bigspectral.pipeline import fitting
 from bigspectral.pipeline.model import Model
 from bigspectral.pipeline.result import Affinity
@@ -16,6 +17,7 @@ from bigspectral.pipeline.views import Sample
 
 MAX_ROWS = 3000
 MAX_EDGES = 6000
+MAP_AXES = ("map 1", "map 2")
 # Very wide rows and very dense graphs get fewer sampled rows, down to `_FEWEST_ROWS`.
 _MAX_VALUES = 20_000_000
 _MAX_ENTRIES = 3_000_000
@@ -69,52 +71,12 @@ def as_model(source: Any) -> Model:
     return source._current()
 
 
-def labels_of(model: Model) -> np.ndarray:
-    """Each input row's cluster. An embedding counts as one cluster."""
-    if model.result.clustering is not None:
-        return model.result.clustering.labels
-    layout = model.result.affinity.layout
-    return layout.to_input(np.zeros(len(layout.order), np.int32), -1)
-
-
-def members(labels: np.ndarray) -> list[np.ndarray]:
-    """The rows of each cluster, in input order."""
-    # A stable sort of 16-bit keys takes linear time.
-    keys = (labels + 1).astype(np.uint16)
-    return np.split(np.argsort(keys, kind="stable"), np.cumsum(np.bincount(keys))[:-1])[1:]
-
-
-def choose_rows(labels: np.ndarray, count: int) -> np.ndarray:
-    """About `count` rows: half shared equally among the clusters, and the rest by size."""
-    groups = members(labels)
-    sizes = np.array([len(group) for group in groups])
-    quotas = np.minimum(sizes, max(1, count // (2 * len(sizes))))
-    spare = sizes - quotas
-    quotas += spare * int(np.clip(count - quotas.sum(), 0, spare.sum())) // max(spare.sum(), 1)
-    rng = np.random.default_rng(0)
-    return np.concatenate([spread_over(g, q, rng) for g, q in zip(groups, quotas, strict=True)])
-
-
-def spread_over(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """A random row from each of up to `count` equal runs of them."""
-    count = min(count, len(rows))
-    bounds = np.arange(count + 1) * len(rows) // count
-    return rows[rng.integers(bounds[:-1], bounds[1:])]
-
-
 def choose_edges(weights: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` edges, drawn at random in proportion to their weights."""
     if len(weights) <= count:
         return np.arange(len(weights))
     waits = np.log(np.random.default_rng(0).exponential(size=len(weights))) - np.log(weights)
     return np.argpartition(waits, count)[:count]
-
-
-def leading_axes(rows: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` principal axes, as columns."""
-    rows = rows - rows.mean(axis=0)
-    rows = (rows / (np.abs(rows).max() or 1)).astype(np.float32)
-    return principal_axes(rows, count, np.random.default_rng(0))[1]
 
 
 def subsample(source: Any, max_rows: int = MAX_ROWS) -> Subsample:
@@ -141,7 +103,7 @@ def subsample(source: Any, max_rows: int = MAX_ROWS) -> Subsample:
 
     sample = model.sample(read)
     values, vectors = _with_next_eigenpairs(model, sample, read)
-    points, names = _in_two_dimensions(sample, vectors, report.columns)
+    points, names = _in_two_dimensions(model, sample, read)
     keys = [labels[rows].astype(np.int64) * len(labels) + rows for rows in (indices, heads)]
     starts = np.searchsorted(labels[indices], labels[heads])
     columns = np.maximum(np.searchsorted(keys[0], keys[1], "right") - 1, starts)
@@ -212,16 +174,10 @@ def _with_next_eigenpairs(
 
 
 def _in_two_dimensions(
-    sample: Sample, vectors: np.ndarray, columns: list[str] | None
+    model: Model, sample: Sample, rows: np.ndarray
 ) -> tuple[np.ndarray, tuple[str, str]]:
-    if sample.coordinates is None or sample.features is None:
-        first = int(vectors.shape[1] > 2)
-        points = vectors[:, first : first + 2]
-        names = [f"eigenvector {first + 1 + i}" for i in range(points.shape[1])]
-    elif sample.features.shape[1] <= 2:
-        points = sample.features
-        names = columns or [f"column {i}" for i in range(points.shape[1])]
-    else:
-        points = sample.coordinates @ leading_axes(sample.coordinates, 2)
-        names = ["principal component 1", "principal component 2"]
+    report = model.result.report
+    if report.n_features > 2 or (points := sample.features) is None:
+        return map_rows(model, rows), MAP_AXES
+    names = report.columns or [f"column {i}" for i in range(points.shape[1])]
     return np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), (names[0], [*names, ""][1])

@@ -6,6 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 #: From the colour-blind-safe sets of Okabe and Ito and of Paul Tol.
@@ -26,12 +28,13 @@ MARKERS = dict(zip("o^sDv*PX<>", "●▲■◆▼★✚✖◀▶", strict=True))
 N_STYLES = len(COLORS) * len(MARKERS)
 #: For marks that stand for no cluster.
 NEUTRAL = "#44546a"
+UNLABELLED = "#c8ccd2"
 ACCENT = "#d55e00"
 
 
 def cluster_color(label: int) -> str:
     """The colour that this cluster has in every view."""
-    return COLORS[label % len(COLORS)]
+    return UNLABELLED if label < 0 else COLORS[label % len(COLORS)]
 
 
 def cluster_marker(label: int) -> str:
@@ -62,6 +65,11 @@ def color_bar(colored: Any, beside: Any, name: str, **options: Any) -> None:
 
 def whole_numbers(count: int = 6) -> MaxNLocator:
     return MaxNLocator(count, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+
+
+def text_width(text: str, size: float) -> float:
+    """In points."""
+    return text_to_path.get_text_width_height_descent(text, FontProperties(size=size), False)[0]
 
 
 def counted(number: int, noun: str) -> str:

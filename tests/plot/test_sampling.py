@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from scipy.linalg import eigh
 
 from bigspectral import SpectralClustering, plot
+from bigspectral.interpret.membership import choose_rows
 from bigspectral.pipeline.model import Model
-from bigspectral.plot.sampling import choose_edges, choose_rows
+from bigspectral.plot.sampling import choose_edges
 
 
 @settings(derandomize=True, deadline=None)
