@@ -80,7 +80,7 @@ sys.exit(main(["demo"]))
 
 
 def test_the_changelog_describes_this_version_and_its_store_format():
-    from bigspectral.store.results import FORMAT_VERSION
+    from bigspectral.store.schema import FORMAT_VERSION
 
     newest = (ROOT / "CHANGELOG.md").read_text("utf-8").split("\n## ")[1]
     assert newest.startswith(bigspectral.__version__)

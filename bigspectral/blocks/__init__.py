@@ -6,7 +6,7 @@ A block is a dict of arrays. `Engine.map` runs a pure function over lists of blo
 
 from bigspectral.blocks.engine import HERE, Engine
 from bigspectral.blocks.exchange import Wanted, fetch, joined, slices, take_rows, with_halo
-from bigspectral.blocks.refs import Block, Blocks, Call, Held, Pieces, Ref
+from bigspectral.blocks.refs import Block, Blocks, Call, Held, Pieces, Ref, map_blocks
 
 __all__ = [
     "HERE",
@@ -20,6 +20,7 @@ __all__ = [
     "Wanted",
     "fetch",
     "joined",
+    "map_blocks",
     "slices",
     "take_rows",
     "with_halo",

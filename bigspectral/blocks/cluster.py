@@ -17,7 +17,7 @@ from bigspectral.blocks import process
 from bigspectral.blocks.engine import Engine, title_of
 from bigspectral.blocks.progress import Progress
 from bigspectral.blocks.refs import Block, Blocks, Call, Held, LightPieces, Pieces, Ref, resolve
-from bigspectral.blocks.shelf import Shelf, Stored
+from bigspectral.blocks.stored import Checkpoint, Stored
 from bigspectral.inputs.rows import Rows
 
 #: Seconds to wait for a first worker, and for one to replace the last.
@@ -100,9 +100,13 @@ class ClusterEngine(Engine):
         return rows.window(start, stop) if lazy is None else lazy
 
     def map_durably(
-        self, shelf: Shelf | None, function: Callable[..., Block], *columns: Iterable, **shared: Any
+        self,
+        checkpoint: Checkpoint | None,
+        function: Callable[..., Block],
+        *columns: Iterable,
+        **shared: Any,
     ) -> Blocks:
-        blocks = super().map_durably(shelf, function, *columns, **shared)
+        blocks = super().map_durably(checkpoint, function, *columns, **shared)
         # These are the long steps. Waiting keeps one step's pieces in memory at a time.
         self._finish(
             [block.future for block in blocks if isinstance(block, Remote)], title_of(function)

@@ -13,7 +13,7 @@ from bigspectral.blocks.progress import Progress
 from bigspectral.blocks.refs import Block, Blocks, Call, Held, Ref, Scratch, resolve
 
 if TYPE_CHECKING:
-    from bigspectral.blocks.shelf import Shelf
+    from bigspectral.blocks.stored import Checkpoint
     from bigspectral.inputs.rows import Rows
 
 # Smaller blocks cost more to write than to hold.
@@ -52,19 +52,18 @@ class Engine:
 
     def map_durably(
         self,
-        shelf: "Shelf | None",
+        checkpoint: "Checkpoint | None",
         function: Callable[..., Block],
         *columns: Iterable,
         **shared: Any,
     ) -> Blocks:
-        """Like `map`, but each block is put on the shelf, and not made again if already there."""
+        """Like `map`, but each block is saved in the checkpoint, and not made again if there."""
         calls = _calls(function, columns, shared)
-        if shelf is None:
+        if checkpoint is None:
             return self._make(calls, title_of(function))
-        slots = shelf.slots(len(calls))
         saved = [
-            Call(dict, slot) if slot.exists() else Call(slot.save, call)
-            for slot, call in zip(slots, calls, strict=True)
+            Call(_in_memory, place) if place.exists() else Call(place.save, call)
+            for place, call in zip(checkpoint.blocks(len(calls)), calls, strict=True)
         ]
         return self._make(saved, title_of(function))
 
@@ -78,7 +77,7 @@ class Engine:
 
     def pick(self, blocks: Blocks, key: str) -> list[np.ndarray]:
         """One array of each block."""
-        return [_detach(block.load(), key) for block in blocks]
+        return [_detach(block.only(key).load(), key) for block in blocks]
 
     def gather(self, blocks: Blocks, key: str) -> np.ndarray:
         """One array of each block, end to end."""
@@ -96,11 +95,11 @@ class Engine:
         """References to stored blocks that are quick to use many times."""
         if self.ceiling < math.inf and all(block.is_mapped for block in blocks):
             return blocks
-        return self.map(dict, blocks)
+        return self.map(_in_memory, blocks)
 
     def bring_home(self, blocks: Blocks) -> Blocks:
         """References that outlast a cluster."""
-        return [Held(block) for block in self.stream(dict, blocks)]
+        return [Held(block) for block in self.stream(_in_memory, blocks)]
 
     def evict(self, blocks: Blocks, stored: Blocks | None = None) -> Blocks:
         """If memory is short, make room for the next stage by leaving these blocks on disk."""
@@ -124,7 +123,7 @@ class Engine:
             process.release_freed()
             if process.resident() > self.ceiling:
                 return scratch.add(block)
-        return Held({key: _detach(block, key) for key in block})
+        return Held(_in_memory(block))
 
     def _run(self, calls: list[Call], title: str) -> Iterator[Any]:
         results = (
@@ -160,6 +159,10 @@ def title_of(function: Callable) -> str:
 
 def _is_large(block: Block) -> bool:
     return sum(array.nbytes for array in block.values()) >= _SPILL_BYTES
+
+
+def _in_memory(block: Block) -> Block:
+    return {key: _detach(block, key) for key in block}
 
 
 def _detach(block: Block, key: str) -> np.ndarray:

@@ -43,13 +43,14 @@ def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def fetch(values: Blocks, key: str, wanted: Wanted, take: Callable = _take) -> list[Pieces]:
     """Per target, the pieces that end to end are `key` at the rows of its halo."""
     kind = LightPieces if wanted.bounds[-1] <= _LIGHT_ROWS else Pieces
+    sources, targets = [v.only(key) for v in values], [b.only("halo") for b in wanted.blocks]
     return [
         kind(
-            Call(_send_halo, values[s], target, key, slice(*cuts[s : s + 2]), first, take=take)
+            Call(_send_halo, sources[s], target, key, slice(*cuts[s : s + 2]), first, take=take)
             for s, first in enumerate(wanted.bounds[:-1].tolist())
             if cuts[s + 1] > cuts[s]
         )
-        for target, cuts in zip(wanted.blocks, wanted.cuts.tolist(), strict=True)
+        for target, cuts in zip(targets, wanted.cuts.tolist(), strict=True)
     ]
 
 

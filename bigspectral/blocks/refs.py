@@ -6,6 +6,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,10 @@ class Ref(ABC):
         """Whether loading only maps a local file."""
         return False
 
+    def only(self, *names: str) -> "Ref":
+        """A reference for a task that uses just these arrays, which may be quicker to load."""
+        return self
+
     @abstractmethod
     def load(self) -> Block:
         """The block, which the caller must not change."""
@@ -35,6 +40,16 @@ class Ref(ABC):
 
 
 Blocks = list[Ref]
+
+
+def map_blocks(value: Any, change: Callable[[Blocks], Blocks]) -> Any:
+    """A record with each of its lists of blocks changed, however deep it lies."""
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(
+            value, **{f.name: map_blocks(getattr(value, f.name), change) for f in fields(value)}
+        )
+    is_blocks = isinstance(value, list) and value and isinstance(value[0], Ref)
+    return change(value) if is_blocks else value
 
 
 class Held(Ref):

@@ -15,6 +15,7 @@ from bigspectral.inputs.errors import InputError
 from bigspectral.outputs.atomic import replacing
 from bigspectral.outputs.label_files import check_label_format, is_label_file, write_labels
 from bigspectral.pipeline import fitting
+from bigspectral.pipeline.ids import id_batches
 from bigspectral.pipeline.model import Model
 from bigspectral.pipeline.report import Report
 from bigspectral.pipeline.settings import GRAPH_SETTINGS, RESULT_SETTINGS, Settings
@@ -35,12 +36,15 @@ def cluster(args: Namespace) -> None:
 def recluster(args: Namespace) -> None:
     source = Model.load(args.result).using(**settings_of(args))
     outputs.check_results(args, args.result, source.fitted_file)
-    needs_ids = args.labels and Path(args.labels).suffix.lower() != ".npy"
-    rows = _fitted_rows(source.result.report, args.result) if needs_ids else None
+    if source.result.lacks_ids and args.labels and Path(args.labels).suffix.lower() != ".npy":
+        raise ValueError(
+            f"{args.result} was fitted by bigspectral 0.1.0, which did not store the ids. "
+            "Write the labels as .npy, in the order of the fitted rows, or cluster the file again."
+        )
     with scheduler(args.scheduler):
         model = None if args.overwrite else _earlier_reclustering(source, args.output)
         model = model or source.recluster(args.n_clusters, args.output, args.overwrite)
-        outputs.write_results(args, model, rows)
+        outputs.write_results(args, model, None)
 
 
 def _earlier_reclustering(wanted: Model, store: str | None) -> Model | None:
@@ -52,28 +56,13 @@ def _earlier_reclustering(wanted: Model, store: str | None) -> Model | None:
 
     def facts(model: Model) -> list[Any]:
         report, names = model.result.report, (*GRAPH_SETTINGS, *RESULT_SETTINGS, "random_state")
-        return [report.n_rows, report.n_edges, *(getattr(model.settings, name) for name in names)]
+        ids = model.result.ids and model.result.ids.digest
+        return [report.n_rows, report.n_edges, ids, *(getattr(model.settings, n) for n in names)]
 
     is_same = facts(found) == facts(wanted) and np.array_equal(
         found.sample(probes).degrees, wanted.sample(probes).degrees, equal_nan=True
     )
     return found if is_same else None
-
-
-def _fitted_rows(report: Report, result: str) -> Rows | None:
-    """The file that a result was fitted on, for its ids."""
-    if report.source is None:
-        return None
-    source, marker = Path(report.source["source"]), Path(result, "zarr.json")
-    is_newer = source.exists() and marker.exists()
-    is_newer = is_newer and source.stat().st_mtime > marker.stat().st_mtime
-    with suppress(InputError):
-        if not is_newer and (rows := open_rows(**report.source)).shape[0] == report.n_rows:
-            return rows
-    raise ValueError(
-        f"The ids for a label table come from {report.source['source']}, which has changed or "
-        "cannot be read. Write the labels as .npy, in the order of the fitted rows."
-    )
 
 
 def predict(args: Namespace) -> None:
@@ -84,7 +73,7 @@ def predict(args: Namespace) -> None:
     rows = _new_rows(args, model.result.report)
     with scheduler(args.scheduler):
         labels, confidence = model.predict(rows)
-    options = {"ids": rows.ids, "map_shape": rows.map_shape, "overwrite": args.overwrite}
+    options = {"ids": id_batches(rows), "map_shape": rows.map_shape, "overwrite": args.overwrite}
     write_labels(args.labels, labels, confidence, **options)  # type: ignore[arg-type]
     outputs.say(args, f"Wrote the labels of {len(labels):,} rows to {args.labels}.")
 

@@ -66,7 +66,7 @@ def write_results(args: Namespace, model: Model, rows: Rows | None) -> None:
             args.labels,
             clustering.labels,
             clustering.confidence,
-            ids=rows.ids if rows else None,
+            ids=model.result.ids,
             map_shape=report.map_shape,
             overwrite=args.overwrite,
         )

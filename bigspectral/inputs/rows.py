@@ -82,6 +82,12 @@ class Rows(ABC):
         """The rows' own names as text, if they have any."""
         return None
 
+    def typed_ids(self, start: int, stop: int) -> Any:
+        """For rows that have `ids`: those as an Arrow array, in the source's own type."""
+        import pyarrow as pa
+
+        return pa.array(self.ids(start, stop), pa.string())
+
 
 def stack(chunks: list[Chunk]) -> Chunk:
     """Chunks one under another."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine, Pieces
-from bigspectral.blocks.shelf import Shelf
+from bigspectral.blocks.stored import Checkpoint
 from bigspectral.inputs.rows import Chunk
 from bigspectral.neighbors import copies, pairwise, scan
 from bigspectral.neighbors.index import Index
@@ -34,7 +34,7 @@ def neighbor_lists(
     k: int,
     group_copies: bool,
     seed: int,
-    shelf: Shelf | None,
+    checkpoint: Checkpoint | None,
 ) -> tuple[Blocks, Method]:
     """Blocks of `found`, `distances` and `original`. Copies have empty lists and are in none."""
     starts, originals = table.bounds[:-1].tolist(), table.blocks
@@ -42,13 +42,16 @@ def neighbor_lists(
     if table.is_pairwise:
         result = pairwise.search_pairwise(engine, table, settings, k, seed)
     else:
-        result = search(engine, Index.of(engine, table, originals), *how, shelf)
+        result = search(engine, Index.of(engine, table, originals), *how, checkpoint)
     lists = result.lists
     if group_copies and not table.is_pairwise:
         spacing = copies.ordinary_spacing(engine, lists)
         if grouped := copies.tight_groups(engine, table, lists, spacing):
             result = search(
-                engine, Index.of(engine, table, grouped), *how, shelf and shelf / "grouped"
+                engine,
+                Index.of(engine, table, grouped),
+                *how,
+                checkpoint and checkpoint / "grouped",
             )
             # A large group earns an axis of its own, and so keeps what other rows lose to the axes.
             spacing = copies.ordinary_spacing(engine, result.lists)

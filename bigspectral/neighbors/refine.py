@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 from bigspectral.blocks import Block, Blocks, Engine, Wanted, fetch
-from bigspectral.blocks.shelf import Shelf
+from bigspectral.blocks.stored import Checkpoint
 from bigspectral.graph.blocked import localize
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.lists import EMPTY, found_of, insert, make_key, squares_of, to_keys
@@ -27,13 +27,15 @@ _FRONT = 4
 _DONE = 1 << 31
 
 
-def refine(engine: Engine, table: Table, lists: Blocks, beam: int, shelf: Shelf | None) -> Blocks:
+def refine(
+    engine: Engine, table: Table, lists: Blocks, beam: int, checkpoint: Checkpoint | None
+) -> Blocks:
     starts = table.bounds[:-1].tolist()
     local = engine.map(_find_listed_rows, lists, starts)
     wanted = Wanted.of(engine, local, table.bounds)
     rows, keys = fetch(table.blocks, "tiles", wanted, scan.take_rows), fetch(lists, "keys", wanted)
     return engine.map_durably(
-        shelf, _follow_neighbors, table.blocks, lists, local, rows, keys, starts, beam=beam
+        checkpoint, _follow_neighbors, table.blocks, lists, local, rows, keys, starts, beam=beam
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine, Pieces
-from bigspectral.blocks.shelf import Shelf
+from bigspectral.blocks.stored import Checkpoint
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.descent import nn_descent
 from bigspectral.neighbors.index import Index
@@ -47,13 +47,13 @@ class Search:
 
 
 def search(
-    engine: Engine, index: Index, k: int, method: str, seed: int, shelf: Shelf | None
+    engine: Engine, index: Index, k: int, method: str, seed: int, checkpoint: Checkpoint | None
 ) -> Search:
     """Scan cells, exactly if that is cheap; then, while recall is short, follow the lists."""
     n, width = int(index.cells["sizes"].sum()), index.cells["centers"].shape[1]
     if method == "exact" or (method == "auto" and n * n * max(width, 16) < _SMALL_WORK):
         return Search(
-            _search_blocks(engine, index, k, Rule(), False, seed, shelf), Rule(), "exact", 1.0
+            _search_blocks(engine, index, k, Rule(), False, seed, checkpoint), Rule(), "exact", 1.0
         )
     probes = draw_probes(engine, index, k, seed)
     rule, query_rule = _choose_rules(
@@ -63,13 +63,15 @@ def search(
         engine.progress.say(
             "PyNNDescent compiles on its first use: a one-time cost of a minute or two."
         )
-    lists = _search_blocks(engine, index, k, rule, descends, seed, shelf)
+    lists = _search_blocks(engine, index, k, rule, descends, seed, checkpoint)
     recall = measure_recall(engine, probes, lists, index.table.bounds)
     gain = 1.0
     for beam in _BEAMS:
         if recall < RECALL and gain > _LEAST_GAIN:
             width = round(beam * max(k, 10))
-            lists = refine(engine, index.table, lists, width, shelf and shelf / f"beam{width}")
+            lists = refine(
+                engine, index.table, lists, width, checkpoint and checkpoint / f"beam{width}"
+            )
             gain = measure_recall(engine, probes, lists, index.table.bounds) - recall
             recall += gain
     return Search(
@@ -90,13 +92,19 @@ def _choose_rules(calibration: Calibration, k: int, width: int, n_blocks: int) -
 
 
 def _search_blocks(
-    engine: Engine, index: Index, k: int, rule: Rule, descends: bool, seed: int, shelf: Shelf | None
+    engine: Engine,
+    index: Index,
+    k: int,
+    rule: Rule,
+    descends: bool,
+    seed: int,
+    checkpoint: Checkpoint | None,
 ) -> Blocks:
     """Search within each block, by PyNNDescent if it `descends`, and then across borders."""
     blocks = index.blocks()
     if descends:
         lists = engine.map_durably(
-            shelf and shelf / "within",
+            checkpoint and checkpoint / "within",
             _descend,
             blocks,
             k=k,
@@ -105,7 +113,7 @@ def _search_blocks(
         )
     else:
         lists = engine.map_durably(
-            shelf and shelf / "within", _search_within, blocks, k=k, rule=rule
+            checkpoint and checkpoint / "within", _search_within, blocks, k=k, rule=rule
         )
     if len(blocks) == 1:
         return lists
@@ -119,7 +127,7 @@ def _search_blocks(
         pieces = [Pieces(blocks[b] for b in some[start : start + engine.fan_in]) for some in others]
         name = f"across{start}-{engine.fan_in}"
         lists = engine.map_durably(
-            shelf and shelf / name, _search_across, blocks, lists, pieces, rule=rule
+            checkpoint and checkpoint / name, _search_across, blocks, lists, pieces, rule=rule
         )
     return lists
 

@@ -3,24 +3,25 @@
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bigspectral.inputs.errors import InputError, require
 from bigspectral.outputs.atomic import replacing
+from bigspectral.pipeline.ids import as_text
 
-#: The ids of a range of rows, or None if they have none, as `Rows.ids` gives them.
-Ids = Callable[[int, int], np.ndarray | None]
-#: Ids, labels and confidences, a range of rows at a time.
-Batches = Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]
+#: An Arrow array of ids, and their labels and confidences, a range of rows at a time.
+Batches = Iterator[tuple[Any, np.ndarray, np.ndarray]]
 
 _BATCH = 1 << 16
 #: How a label file of each format starts.
 _STARTS = {".npy": b"\x93NUMPY", ".csv": b"id,label,", ".tsv": b"id\tlabel\t", ".parquet": b"PAR1"}
-#: What a spreadsheet would run, even in quotes. Ids such as "-7" and "@name" are harmless.
-_FORMULA = re.compile(r"\s*(=|[-+@].*[(|!])", re.DOTALL)
+#: What a spreadsheet would run, even in quotes. Signed numbers and "@name" are harmless.
+_FORMULA = re.compile(r"\s*(?![-+]\d*(\.\d*)?\Z|[-+]\d+(\.\d*)?[eE][-+]?\d+\Z|@\w*\Z)[-+=@]")
 
 
 def check_label_format(path: str | os.PathLike) -> str:
@@ -46,14 +47,14 @@ def write_labels(
     labels: np.ndarray,
     confidence: np.ndarray,
     *,
-    ids: Ids | None = None,
+    ids: Iterable[Any] | None = None,
     map_shape: Sequence[int] | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write .npy, in `map_shape` if given, or a .csv, .tsv or .parquet table.
 
-    Pass `rows.ids` as `ids`; rows without ids are numbered from 0. The file appears only when it
-    is complete.
+    `ids` are Arrow arrays, end to end; without them the rows are numbered from 0. The file
+    appears only when it is complete.
     """
     suffix = check_label_format(path)
     with replacing(path, overwrite) as draft:
@@ -65,12 +66,15 @@ def write_labels(
             _write_text(draft, _batches(labels, confidence, ids), "," if suffix == ".csv" else "\t")
 
 
-def _batches(labels: np.ndarray, confidence: np.ndarray, ids: Ids | None) -> Batches:
-    for start in range(0, len(labels), _BATCH):
-        stop = min(start + _BATCH, len(labels))
-        names = ids(start, stop) if ids else None
-        names = np.arange(start, stop) if names is None else names
-        yield names, labels[start:stop], confidence[start:stop]
+def _batches(labels: np.ndarray, confidence: np.ndarray, ids: Iterable[Any] | None) -> Batches:
+    import pyarrow as pa
+
+    n, stop = len(labels), 0
+    if ids is None:
+        ids = (pa.array(np.arange(i, min(i + _BATCH, n))) for i in range(0, n, _BATCH))
+    for names in ids:
+        rows = slice(stop, stop := stop + len(names))
+        yield names, labels[rows], confidence[rows]
 
 
 def _write_array(path: Path, labels: np.ndarray) -> None:
@@ -85,20 +89,23 @@ def _write_parquet(path: Path, batches: Batches) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    schema = pa.schema({"id": pa.string(), "label": pa.int32(), "confidence": pa.float32()})
+    first = next(batches)
+    schema = pa.schema({"id": first[0].type, "label": pa.int32(), "confidence": pa.float32()})
     with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
-        for batch in batches:
+        for batch in chain([first], batches):
             writer.write_table(pa.table(list(batch), schema.names).cast(schema))
 
 
 def _write_text(path: Path, batches: Batches, separator: str) -> None:
+    import pyarrow as pa
+
     line = separator.join(["%s", "%d", "%.4f\n"])
     n_formulas = 0
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(separator.join(["id", "label", "confidence\n"]))
         for ids, labels, confidence in batches:
-            cells = ids.tolist()
-            if ids.dtype.kind != "i":
+            cells = as_text(ids).tolist()
+            if not pa.types.is_integer(ids.type):
                 marks = ["'" if _FORMULA.match(name) else "" for name in cells]
                 n_formulas += marks.count("'")
                 doubled = (name.replace('"', '""') for name in cells)

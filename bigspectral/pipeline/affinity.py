@@ -64,10 +64,10 @@ def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> A
         group_copies = (
             settings.uses_neighbors and settings.weights == "auto" and n_distinct > 20 * k
         )
-        shelf = run.graph_steps.if_large(rows.shape[0]).shelf("search")
+        checkpoint = run.graph_steps.if_large(rows.shape[0]).within("search")
         with engine.progress.stage("neighbors"):
             lists, method = neighbor_lists(
-                engine, table, settings, k, group_copies, run.seed, shelf
+                engine, table, settings, k, group_copies, run.seed, checkpoint
             )
         with engine.progress.stage("graph"):
             chosen = choose_scales(engine, lists, settings, projection)

@@ -7,6 +7,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from bigspectral.blocks import map_blocks
 from bigspectral.graph.coarsening import coarsen
 from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.survey import Survey, survey
@@ -16,6 +17,7 @@ from bigspectral.neighbors.table import Table, group_means
 from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline.affinity import graph_of_features, graph_of_matrix, searched_table
 from bigspectral.pipeline.checks import check_counts, check_input
+from bigspectral.pipeline.ids import Ids
 from bigspectral.pipeline.job import Job
 from bigspectral.pipeline.plan import Plan
 from bigspectral.pipeline.reporting import make_report
@@ -26,7 +28,6 @@ from bigspectral.spectrum.eigenpairs import Spectrum, regularize, smallest_spect
 from bigspectral.spectrum.solver import COARSEST_ROWS
 from bigspectral.store.checkpoints import Checkpoints
 from bigspectral.store.folder import Folder
-from bigspectral.store.records import map_blocks
 from bigspectral.store.runs import Run, open_run
 
 
@@ -45,8 +46,9 @@ def start(rows: Rows, settings: Settings) -> Iterator[tuple[Session, Run, Survey
     with _planned(rows, settings) as (session, folder):
         with session.engine.progress.stage("reading"):
             found = survey(session.engine, rows, settings)
+            ids = Ids.of(rows, session.machine.scratch)
         check_counts(int(found.kept.sum()), settings, "rows")
-        with open_run(session, folder, found.fingerprint) as run:
+        with open_run(session, folder, found.fingerprint, ids) as run:
             yield session, run, found
 
 
@@ -91,9 +93,16 @@ def recluster(result: Result, settings: Settings) -> Result:
     with open_session(job, settings, n_blocks=len(graph.blocks)) as session:
         affinity = map_blocks(result.affinity, session.engine.adopt)
         steps = Checkpoints(session.engine, None, "")
-        return cluster_graph(
+        found = cluster_graph(
             session, steps, result.table, affinity, result.report.chosen["seed"], result
         )
+    return replace(
+        result,
+        affinity=found.affinity,
+        spectrum=found.spectrum,
+        clustering=found.clustering,
+        report=found.report,
+    )
 
 
 def cluster_graph(

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import HERE
-from bigspectral.blocks.shelf import Stored
+from bigspectral.blocks import HERE, map_blocks
+from bigspectral.blocks.stored import Stored
 from bigspectral.inputs import match_columns
 from bigspectral.inputs.rows import Rows
 from bigspectral.outputs.overlap import refuse_overlap
@@ -24,7 +24,6 @@ from bigspectral.pipeline.session import Session, open_session
 from bigspectral.pipeline.settings import Settings
 from bigspectral.store.checkpoints import Checkpoints
 from bigspectral.store.folder import Folder
-from bigspectral.store.records import map_blocks
 
 
 class Model:
@@ -87,7 +86,8 @@ class Model:
         from bigspectral.store.results import finished_attributes, load_result, publish
 
         folder = Folder(path)
-        if (finished_attributes(folder) or {}).get("report") == self.result.report.to_dict():
+        stored = (finished_attributes(folder) or {}).get("report")
+        if stored == self.result.report.to_dict() and not overwrite:
             return
         self._check_destination(path, overwrite)
         with self._session() as session, folder.claim(), session.engine.progress.stage("writing"):
@@ -95,8 +95,9 @@ class Model:
             steps = Checkpoints(session.engine, folder, uuid.uuid4().hex[:16])
             publish(self.result, steps, steps, steps.key, [])
         # Blocks that were read from this same store have just been replaced.
-        blocks = (self.result.table or self.result.affinity.graph).blocks
-        if isinstance(blocks[0], Stored) and blocks[0].path.startswith(folder.join("blocks")):
+        parts = self.result.table, self.result.affinity.graph, self.result.ids
+        firsts = [part.blocks[0] for part in parts if part is not None]
+        if any(isinstance(block, Stored) and not block.exists() for block in firsts):
             self.result = load_result(folder)
 
     def _check_destination(self, path: str | os.PathLike, overwrite: bool) -> None:

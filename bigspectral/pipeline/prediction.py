@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Blocks, take_rows
+from bigspectral.blocks import Block, Blocks, map_blocks, take_rows
 from bigspectral.graph.build import radii
 from bigspectral.graph.precomputed import nearest_entries
 from bigspectral.graph.weights import fixed_weights, local_weights
@@ -33,7 +33,6 @@ from bigspectral.pipeline.checks import check_kind
 from bigspectral.pipeline.result import Result
 from bigspectral.pipeline.session import Session
 from bigspectral.pipeline.settings import Settings
-from bigspectral.store.records import map_blocks
 
 # A new row this much closer to a fitted row than to its last neighbour is that row.
 _SAME = 1e-3

@@ -1,4 +1,4 @@
-"""What a fit leaves behind. These classes and their field names are the stored format."""
+"""What a fit leaves behind. `store/schema.py` says how each field is stored."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,7 @@ from bigspectral.graph.ordering import invert
 from bigspectral.labels.hierarchy import Hierarchy
 from bigspectral.neighbors.finding import Method
 from bigspectral.neighbors.table import Table
+from bigspectral.pipeline.ids import Ids
 from bigspectral.pipeline.report import Report
 from bigspectral.spectrum.eigenpairs import Spectrum
 
@@ -83,6 +84,19 @@ class Clustering:
     notes: list[str]
     #: None for a result of store format 1.
     hierarchy: Hierarchy | None = None
+    outlier_scores: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where the rows of a cube lie."""
+
+    #: The name of each axis of `report.map_shape`, and the coordinates of those that have any.
+    dims: list[str]
+    coordinates: dict[str, np.ndarray]
+    #: The reference system as WKT, and the six coefficients that take a pixel to it.
+    crs: str | None = None
+    transform: list[float] | None = None
 
 
 @dataclass(frozen=True)
@@ -94,3 +108,7 @@ class Result:
     #: None if the fit stopped at the embedding.
     clustering: Clustering | None
     report: Report
+    #: None if the rows have no names, or if a store of format 1 did not keep them.
+    ids: Ids | None = None
+    lacks_ids: bool = False
+    grid: Grid | None = None

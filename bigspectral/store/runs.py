@@ -1,16 +1,20 @@
 """One run's use of a store: its claim, its seed and block count, and its keys."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bigspectral.blocks import map_blocks
+from bigspectral.blocks.stored import DamagedError
+from bigspectral.pipeline.ids import Ids
 from bigspectral.pipeline.result import Result
 from bigspectral.pipeline.session import Session
 from bigspectral.pipeline.settings import GRAPH_SETTINGS, RESULT_SETTINGS
 from bigspectral.store.checkpoints import Checkpoints, make_key
 from bigspectral.store.folder import Folder
-from bigspectral.store.records import map_blocks
+from bigspectral.store.schema import FORMAT_VERSION
+from bigspectral.store.steps import is_sound, step_group
 
 # A result this small is brought home from a cluster, so that it outlives the client.
 _SMALL_RESULT_ROWS = 200_000
@@ -28,6 +32,7 @@ class Run:
     n_blocks: int | None = None
     #: The result, if the store already holds it.
     finished: Result | None = None
+    ids: Ids | None = None
 
     @property
     def graph_steps(self) -> Checkpoints:
@@ -49,11 +54,24 @@ class Run:
         if self.folder is not None:
             from bigspectral.store.results import sweep
 
-            self.folder.set_attributes(
-                f"blocks/{self.key}.run", {"seed": self.seed, "n_blocks": self.n_blocks}
-            )
+            first_start = step_group(self.folder, f"{self.key}.run")
+            first_start.save({}, seed=self.seed, n_blocks=self.n_blocks)
             sweep(self.folder, [self.key, self.graph_steps.key, self.result_steps.key])
+            self._drop_damaged_work(self.folder)
         return self.n_blocks
+
+    def _drop_damaged_work(self, folder: Folder) -> None:
+        """Later steps were made from earlier ones, so damage to any makes the run start over."""
+        from bigspectral.store.results import result_steps
+
+        engine, current = self.session.engine, result_steps(folder)
+        keys = self.graph_steps.key, self.result_steps.key
+        own = [step for step in folder.steps() if step.startswith(keys)]
+        written = [step for step in own if step_group(folder, step).exists()]
+        if damaged := {step for step in written if not is_sound(engine, folder, step)}:
+            engine.progress.say("A checkpoint is damaged, so the run starts over.")
+            spared = current if damaged.isdisjoint(current) else []
+            folder.remove_steps(lambda step: step in own and step not in spared)
 
     def finish(self, result: Result) -> Result:
         """Publish the result, and return it in a form that outlasts the session."""
@@ -61,9 +79,11 @@ class Run:
             is_small = (
                 self.session.machine.workers and result.affinity.graph.n_rows < _SMALL_RESULT_ROWS
             )
-            return map_blocks(result, self.session.engine.bring_home) if is_small else result
+            result = map_blocks(result, self.session.engine.bring_home) if is_small else result
+            return replace(result, ids=self.ids)
         from bigspectral.store.results import load_result, publish
 
+        result = replace(result, ids=self.ids)
         with self.session.engine.progress.stage("writing"):
             publish(result, self.graph_steps, self.result_steps, self.result_key, [self.key])
         is_in_memory = not self.session.machine.workers and self.session.plan.ceiling is None
@@ -76,23 +96,29 @@ def _chosen(session: Session, names: tuple[str, ...]) -> dict[str, Any]:
 
 
 @contextmanager
-def open_run(session: Session, folder: Folder | None, fingerprint: str) -> Iterator[Run]:
-    settings = session.settings
-    run = Run(session, folder, seed=settings.draw_seed())
+def open_run(
+    session: Session, folder: Folder | None, fingerprint: str, ids: Ids | None
+) -> Iterator[Run]:
+    settings, engine = session.settings, session.engine
+    run = Run(session, folder, seed=settings.draw_seed(), ids=ids)
     if folder is None:
         yield run
         return
     # Zarr is slow to import, and a fit with no store does without it.
-    from bigspectral.store.results import finished_attributes, load_result, refuse_to_replace
+    from bigspectral.store import results
 
-    run.key = make_key(fingerprint, _chosen(session, (*GRAPH_SETTINGS, "random_state")))
-    if (finished_attributes(folder) or {}).get("key") == run.result_key:
-        session.engine.progress.say("The store already holds this result.")
-        yield replace(run, finished=load_result(folder))
+    graph_settings = _chosen(session, (*GRAPH_SETTINGS, "random_state"))
+    run.key = make_key(FORMAT_VERSION, fingerprint, ids and ids.digest, graph_settings)
+    is_finished = (results.finished_attributes(folder) or {}).get("key") == run.result_key
+    if is_finished and (not settings.overwrite or results.is_intact(engine, folder)):
+        engine.progress.say("The store already holds this result.")
+        yield replace(run, finished=results.load_result(folder))
         return
     with folder.claim():
-        if finished_attributes(folder) and not settings.overwrite:
-            raise refuse_to_replace(folder)
-        if first_start := folder.attributes(f"blocks/{run.key}.run"):
+        is_other = (folder.attributes() or {}).get("key", run.result_key) != run.result_key
+        if is_other and not settings.overwrite:
+            raise results.refuse_to_replace(folder)
+        with suppress(DamagedError):
+            first_start = step_group(folder, f"{run.key}.run").record
             run.seed, run.n_blocks = first_start["seed"], first_start["n_blocks"]
         yield run

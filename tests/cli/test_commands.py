@@ -97,8 +97,6 @@ def test_ids_travel_and_predict_matches_columns_by_name(run):
     old, new, two = (pd.read_csv(f"{name}.csv", dtype=str) for name in ("old", "new", "two"))
     assert list(old["id"]) == list(two["id"]) == list(table["code"])
     assert_array_equal(new[["id", "label"]], old[["id", "label"]][::-1])
-    table[::-1].to_csv("x.csv", index=False)
-    assert "has changed" in run("recluster r.zarr -k 2 --labels late.csv", 2).err
 
 
 def test_a_cube_with_gaps_gives_a_map(run):

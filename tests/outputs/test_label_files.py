@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
@@ -22,21 +23,23 @@ def read_table(path):
 
 
 @pytest.mark.parametrize("name", ["x.csv", "x.tsv", "x.parquet"])
-@pytest.mark.parametrize("ids", [None, lambda start, stop: IDS[start:stop]])
+@pytest.mark.parametrize("ids", [None, [pa.array(IDS[:4]), pa.array(IDS[4:])]])
 def test_tables_keep_ids_exactly_or_number_the_rows(tmp_path, monkeypatch, name, ids):
     monkeypatch.setattr(label_files, "_BATCH", 4)
     write_labels(tmp_path / name, LABELS, CONFIDENCE, ids=ids)
     table = read_table(tmp_path / name)
-    assert list(table["id"]) == list(IDS if ids else "012345")
+    assert list(table["id"].astype(str)) == list(IDS if ids else "012345")
     assert_array_equal(table["label"], LABELS)
     assert_allclose(table["confidence"], CONFIDENCE, atol=1e-4)
 
 
 def test_an_id_that_is_a_formula_stays_text_in_a_spreadsheet(tmp_path):
-    ids = np.array(["=1+1", "@SUM(A1)"], object)
-    with pytest.warns(UserWarning, match="2 ids would run as formulas"):
-        write_labels(tmp_path / "x.csv", LABELS[:2], CONFIDENCE[:2], ids=lambda *_: ids)
-    assert list(read_table(tmp_path / "x.csv")["id"]) == ["'=1+1", "'@SUM(A1)"]
+    formulas = ["=1+1", "@SUM(A1)", "+1+1", "-2+3", "+A1", "-A1", " \t=A1", "-1\n+A1", "@A1+1"]
+    plain = ["-7", "+4412345", "-1.5e-3", "-", "a=b", "1+1"]
+    ids = pa.array(formulas + plain)
+    with pytest.warns(UserWarning, match="9 ids would run as formulas"):
+        write_labels(tmp_path / "x.csv", np.zeros(15, int), np.ones(15), ids=[ids])
+    assert list(read_table(tmp_path / "x.csv")["id"]) == [f"'{name}" for name in formulas] + plain
 
 
 def test_a_cube_gets_a_map(tmp_path):
@@ -48,7 +51,7 @@ def test_a_failed_or_refused_write_leaves_the_old_file_and_nothing_else(tmp_path
     path = tmp_path / "x.csv"
     path.write_text("precious")
     with pytest.raises(ZeroDivisionError):
-        write_labels(path, LABELS, CONFIDENCE, ids=lambda *_: 1 / 0, overwrite=True)
+        write_labels(path, LABELS, CONFIDENCE, ids=(1 / 0 for _ in IDS), overwrite=True)
     with pytest.raises(ValueError, match="already exists"):
         write_labels(path, LABELS, CONFIDENCE)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "precious"

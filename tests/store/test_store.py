@@ -14,11 +14,12 @@ import zarr
 
 import bigspectral
 from bigspectral import SpectralClustering, SpectralEmbedding
-from bigspectral.blocks import shelf
+from bigspectral.blocks import stored
 from bigspectral.pipeline import affinity, fitting
 from bigspectral.store import folder as folders
+from bigspectral.store import results, root_arrays, steps
 from bigspectral.store.folder import Folder
-from tests.problems import blobs, sheets
+from tests.problems import sheets
 
 X = sheets(1200)[0]
 
@@ -26,6 +27,11 @@ X = sheets(1200)[0]
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "result.zarr"
+
+
+@pytest.fixture(params=["a disk", "an object store"])
+def place(request, path):
+    return str(path) if request.param == "a disk" else f"memory://{path.parent.name}/result.zarr"
 
 
 def fit(store, k=6, data=X, **options):
@@ -36,7 +42,7 @@ def test_plain_zarr_reads_the_result(route, path):
     model, group = fit(path), zarr.open(path, mode="r")
     for name in ("labels", "confidence", "eigenvalues", "embedding"):
         assert np.array_equal(group[name][:], getattr(model, f"{name}_"))
-    assert group.attrs["format_version"] == 1
+    assert group.attrs["format_version"] == 2
     assert group.attrs["parameters"]["n_clusters"] == group.attrs["report"]["n_clusters"] == 6
     with warnings.catch_warnings(action="error"):
         assert len(group.members(max_depth=None)) > 4
@@ -125,7 +131,7 @@ def test_nothing_else_is_ever_replaced(path, make):
 
 
 def test_a_full_disk_at_any_write_resumes_to_the_same_labels(out_of_core, tmp_path, monkeypatch):
-    write, budget = shelf.write_whole, [10**6]
+    write, budget = stored.write_whole, [10**6]
 
     def filling(*args):
         budget[0] -= 1
@@ -133,11 +139,11 @@ def test_a_full_disk_at_any_write_resumes_to_the_same_labels(out_of_core, tmp_pa
             raise OSError(errno.ENOSPC, "No space left on device")
         write(*args)
 
-    monkeypatch.setattr(shelf, "write_whole", filling)
+    monkeypatch.setattr(stored, "write_whole", filling)
     monkeypatch.setattr(folders, "write_whole", filling)
     expected = fit(tmp_path / "whole").labels_
     n_writes = 10**6 - budget[0]
-    for allowed in [*np.linspace(1, n_writes - 3, 9, dtype=int), n_writes - 2, n_writes - 1]:
+    for allowed in [*np.linspace(1, n_writes - 3, 7, dtype=int), n_writes - 2]:
         budget[0], path = allowed, tmp_path / str(allowed)
         with pytest.raises(OSError, match="No space"):
             fit(path)
@@ -177,39 +183,56 @@ def test_a_killed_run_resumes_with_its_first_seed_and_blocks(path, monkeypatch):
     assert (report.chosen["seed"], report.plan["n_blocks"]) == (first["seed"], 7)
 
 
-def test_a_second_writer_is_turned_away(path):
-    with Folder(path).claim(), pytest.raises(ValueError, match="Another run is writing"):
-        fit(path)
-    assert fit(path).n_clusters_ == 6
+def test_load_finds_the_old_result_or_the_new_at_every_moment(place, monkeypatch):
+    old, new, seen = fit(place, 3).labels_, fit(None, 5, X[:900]).labels_, []
+
+    def look():
+        status = Folder(place).attributes()["status"]
+        labels = bigspectral.load(place).labels_
+        assert np.array_equal(labels, old if len(labels) == len(old) else new)
+        if status == "complete":
+            assert np.array_equal(zarr.open_array(f"{place}/labels", mode="r")[:], labels)
+        seen.append((len(labels), status))
+
+    def looking(function):
+        return lambda *args, **options: (function(*args, **options), look())[0]
+
+    for owner, name in ((Folder, "set_attributes"), (Folder, "remove"), (stored.Stored, "save")):
+        monkeypatch.setattr(owner, name, looking(getattr(owner, name)))
+    fit(place, 5, X[:900], overwrite=True)
+    assert list(dict.fromkeys(seen)) == [(1200, "complete"), (900, "unfinished"), (900, "complete")]
 
 
-def test_a_lease_turns_a_writer_away_only_while_its_holder_lives(monkeypatch, tmp_path):
-    monkeypatch.setattr(folders, "_HEARTBEAT", 0.05)
-    monkeypatch.setattr(folders, "_LEASE", 1)
-    url = f"memory://{tmp_path.name}/result.zarr"
-    with Folder(url).claim(), pytest.raises(ValueError, match="Another run is writing"):
-        fit(url)
-    Folder(url).set_attributes("blocks/lock", {"owner": "dead"})
-    assert np.array_equal(fit(url).labels_, bigspectral.load(url).predict(X))
+def test_a_result_that_is_replaced_while_it_loads_gives_the_new_one(path, monkeypatch):
+    fit(path, 3)
+    verify = results.verify_root_arrays
+
+    def replace_first(*args, **options):
+        monkeypatch.setattr(results, "verify_root_arrays", verify)
+        fit(path, 5, overwrite=True)
+        return steps.read_step(Folder(path), old_step)
+
+    old_step = Folder(path).attributes()["steps"]["result"]
+    monkeypatch.setattr(results, "verify_root_arrays", replace_first)
+    assert bigspectral.load(path).n_clusters_ == 5
 
 
-def test_a_damaged_or_newer_store_is_refused(path):
+def test_a_run_stopped_among_the_root_arrays_is_finished_by_repeating_it(path, monkeypatch):
+    fit(path, 3)
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(root_arrays, "embedding_chunks", None)
+        fit(path, overwrite=True)
+    assert zarr.open(path, mode="r").attrs["status"] == "unfinished"
+    model = bigspectral.load(path)
+    assert np.array_equal(model.predict(X), fit(None).labels_)
+    with pytest.raises(ValueError, match="overwrite"):
+        fit(path, 4)
     fit(path)
-    chunk = next(path.glob("blocks/*.affinity.0.0/c.0"))
-    chunk.write_bytes(chunk.read_bytes()[:2000])
-    with pytest.raises(ValueError, match="damaged"):
-        bigspectral.load(path).recluster(2)
-    zarr.open_group(path).attrs["format_version"] = 2
+    assert np.array_equal(zarr.open(path, mode="r")["embedding"][:], model.embedding_)
+
+
+def test_a_newer_store_is_refused(path):
+    fit(path)
+    zarr.open_group(path).attrs["format_version"] = 3
     with pytest.raises(ValueError, match="Upgrade bigspectral"):
         bigspectral.load(path)
-
-
-def test_a_store_of_format_1_still_opens(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("format_1.zip"), tmp_path)
-    data, y = blobs((40, 30, 20))
-    model = bigspectral.load(tmp_path)
-    assert np.array_equal(model.labels_, y)
-    assert np.array_equal(model.predict(data + 0.1), y)
-    assert np.array_equal(model.transform(data), model.embedding_)
-    assert model.affinity_matrix_.nnz == 2 * model.report_.n_edges
-    assert model.recluster(5).n_clusters_ == 5

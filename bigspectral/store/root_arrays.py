@@ -1,0 +1,95 @@
+"""The arrays at a store's root: copies of the result in input order, for Zarr and xarray."""
+
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import Crc32cCodec, ZstdCodec
+from zarr.storage import FsspecStore, LocalStore
+
+from bigspectral.blocks import Block, Engine
+from bigspectral.blocks.stored import expecting, read_chunk
+from bigspectral.pipeline.ids import Ids
+from bigspectral.pipeline.result import Result
+from bigspectral.pipeline.views import embedding_chunks
+from bigspectral.store.folder import Folder
+from bigspectral.store.members import Contents, RowArray
+from bigspectral.store.schema import RESULT
+
+_PER_ROW = [member.name for member in RESULT.flattened() if isinstance(member, RowArray)]
+_CHUNK_ROWS = 1 << 20
+_ID_CHUNK_BYTES = 8_000_000
+
+
+def write_root_arrays(engine: Engine, folder: Folder, result: Result) -> None:
+    for name in (*_PER_ROW, "eigenvalues", "embedding", "ids"):
+        folder.remove(name)
+    for name, values in _small_arrays(result).items():
+        dimension = "component" if name == "eigenvalues" else "row"
+        _create(folder, name, values.dtype, {dimension: len(values)}, _CHUNK_ROWS)[:] = values
+    if _n_components(result):
+        chunks, size = embedding_chunks(engine, result)
+        sizes = {"row": result.report.n_rows, "component": _n_components(result)}
+        array = _create(folder, "embedding", engine.collect(_dtype, chunks[:1])[0], sizes, size)
+        engine.collect(_write_embedding, chunks, range(0, sizes["row"], size), array=array)
+    if result.ids is not None:
+        _write_ids(folder, result.ids)
+
+
+def verify_root_arrays(folder: Folder, result: Result, large_too: bool) -> None:
+    """Raise if a chunk is damaged, or is missing, which Zarr would read as the fill value."""
+    names = list(_small_arrays(result))
+    if large_too:
+        names += ["embedding"] * bool(_n_components(result)) + ["ids"] * bool(result.ids)
+    for name in names:
+        with expecting(folder.join(name, "zarr.json")):
+            array = zarr.open_array(zarr_store(folder, name), mode="r", zarr_format=3)
+            for place in np.ndindex(array.cdata_shape):
+                read_chunk(folder.files, folder.join(name, "c", *map(str, place)))
+
+
+def _n_components(result: Result) -> int:
+    return len(result.report.eigenvalues)
+
+
+def _small_arrays(result: Result) -> Block:
+    RESULT.put(result, contents := Contents())
+    arrays = {name: array for name, array in contents.arrays.items() if name in _PER_ROW}
+    return arrays | ({"eigenvalues": result.spectrum.values} if _n_components(result) else {})
+
+
+def zarr_store(folder: Folder, name: str) -> Any:
+    if folder.is_local:
+        return LocalStore(folder.join(name))
+    return FsspecStore.from_mapper(folder.files.get_mapper(folder.join(name)))
+
+
+def _create(folder: Folder, name: str, dtype: Any, sizes: dict[str, int], rows: int) -> zarr.Array:
+    shape = tuple(sizes.values())
+    return zarr.create_array(
+        zarr_store(folder, name),
+        shape=shape,
+        chunks=(min(rows, shape[0]), *shape[1:]),
+        dtype=dtype,
+        dimension_names=list(sizes),
+        fill_value={"i": -1, "f": np.nan}.get(dtype.kind),
+        # Eigenvectors do not compress.
+        compressors=[Crc32cCodec()] if name == "embedding" else [ZstdCodec(), Crc32cCodec()],
+        config={"write_empty_chunks": True},
+    )
+
+
+def _dtype(chunk: Block) -> np.dtype:
+    return chunk["x"].dtype
+
+
+def _write_embedding(chunk: Block, start: int, array: zarr.Array) -> None:
+    array[start : start + len(chunk["x"])] = chunk["x"]
+
+
+def _write_ids(folder: Folder, ids: Ids) -> None:
+    n, size = int(ids.bounds[-1]), max(1, _ID_CHUNK_BYTES // ids.row_bytes)
+    dtype = ids.take(np.arange(1)).dtype if ids.are_integers else np.dtypes.StringDType()
+    array = _create(folder, "ids", dtype, {"row": n}, size)
+    for start in range(0, n, size):
+        array[start : start + size] = ids.take(np.arange(start, min(start + size, n)))
