@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from bigspectral.blocks import map_blocks
 from bigspectral.interpret.layout import lay_out
 from bigspectral.pipeline.model import Model
-from bigspectral.store.records import map_blocks
 
 # By the identity of its graph, each map lasts as long as that does: several views share it.
 _MAPS: dict[int, np.ndarray] = {}
