@@ -9,6 +9,7 @@ from .api.stages import (
     smallest_eigenpairs,
 )
 from .inputs import open_rows
+from .inputs.networks.graphs import open_graph
 from .pipeline.plan import Plan
 from .pipeline.report import Report
 from .pipeline.views import Sample
@@ -29,6 +30,7 @@ __all__ = [
     "find_neighbors",
     "load",
     "metrics",
+    "open_graph",
     "open_rows",
     "plot",
     "smallest_eigenpairs",

@@ -54,8 +54,7 @@ def test_every_package_imported_at_the_top_of_a_module_is_declared():
     required = PROJECT["dependencies"] + extras["cluster"] + extras["hdf5"] + extras["tables"]
     declared = {re.match(r"[\w-]+", requirement)[0] for requirement in required}
     owners = packages_distributions()
-    # The module that reads data frames is loaded only once the user has passed one.
-    foreign = imported - sys.stdlib_module_names - {"bigspectral", "pandas"}
+    foreign = imported - sys.stdlib_module_names - {"bigspectral"}
     assert [
         name for name in foreign if not declared & set(map(canonicalize_name, owners[name]))
     ] == []
@@ -68,7 +67,7 @@ import sys
 
 class NoExtras:
     def find_spec(self, name, *_):
-        if name in ("anndata", "distributed", "h5py", "pandas", "pyarrow", "s3fs", "xarray"):
+        if name in ("distributed", "hdf5plugin", "s3fs"):
             raise ModuleNotFoundError(name=name)
 
 sys.meta_path.insert(0, NoExtras())

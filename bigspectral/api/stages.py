@@ -15,8 +15,8 @@ from bigspectral.neighbors.descent import smallest
 from bigspectral.neighbors.finding import neighbor_lists
 from bigspectral.numerics.groups import offsets
 from bigspectral.pipeline import fitting, views
-from bigspectral.pipeline.affinity import AS_GIVEN, choose_scales, searched_table
-from bigspectral.pipeline.checks import check_counts
+from bigspectral.pipeline.affinity import AS_GIVEN, choose_scales, gaussian_scale, searched_table
+from bigspectral.pipeline.checks import check_counts, reconcile
 from bigspectral.pipeline.model import Model
 from bigspectral.pipeline.result import Layout
 from bigspectral.pipeline.settings import Settings
@@ -93,7 +93,7 @@ def build_affinity(X: Any, *, affinity: str = "nearest_neighbors", **options: An
     if isinstance(X, tuple):
         X = Neighbors(*X)
     if not isinstance(X, Neighbors):
-        rows, settings = open_rows(X), Settings(affinity=affinity, **options)
+        rows, settings = reconcile(open_rows(X), Settings(affinity=affinity, **options))
         with fitting.start(rows, settings) as (session, run, found):
             return views.affinity_matrix(
                 session.engine,
@@ -106,7 +106,7 @@ def build_affinity(X: Any, *, affinity: str = "nearest_neighbors", **options: An
         raise ValueError(f"affinity={affinity!r} needs the rows themselves, not their neighbours.")
     space = replace(AS_GIVEN, is_cosine=X.metric == "cosine")
     blocks: Blocks = [Held(lists | {"distances": space.from_metric(lists["distances"])})]
-    gamma = choose_scales(HERE, blocks, settings, space)["gamma"]
+    gamma, space = gaussian_scale(choose_scales(HERE, blocks, settings, space), space)
     graph = neighbor_graph(
         HERE, blocks, offsets([len(lists["found"])]), settings, gamma, space.to_metric
     )
@@ -165,9 +165,9 @@ def assign_labels(
     """
     settings = Settings(n_clusters, affinity="precomputed", assign_labels=method, **options)
     if embedding is None or method == "cut":
-        clustering = fitting.fit(
+        clustering = Model.fit(
             open_rows(W), replace(settings, n_components=1) if method == "cut" else settings
-        ).clustering
+        ).result.clustering
         assert clustering is not None
         return clustering.labels
     vectors = np.array(embedding, np.float64)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
 
+from bigspectral.inputs import Rows, open_rows
 from bigspectral.inputs.errors import require
 from bigspectral.pipeline.settings import Settings
 
@@ -22,13 +23,34 @@ def settings_of(args: Namespace) -> dict[str, Any]:
 
 def selection_of(args: Namespace) -> dict[str, Any]:
     """The options of `open_rows` that were given."""
-    names = ("key", "id_column", "feature_axis", "storage_options")
-    given = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
-    if args.columns:
+    given = _given(
+        args, "key", "id_column", "feature_axis", "header", "transpose", "storage_options"
+    )
+    for name, words in _given(args, "columns", "exclude").items():
         # Several words are whole names, so that a name can hold a comma.
-        words = args.columns if len(args.columns) > 1 else args.columns[0].split(",")
-        given["columns"] = [word.strip() for word in words]
+        given[name] = [word.strip() for word in (words if words[1:] else words[0].split(","))]
     return given
+
+
+def _given(args: Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def open_input(args: Namespace) -> Rows:
+    """The rows, or with --edges the network, that `cluster` was given."""
+    selection = selection_of(args)
+    ends = _given(args, "source_column", "target_column", "weight_column")
+    if not args.edges:
+        if ends:
+            raise ValueError(f"{min(ends)} needs --edges.")
+        return open_rows(args.input, **selection)
+    from bigspectral.inputs.networks.graphs import open_graph
+
+    if others := selection.keys() - {"key", "header", "storage_options"}:
+        raise ValueError(f"--{min(others).replace('_', '-')} does not apply to --edges.")
+    if str(args.weight_column).lower() == "none" and args.weight_column:
+        ends["weight_column"] = False
+    return open_graph(args.input, **ends, **selection)
 
 
 @contextmanager

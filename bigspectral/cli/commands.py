@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bigspectral.cli import outputs
-from bigspectral.cli.arguments import scheduler, selection_of, settings_of
+from bigspectral.cli.arguments import open_input, scheduler, selection_of, settings_of
 from bigspectral.inputs import Rows, match_columns, open_rows
 from bigspectral.inputs.errors import InputError
 from bigspectral.outputs.atomic import replacing
@@ -24,7 +24,7 @@ from bigspectral.pipeline.settings import GRAPH_SETTINGS, RESULT_SETTINGS, Setti
 def cluster(args: Namespace) -> None:
     settings = Settings(**settings_of(args), store=args.output)
     outputs.check_results(args, args.input)
-    rows = open_rows(args.input, **selection_of(args))
+    rows = open_input(args)
     with scheduler(args.scheduler):
         if args.dry_run:
             plan = fitting.preview_plan(rows, settings)
@@ -81,7 +81,8 @@ def predict(args: Namespace) -> None:
 def _new_rows(args: Namespace, report: Report) -> Rows:
     """The input, selected as the fitted file was wherever that applies to it."""
     given, fitted = selection_of(args), report.source or {}
-    names = ("key", "id_column", "feature_axis", *([] if report.columns else ["columns"]))
+    names = ["key", "id_column", "feature_axis", "header", "transpose"]
+    names += ["columns", "exclude"] * (not report.columns or "transpose" in fitted)
     if inherited := {n: fitted[n] for n in names if n in fitted and n not in given}:
         with suppress(InputError):
             return match_columns(args.input, report.columns, **inherited, **given)

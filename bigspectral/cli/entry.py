@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from bigspectral.cli.parser import build_parser
+from bigspectral.cli.spelling import as_options
 
 BAD_INPUT = 2
 
@@ -68,4 +69,4 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 
 def _tell(message: str) -> None:
-    print(f"bigspectral: {message}", file=sys.stderr)
+    print(f"bigspectral: {as_options(str(message))}", file=sys.stderr)

@@ -4,9 +4,11 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from bigspectral.cli.spelling import as_options
 from bigspectral.inputs.rows import Rows
 from bigspectral.outputs.atomic import already_exists, check_folder, replacing
 from bigspectral.outputs.label_files import check_label_format, write_labels
@@ -74,7 +76,7 @@ def write_results(args: Namespace, model: Model, rows: Rows | None) -> None:
         write_page(model, args.report, args.overwrite, data=rows)
     if args.json:
         print(json.dumps(report.to_dict(), indent=2))
-    say(args, repr(report))
+    say(args, repr(replace(report, notes=list(map(as_options, report.notes)))))
     written = [args.output and str(Folder(args.output)), args.labels, args.report]
     if any(written):
         say(args, f"{'Written':<13}{', '.join(filter(None, written))}")

@@ -1,7 +1,7 @@
 """The commands and their options. Values are checked by the library, not here."""
 
 import json
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from typing import Any, NoReturn
 
 from bigspectral import __version__
@@ -40,7 +40,7 @@ _SETTINGS: dict[str, dict[str, tuple[str | None, str]]] = {
     "graph": {
         "affinity": (None, "the kind of graph"),
         "n_neighbors": ("N", "neighbours per row"),
-        "metric": ("NAME", "euclidean, cosine, or another of PyNNDescent's"),
+        "metric": ("NAME", "euclidean, cosine, haversine, manhattan, jaccard and others"),
         "standardize": (None, "scale columns to unit variance, if their units differ"),
         "nan_policy": (None, "omit gives rows with missing values the label -1"),
         "weights": (None, "edge weights"),
@@ -82,9 +82,20 @@ def _add_selection(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("input").add_argument
     add("--key", help="the array to read, such as obsm/X_pca")
     add("--columns", nargs="+", action="extend", metavar="A,B", help="the columns to use")
+    add("--exclude", nargs="+", action="extend", metavar="A,B", help="the columns to leave out")
     add("--id-column", metavar="NAME", help="the column that names the rows")
     add("--feature-axis", metavar="AXIS", help="for a cube, the name or number of the bands' axis")
+    add("--header", action=BooleanOptionalAction, help="whether the first row names the columns")
+    add("--transpose", action="store_true", default=None, help="cluster the columns")
     add("--storage-options", type=_json_object, metavar="JSON", help="fsspec's options for a URL")
+
+
+def _add_edges(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("networks").add_argument
+    add("--edges", action="store_true", help="the input is an edge list, or a network's matrix")
+    add("--source-column", metavar="NAME", help="one end of each edge")
+    add("--target-column", metavar="NAME", help="the other end")
+    add("--weight-column", metavar="NAME", help="the edges' weights, or none")
 
 
 def _add_running(parser: ArgumentParser, *settings: str) -> None:
@@ -134,7 +145,7 @@ def build_parser() -> ArgumentParser:
             allow_abbrev=False,
         )
 
-    formats = "a path or URL: Zarr, HDF5, .h5ad, .npy, .npz, IDX, .mtx, Parquet, CSV or TSV"
+    formats = "a path or URL: Zarr, HDF5, .h5ad, netCDF, .npy, .npz, .mtx, Parquet, CSV and more"
     result = {"metavar": "RESULT.zarr", "help": "a result of cluster or recluster"}
 
     cluster = command("cluster", "cluster the rows of a file", "INPUT [-k N] -o RESULT.zarr")
@@ -142,6 +153,7 @@ def build_parser() -> ArgumentParser:
     text = "print the plan for memory and disk, and stop"
     _add_results(cluster).add_argument("--dry-run", action="store_true", help=text)
     _add_selection(cluster)
+    _add_edges(cluster)
     for topic in ("clusters", "graph", "spectrum"):
         group = cluster.add_argument_group(topic)
         for name in _SETTINGS[topic]:

@@ -1,4 +1,4 @@
-"""Reading rows from arrays and files, and writing label files."""
+"""From files and objects to `Rows`, and the first pass that checks every value."""
 
 from bigspectral.inputs.opening import match_columns, open_rows
 from bigspectral.inputs.rows import Chunk, Rows

@@ -1,137 +1,43 @@
-"""Arrays laid out as plain bytes, read rather than mapped so that they never stay resident."""
+"""Arrays laid out as plain bytes, read in a way that never leaves them resident."""
 
 import math
 import mmap
-import tempfile
-import threading
-import weakref
-from collections.abc import Callable, Iterable
-from typing import IO, Protocol
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import IO
 
 import numpy as np
 
 from bigspectral.inputs.errors import InputError
-from bigspectral.inputs.location import Location
 from bigspectral.inputs.rows import PIECE_BYTES
+from bigspectral.inputs.scratch import Once, Scratch, fill
 
 Box = tuple[slice, ...]
-#: Offsets in a file, each with the contiguous array to fill from there.
-Runs = Iterable[tuple[int, np.ndarray]]
 
 #: Deflate cannot pack data tighter than this, which exposes a header that claims more.
 MAX_DEFLATE_RATIO = 1032
 
 
-class Bytes(Protocol):
-    portable: bool
-
-    def fill(self, runs: Runs) -> None: ...
-
-
-def _fill(file: IO[bytes], runs: Runs) -> None:
-    for offset, target in runs:
-        file.seek(offset)
-        if file.readinto(target.reshape(-1).view(np.uint8)) != target.nbytes:  # type: ignore[attr-defined]
-            raise EOFError("the file ends early")
-
-
-class FileBytes:
-    """A file, opened for each read so that threads and processes share nothing."""
-
-    portable = True
-
-    def __init__(self, location: Location) -> None:
-        self.location = location
-
-    def fill(self, runs: Runs) -> None:
-        with self.location.open() as file:
-            _fill(file, runs)
-
-
-class Scratch:
-    """A nameless temporary file, which goes away however the process ends."""
-
-    portable = False
-
-    def __init__(self) -> None:
-        self.file = tempfile.TemporaryFile()  # noqa: SIM115
-        self.size = 0
-        self.lock = threading.Lock()
-        weakref.finalize(self, self.file.close)
-
-    def append(self, data: np.ndarray | bytes) -> int:
-        """Write at the end, and return the offset written to."""
-        if isinstance(data, np.ndarray):
-            data = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
-        with self.lock:
-            offset = self.file.seek(self.size)
-            try:
-                self.size += self.file.write(data)  # type: ignore[arg-type]
-                self.file.flush()
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, tempfile.gettempdir()) from error
-        return offset
-
-    def fill(self, runs: Runs) -> None:
-        with self.lock:
-            _fill(self.file, runs)
-
-    def get(self, offset: int, shape: int | tuple[int, ...], dtype: np.dtype | type) -> np.ndarray:
-        values = np.empty(shape, dtype)
-        self.fill([(offset, values)])
-        return values
-
-
-class Unpacked:
-    """A compressed stream of known length, unpacked once, and only as far as it is read."""
-
-    portable = False
-
-    def __init__(self, open_stream: Callable[[], IO[bytes]], size: int) -> None:
-        self.stream, self.size = open_stream(), size
-        self.scratch = Scratch()
-        self.lock = threading.Lock()
-        self.failure: BaseException | None = None
-        weakref.finalize(self, self.stream.close)
-
-    def fill(self, runs: Runs) -> None:
-        for offset, target in runs:
-            with self.lock:
-                self._unpack(offset + target.nbytes)
-            self.scratch.fill([(offset, target)])
-
-    def _unpack(self, end: int) -> None:
-        if self.failure:  # The stream may be ahead of the copy, so going on would shift the rows.
-            raise self.failure
-        try:
-            while self.scratch.size < end:
-                if not (piece := self.stream.read(PIECE_BYTES)):
-                    raise EOFError("the file ends early")
-                self.scratch.append(piece)
-                # Reading past the end is also what verifies the checksum.
-                if self.scratch.size >= self.size and (
-                    self.scratch.size > self.size or self.stream.read(1)
-                ):
-                    raise ValueError("the file is longer than its header says")
-        except BaseException as error:
-            self.failure = error
-            raise
-
-
+@dataclass(frozen=True)
 class RawArray:
     """An array stored at an offset, in C or Fortran order. Index it with a slice for each axis."""
 
-    def __init__(
-        self, data: Bytes, offset: int, shape: tuple[int, ...], dtype: np.dtype, fortran: bool
-    ) -> None:
-        self.data, self.offset, self.fortran = data, offset, fortran
-        self.shape, self.dtype, self.portable = shape, dtype, data.portable
-        self.scratch_bytes = data.size if isinstance(data, Unpacked) else 0
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    order: str = "C"
+    scratch_bytes: int = 0
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
     def __getitem__(self, box: Box | slice) -> np.ndarray:
         box = box if isinstance(box, tuple) else (box,)
         box += (slice(None),) * (len(self.shape) - len(box))
-        order = slice(None, None, -1 if self.fortran else 1)
+        order = slice(None, None, -1 if self.order == "F" else 1)
         shape = self.shape[order]
         spans = [range(size)[part] for size, part in zip(shape, box[order], strict=True)]
         out = np.empty([len(span) for span in spans], self.dtype)
@@ -140,19 +46,36 @@ class RawArray:
             cut = max((i for i, size in enumerate(shape) if out.shape[i] < size), default=0)
             grid = np.ix_(*spans[:cut], *([span.start] for span in spans[cut:]))
             offsets = self.offset + np.ravel_multi_index(grid, shape).ravel() * out.itemsize
-            self.data.fill(zip(offsets.tolist(), out.reshape(len(offsets), -1), strict=True))
-        return out.T if self.fortran else out
+            with self.open() as file:
+                for offset, run in zip(offsets, out.reshape(len(offsets), -1), strict=True):
+                    fill(file, int(offset), run)
+        return out.T if self.order == "F" else out
 
+    def checked(self, name: str, file_size: int) -> "RawArray":
+        """The array, if a file of this size can hold it."""
+        if self.offset + self.nbytes > file_size or min(self.shape, default=0) < 0:
+            raise InputError(
+                f"{name} is truncated or corrupt: its header claims shape {self.shape}, "
+                f"which is {self.nbytes:,} bytes, and the file is too short for that."
+            )
+        return self
 
-def check_length(name: str, shape: tuple[int, ...], dtype: np.dtype, available: int) -> int:
-    """The bytes that a header claims, if the file can hold them."""
-    claimed = math.prod(shape) * dtype.itemsize
-    if claimed > available or min(shape, default=0) < 0:
-        raise InputError(
-            f"{name} is truncated or corrupt: its header claims shape {shape}, "
-            f"which is {claimed:,} bytes, and the file is too short for that."
-        )
-    return claimed
+    def unpacked(self) -> "RawArray":
+        """For a compressed stream: the same array, copied to a scratch file by its first read."""
+        scratch, size = Scratch(), self.offset + self.nbytes
+
+        def unpack() -> Scratch:
+            scratch.size = 0
+            with self.open() as stream:
+                # Reading past the end is also what verifies the checksum.
+                while scratch.size <= size and (piece := stream.read(PIECE_BYTES)):
+                    scratch.append(piece)
+            if scratch.size != size:
+                raise ValueError("the file is not as long as its header says")
+            return scratch
+
+        filled = Once(unpack)
+        return replace(self, open=lambda: filled().open(), scratch_bytes=size)
 
 
 class ReleasingMap:

@@ -1,7 +1,6 @@
 """Rows of a Dask array."""
 
 import threading
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,15 +11,9 @@ from dask.base import get_scheduler
 from dask.optimization import cull
 from scipy.sparse import csr_array, issparse
 
-from bigspectral.inputs.dense import (
-    GridRows,
-    Packing,
-    decode,
-    find_feature_axis,
-    float_type,
-    number_type,
-)
+from bigspectral.inputs.dense import GridRows
 from bigspectral.inputs.rows import Chunk, stack
+from bigspectral.inputs.values import Packing, decode, decoded_type
 
 
 def _scheduler() -> Any:
@@ -32,22 +25,13 @@ class DaskRows(GridRows):
     """A Dask array, reshaped to two dimensions with whole rows in each block."""
 
     def __init__(
-        self,
-        array: da.Array,
-        feature_axis: str | int | None = None,
-        *,
-        dims: Sequence[str] | None = None,
-        packing: Packing | None = None,
+        self, array: da.Array, axis: int | None = None, packing: Packing | None = None
     ) -> None:
-        stored = number_type(array.dtype)
-        axis = find_feature_axis(array.shape, dims, feature_axis)
+        self.dtype = decoded_type(array.dtype, packing, np.ma.isMaskedArray(array._meta))
         if np.isnan(array.shape).any():
             with dask.config.set(scheduler=_scheduler()):
                 array = array.copy().compute_chunk_sizes()
         super().__init__(tuple(int(size) for size in array.shape), axis)
-        self.dtype = packing.dtype(stored) if packing else stored
-        if np.ma.isMaskedArray(array._meta):
-            self.dtype = float_type(self.dtype)
         self.lock = threading.Lock()
         self.graph: dict | None = None
         if 0 in self.shape:

@@ -1,25 +1,11 @@
-"""Which format a file has, and who reads it."""
+"""Which format a file has."""
 
 import re
-from importlib import import_module
 from pathlib import Path, PurePosixPath
 
 from bigspectral.inputs.errors import InputError
-from bigspectral.inputs.location import Location
-from bigspectral.inputs.rows import Rows
-from bigspectral.inputs.selection import Selection
+from bigspectral.inputs.location import COMPRESSIONS, Location
 
-#: The module that defines `open_<format>`, imported only when a file needs it.
-_READERS = {
-    "zarr": "formats.zarr_store",
-    "hdf5": "formats.hdf5",
-    "npy": "formats.npy",
-    "npz": "formats.npy",
-    "idx": "formats.idx",
-    "mtx": "formats.matrix_market",
-    "parquet": "tables.parquet",
-    "csv": "tables.delimited",
-}
 _SUFFIXES = {
     ".zarr": "zarr",
     **dict.fromkeys([".h5", ".hdf5", ".hdf", ".h5ad", ".nc"], "hdf5"),
@@ -27,24 +13,34 @@ _SUFFIXES = {
     ".npz": "npz",
     ".idx": "idx",
     **dict.fromkeys([".mtx", ".mm"], "mtx"),
-    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".parquet", ".pq", ".parq"], "parquet"),
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt"], "csv"),
 }
 _SIGNATURES = {
     rb"\x93NUMPY": "npy",
-    rb"\x89HDF": "hdf5",
+    rb"\x89HDF|MATLAB 7\.3": "hdf5",
+    rb"CDF[\x01\x02]": "netcdf3",
     rb"PAR1": "parquet",
-    rb"%%MatrixMarket": "mtx",
+    rb"%%?MatrixMarket": "mtx",
     rb"\x00\x00[\x08\x09\x0b-\x0e]": "idx",
 }
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
+_UNREAD = {
+    rb"MATLAB 5": "a MATLAB file older than 7.3. Save it with -v7.3",
+    rb"CDF\x05": "netCDF's CDF-5. Convert it with nccopy -k nc4",
+}
+#: Tables that keep deleted rows in their Parquet files, and the paths that give them away.
+_LOGGED_TABLES = {
+    "Delta Lake": r"(^|/)_delta_log/",
+    "Hudi": r"(^|/)\.hoodie/",
+    "Iceberg": r"(^|/)metadata/.*metadata\.json$",
+}
+CELL_RANGER_MATRIX = re.compile(r"(.*)matrix\.mtx(\.gz)?")
 
 
-def detect_format(location: Location) -> str:
+def detect_format(location: Location, default: str | None = None) -> str:
     """The format, from the file's first bytes, or failing that from its name."""
-    suffixes = location.suffixes
-    suffix = next((s for s in reversed(suffixes) if s not in (*COMPRESSIONS, ".zip")), "")
-    named = _SUFFIXES.get(suffix)
+    suffixes = [suffix for suffix in location.suffixes if suffix not in COMPRESSIONS]
+    named = _SUFFIXES.get("".join(suffixes[-1:]), default)
     if not location.is_local and named == "zarr":
         return "zarr"  # A web server may know nothing of the folder itself.
     try:
@@ -57,45 +53,59 @@ def detect_format(location: Location) -> str:
         return _folder_format(location)
     if info["type"] != "file":
         raise InputError(f"{location.name} is not a regular file. Save its contents to one first.")
-    with location.open() as file:
-        head = file.read(16)
-    if not head:
+    if not (head := _head(location)):
         raise InputError(f"{location.name} is empty.")
-    for signature, found in _SIGNATURES.items():
+    for signature, found in (_SIGNATURES | _UNREAD).items():
+        if re.match(signature, head) and signature in _UNREAD:
+            raise InputError(f"{location.name} is {found}.")
         if re.match(signature, head):
             return found
     if named is None and re.search(r"idx\d|ubyte", PurePosixPath(location.name).name):
         return "idx"
     if named is None:
         raise InputError(
-            f"{location.name} is in no format that bigspectral reads: Zarr, HDF5, .h5ad, .npy, "
-            ".npz, IDX, Matrix Market, Parquet, CSV or TSV."
+            f"{location.name} is in no format that bigspectral reads: Zarr, HDF5, .h5ad, netCDF, "
+            ".npy, .npz, IDX, Matrix Market, Parquet, CSV or TSV."
         )
     return named
 
 
+def _head(location: Location) -> bytes:
+    with location.open() as file:
+        return file.read(16)
+
+
 def _folder_format(location: Location) -> str:
-    markers = ("zarr.json", ".zarray", ".zgroup")
-    if any(location.fs.exists(f"{location.path}/{marker}") for marker in markers):
+    def holds(*names: str) -> bool:
+        return any(location.fs.exists(f"{location.path}/{name}") for name in names)
+
+    if holds("zarr.json", ".zarray", ".zgroup"):
         return "zarr"
+    if holds("matrix.mtx", "matrix.mtx.gz"):
+        return "cell_ranger"
     if parquet_files(location):
         return "parquet"
-    raise InputError(f"{location.name} is a folder with neither a Zarr store nor Parquet files.")
+    raise InputError(
+        f"{location.name} is a folder with no Zarr store, Parquet files or Cell Ranger matrix."
+    )
 
 
 def parquet_files(location: Location) -> list[str]:
-    """The Parquet files in and below a folder, in sorted order, without writers' own files."""
-    found = []
-    for path in sorted(location.fs.find(location.path)):
-        parts = PurePosixPath(path).relative_to(location.path).parts
-        is_hidden = any(part.startswith((".", "_")) for part in parts)
-        if not is_hidden and path.lower().endswith((".parquet", ".pq", ".parq")):
-            found.append(path)
-    return found
-
-
-def open_file(location: Location, selection: Selection) -> Rows:
-    with location.reading():
-        found = detect_format(location)
-        reader = import_module(f"bigspectral.inputs.{_READERS[found]}")
-        return getattr(reader, f"open_{found}")(location, selection)
+    """The Parquet files in and below a folder, with the numbers in their paths in order."""
+    root = location.path.rstrip("/")
+    names = [path[len(root) + 1 :] for path in location.fs.find(root)]
+    for table, pattern in _LOGGED_TABLES.items():
+        if any(re.search(pattern, name) for name in names):
+            raise InputError(
+                f"{location.name} is a table of {table}, whose files also hold deleted rows. "
+                "Read it with its own library, and pass the data frame or save plain Parquet."
+            )
+    # Writers' own files start with . or _, and object stores mark a folder with a final slash.
+    visible = [name for name in names if not re.search(r"(^|/)([._]|$)", name)]
+    visible.sort(key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(40), name))
+    return [
+        path
+        for path in (f"{root}/{name}" for name in visible)
+        if _SUFFIXES.get(PurePosixPath(path).suffix.lower()) == "parquet"
+        or _head(location.at(path)).startswith(b"PAR1")
+    ]

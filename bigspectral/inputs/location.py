@@ -1,17 +1,24 @@
 """Where a file is: a local path, or a URL that fsspec reads."""
 
+import io
 import os
 import re
+import zipfile
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from copy import copy
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import fsspec
+from fsspec.compression import compr
 
-from bigspectral.inputs.errors import MissingInputError, reading, require
+from bigspectral.inputs.errors import InputError, MissingInputError, reading, require
 
 #: The parts of a URL that can hold credentials: the user and password, and the query.
 _SECRET = re.compile(r"(?<=://)[^/]*@|\?.*")
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
+_MAX_LINE = 1 << 24
 
 
 class Location:
@@ -32,6 +39,23 @@ class Location:
             require("s3fs", "s3", "Reading from S3")
         with self.reading():
             self.fs, self.path = fsspec.url_to_fs(self.url, **self.storage_options)
+            self.fs.invalidate_cache()  # A folder may have changed since fsspec last listed it.
+
+    def at(self, path: str) -> "Location":
+        """Another path on the same file system."""
+        other = copy(self)
+        other.path, other.url = path, path if self.is_local else self.fs.unstrip_protocol(path)
+        other.name = _SECRET.sub("", other.url)
+        return other
+
+    @property
+    def address(self) -> str:
+        """What opens it from any working folder. Unlike `origin`, this may hold credentials."""
+        return self.path if self.is_local else self.url
+
+    @property
+    def origin(self) -> str:
+        return self.path if self.is_local else self.name
 
     @property
     def suffixes(self) -> list[str]:
@@ -42,6 +66,29 @@ class Location:
 
     def open(self) -> IO[bytes]:
         return Path(self.path).open("rb") if self.is_local else self.fs.open(self.path, "rb")
+
+    def text_blocks(self, size: int) -> Iterator[str]:
+        """Whole lines of UTF-8 text, about `size` characters at a time, unpacked if need be."""
+        with self.open() as file, self._unpacked(file) as unpacked:
+            text = io.TextIOWrapper(unpacked, "utf-8-sig", newline="")
+            try:
+                while block := text.read(size):
+                    if len(rest := text.readline(_MAX_LINE)) == _MAX_LINE:
+                        raise ValueError(f"a line is longer than {_MAX_LINE:,} characters")
+                    if "\0" in block:
+                        raise UnicodeError
+                    yield block + rest
+            except UnicodeError:
+                raise InputError(f"{self.name} is not UTF-8 text. Save it as UTF-8.") from None
+
+    def _unpacked(self, file: IO[bytes]) -> IO[bytes]:
+        if (compression := COMPRESSIONS.get("".join(self.suffixes[-1:]))) != "zip":
+            return compr[compression](file, mode="rb")
+        archive = zipfile.ZipFile(file)
+        names = [name for name in archive.namelist() if not re.match(r"__MACOSX/|.*/$", name)]
+        if len(names) != 1:
+            raise InputError(f"{self.name} holds {len(names)} files, not one. Unpack it first.")
+        return archive.open(names[0])
 
     def size(self) -> int:
         return self.fs.size(self.path)

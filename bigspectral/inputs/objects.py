@@ -1,60 +1,64 @@
 """Which kind of object the user passed, and who reads it. No library is imported to find out."""
 
 import sys
+from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
 from bigspectral.inputs.binary import ReleasingMap
-from bigspectral.inputs.dense import ArrayRows, Packing, find_feature_axis
-from bigspectral.inputs.rows import Rows
-from bigspectral.inputs.selection import Selection
+from bigspectral.inputs.dense import array_rows, find_feature_axis
+from bigspectral.inputs.selection import Opened, Selection
 from bigspectral.inputs.sparse import CompressedRows
 
+#: By library and class: the module and the function that open it.
+_READERS = {
+    ("zarr", "Array", "Group"): ("formats.zarr_store", "zarr_rows"),
+    ("h5py", "Dataset", "Group"): ("formats.hdf5", "hdf5_rows"),
+    ("xarray", "DataArray", "Dataset"): ("formats.xarray_data", "xarray_rows"),
+    ("pandas", "DataFrame"): ("tables.frames", "frame_rows"),
+    ("dask.dataframe", "DataFrame"): ("tables.frames", "dask_frame_rows"),
+}
 
-def _is(source: Any, module: str, *classes: str) -> bool:
+
+def is_instance(source: Any, module: str, *classes: str) -> bool:
     loaded = sys.modules.get(module)
     return any(isinstance(source, getattr(loaded, name, ())) for name in classes)
 
 
-def open_object(source: Any, selection: Selection) -> Rows:
-    if _is(source, "zarr", "Array", "Group"):
-        from bigspectral.inputs.formats.zarr_store import zarr_rows
+def is_arrow_table(source: Any) -> bool:
+    return hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns")
 
-        return zarr_rows(source, selection)
-    if _is(source, "h5py", "Dataset", "Group"):
-        from bigspectral.inputs.formats.hdf5 import hdf5_rows
 
-        return hdf5_rows(source, selection)
-    if _is(source, "pandas", "DataFrame"):
-        from bigspectral.inputs.tables.frames import FrameRows
+def open_object(source: Any, selection: Selection) -> Opened:
+    if is_instance(source, "anndata", "AnnData"):
+        from bigspectral.inputs.formats.annotated import anndata_rows
 
-        return FrameRows(source, selection)
-    if _is(source, "dask.dataframe", "DataFrame"):
-        from bigspectral.inputs.tables.frames import dask_frame_rows
+        return anndata_rows(source, selection, open_object)
+    if is_instance(source, "anndata.abc", "CSRDataset", "CSCDataset"):
+        source = source.group
+    for classes, (module, function) in _READERS.items():
+        if is_instance(source, *classes):
+            return getattr(import_module(f"bigspectral.inputs.{module}"), function)(
+                source, selection
+            )
+    if is_arrow_table(source):
+        from bigspectral.inputs.tables.arrow import arrow_rows
 
-        return dask_frame_rows(source, selection)
-    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
-        from bigspectral.inputs.tables.arrow import ArrowRows
-
-        return ArrowRows(source, selection)
+        return arrow_rows(source, selection)
+    selection.allow("an array")
     if issparse(source):
-        selection.allow("a sparse matrix")
-        find_feature_axis(source.shape, None, None)
+        find_feature_axis(source.shape, None)
         matrix = source.tocsr()
-        return CompressedRows(matrix.data, matrix.indices, matrix.indptr, matrix.shape)
-    selection.allow("an array", "feature_axis")
-    dims = packing = None
-    if _is(source, "xarray", "DataArray"):
-        dims, packing = [str(dim) for dim in source.dims], Packing.declared(source.attrs)
-        # Asking an array that is still in its file for `data` would load all of it.
-        source = source.data if source.chunks else source.variable
-    if _is(source, "dask.array", "Array"):
+        return CompressedRows(matrix.data, matrix.indices, matrix.indptr, matrix.shape), selection
+    if is_instance(source, "dask.array", "Array"):
         from bigspectral.inputs.dask_rows import DaskRows
 
-        return DaskRows(source, selection.feature_axis, dims=dims, packing=packing)
-    return ArrayRows(_sliceable(source), selection.feature_axis, dims=dims, packing=packing)
+        axis = find_feature_axis(source.shape, selection.feature_axis)
+        return DaskRows(source, axis), replace(selection, feature_axis=None)
+    return array_rows(_sliceable(source), selection)
 
 
 def _sliceable(source: Any) -> Any:

@@ -1,23 +1,32 @@
 """From whatever the user has to `Rows`."""
 
 import os
-import threading
-import uuid
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
+from bigspectral.inputs.dense import find_feature_axis
+from bigspectral.inputs.derived import Guarded, derive, transposed, with_columns
 from bigspectral.inputs.errors import InputError
 from bigspectral.inputs.objects import open_object
-from bigspectral.inputs.rows import Rows
-from bigspectral.inputs.selection import Selection, find_columns
-from bigspectral.inputs.subsets import Columns
+from bigspectral.inputs.rows import Reopening, Rows, View
+from bigspectral.inputs.scratch import current_folder
+from bigspectral.inputs.selection import Selection, check_size, find_names
 
-#: Rows and columns are numbered in 32 bits.
-MAX_SIZE = 2**31 - 1
-
-_REOPENED: dict[str, Rows] = {}
-_REOPENING = threading.Lock()
+#: The module that defines `open_<format>`, imported only when a file needs it.
+_READERS = {
+    "zarr": "formats.zarr_store",
+    "hdf5": "formats.hdf5",
+    "netcdf3": "formats.xarray_data",
+    "npy": "formats.npy",
+    "npz": "formats.npy",
+    "idx": "formats.idx",
+    "mtx": "formats.cell_ranger",
+    "cell_ranger": "formats.cell_ranger",
+    "parquet": "tables.parquet",
+    "csv": "tables.delimited",
+}
 
 
 def open_rows(
@@ -27,14 +36,19 @@ def open_rows(
     id_column: str | int | None = None,
     feature_axis: str | int | None = None,
     storage_options: dict[str, Any] | None = None,
+    *,
+    exclude: Sequence[str | int] | None = None,
+    header: bool | None = None,
+    transpose: bool = False,
 ) -> Rows:
     """Select lazy rows from an array, a data frame, a file or a URL, for `fit` or `predict`.
 
     Parameters
     ----------
     source
-        A NumPy, SciPy sparse, Dask, Zarr or xarray array, a data frame, anything with `shape` and
-        row slicing, or the path or URL of a file. Axes after the first are flattened.
+        A NumPy, SciPy sparse, Dask, Zarr or xarray array, a data frame, an `AnnData`, anything
+        with `shape` and row slicing, or the path or URL of a file. Axes after the first are
+        flattened.
     key
         Which array to read, in a file or group that holds several, such as `"obsm/X_pca"`.
     columns
@@ -46,6 +60,12 @@ def open_rows(
         axes is then a row, as for the pixels of a (band, y, x) cube.
     storage_options
         Passed to fsspec for a URL. They are never stored or logged.
+    exclude
+        Columns to leave out.
+    header
+        Whether a text table's first row names its columns. By default this is judged from it.
+    transpose
+        Cluster the columns, after `columns` and `exclude` have chosen among them.
 
     Examples
     --------
@@ -53,9 +73,16 @@ def open_rows(
     >>> open_rows(np.zeros((3, 20, 30)), feature_axis=0).shape
     (600, 3)
     """
-    return _open(
-        source, Selection(key, _as_list(columns), id_column, feature_axis), storage_options
+    selection = Selection(
+        key,
+        _as_list(columns),
+        _as_list(exclude),
+        id_column,
+        feature_axis,
+        header,
+        transpose or None,
     )
+    return _open(source, selection, storage_options)
 
 
 def match_columns(source: Any, names: Sequence[str] | None, **options: Any) -> Rows:
@@ -68,67 +95,68 @@ def match_columns(source: Any, names: Sequence[str] | None, **options: Any) -> R
     rows = _open(source, Selection(**options, expected=names), storage_options)
     if names is None or rows.columns is None or rows.columns == tuple(names):
         return rows
-    return _select(rows, names)
+    return derive(with_columns, rows, find_names(names, rows.columns))
 
 
 def _as_list(columns: Any) -> list | None:
     if columns is None:
         return None
-    return (
-        [columns]
-        if isinstance(columns, str)
-        else [getattr(c, "item", lambda c=c: c)() for c in columns]
-    )
+    if isinstance(columns, str | int):
+        return [columns]
+    return [column.item() if hasattr(column, "item") else column for column in columns]
 
 
-def _open(source: Any, selection: Selection, storage_options: dict[str, Any] | None) -> Rows:
-    origin = None
+def _open(source: Any, selection: Selection, storage_options: dict | None = None) -> Rows:
+    if selection.transpose or str(selection.feature_axis) in ("0", "-2"):
+        selection = replace(selection, expected=None)
     if isinstance(source, Rows):
+        if selection == Selection(expected=selection.expected):
+            return source
         selection.allow("rows that are already open")
-        rows, origin = source, source.origin if selection.columns is None else None
-    elif isinstance(source, str | os.PathLike):
-        from bigspectral.inputs.files import open_file
-        from bigspectral.inputs.location import Location
-
-        location = Location(source, storage_options)
-        rows = open_file(location, selection)
-        options = {name: value for name, value in vars(selection).items() if value is not None}
-        options.pop("expected", None)
-        origin = {"source": location.path if location.is_local else location.name, **options}
+        rows = derive(_finish, source, selection, selection)
+        rows.origin = None
+        return rows
+    if isinstance(source, str | os.PathLike):
+        rows = _open_file(source, selection, storage_options)
     else:
-        rows = open_object(source, selection)
-    # Tables have chosen their columns already, so as not to read the others.
-    if selection.columns is not None and (rows is source or not rows.selects_columns):
-        rows = _select(rows, selection.columns)
-    _check_shape(rows.shape)
-    if origin and not isinstance(source, Rows):
-        arguments = (location.url if not location.is_local else location.path, selection)
-        rows.reopen = partial(_reopen, uuid.uuid4().hex, *arguments, storage_options)
-    rows.origin = origin
+        rows, rest = open_object(source, selection)
+        reopen, rows = rows.reopen, _finish(rows, rest, selection)
+        rows.reopen = reopen and Reopening(_finish, reopen, rest, selection)
+    rows.scratch_folder = current_folder()
     return rows
 
 
-def _reopen(token: str, *arguments: Any) -> Rows:
-    """Open a file once in a worker, however many windows on it arrive there."""
-    with _REOPENING:
-        if token not in _REOPENED:
-            _REOPENED.clear()
-            _REOPENED[token] = _open(*arguments)
-        return _REOPENED[token]
+def _open_file(source: Any, selection: Selection, storage_options: dict | None) -> Rows:
+    from bigspectral.inputs.files import detect_format
+    from bigspectral.inputs.location import Location
+
+    location = Location(source, storage_options)
+    with location.reading():
+        found = detect_format(location)
+        reader = import_module(f"bigspectral.inputs.{_READERS[found]}")
+        rows, rest = getattr(reader, f"open_{found}")(location, selection)
+        rows = Guarded(_finish(rows, rest, selection), location.reading)
+    options = {name: value for name, value in vars(selection).items() if value is not None}
+    options.pop("expected", None)
+    rows.origin = {"source": location.origin, **options}
+    rows.reopen = Reopening(_open, location.address, selection, storage_options)
+    return rows
 
 
-def _select(rows: Rows, columns: Sequence[str | int]) -> Rows:
-    return Columns(rows, find_columns(columns, rows.columns, rows.shape[1]))
-
-
-def _check_shape(shape: tuple[int, int]) -> None:
-    for size, unit in zip(shape, ("sample(s)", "feature(s)"), strict=True):
+def _finish(rows: Rows, rest: Selection, asked: Selection) -> Rows:
+    """Apply the `rest` of what was `asked`: the options that the reader did not apply itself."""
+    for size, unit in zip(check_size(rows.shape), ("sample(s)", "feature(s)"), strict=True):
         if size < 1:
             raise InputError(
-                f"Found array with 0 {unit} (shape={shape}) while a minimum of 1 is required."
+                f"Found array with 0 {unit} (shape={rows.shape}) while a minimum of 1 is required."
             )
-    if max(shape) > MAX_SIZE:
-        raise InputError(
-            f"The input claims {shape[0]:,} rows and {shape[1]:,} columns. "
-            f"The limit for each is {MAX_SIZE:,}."
-        )
+    if find_feature_axis(rows.shape, rest.feature_axis) == 0:
+        rows = transposed(rows)
+    if rest.columns is not None or rest.exclude:
+        rows = with_columns(rows, rest.chosen(rows.columns, rows.shape[1]))
+        return _finish(rows, Selection(transpose=rest.transpose), asked)
+    rows = transposed(rows) if rest.transpose else rows
+    if asked.columns is not None or asked.feature_axis is not None:
+        rows = View(rows)
+        rows.is_explicit = True
+    return rows

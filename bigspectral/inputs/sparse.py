@@ -1,176 +1,149 @@
 """Rows of sparse matrices, in memory or in files."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
-from bigspectral.inputs.binary import Scratch
-from bigspectral.inputs.dense import Guard, number_type
+from bigspectral.inputs.binary import RawArray
 from bigspectral.inputs.rows import Rows
+from bigspectral.inputs.scratch import Scratch
+from bigspectral.inputs.selection import check_size
+from bigspectral.inputs.values import float_type, number_type
 
 #: Rows, columns and values of some entries.
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 #: Entries handled at a time.
 BATCH = 1 << 19
-#: Row offsets are remembered at about this many places, whatever the number of rows.
-_MARKS = 4096
+#: Where the entries lie is remembered for about this many stretches of rows, however many rows.
+_STRETCHES = 4096
 
 
-class _SparseRows(Rows):
-    """Sparse rows that know roughly where their entries crowd."""
-
-    #: Entries before each multiple of `spacing` rows, and then their total.
-    marks: np.ndarray
-
-    def __init__(self, shape: tuple[int, int], dtype: Any, nnz: int, guard: Guard) -> None:
-        self.shape, self.nnz, self.guard = (int(shape[0]), int(shape[1])), int(nnz), guard
-        self.dtype = number_type(dtype)
-        if self.dtype == np.float16:  # SciPy has no sparse arrays of this type.
-            self.dtype = np.dtype(np.float32)
-        self.spacing = max(1, -(-self.shape[0] // _MARKS))
-
-    def _most_entries(self, n_rows: int) -> int:
-        span = min(-(-n_rows // self.spacing) + 1, len(self.marks) - 1)
-        crowded = np.max(self.marks[span:] - self.marks[: len(self.marks) - span])
-        return min(int(crowded), n_rows * self.shape[1])
-
-    def _index_type(self, n_entries: int) -> type:
-        return np.int32 if max(n_entries, self.shape[1]) < 2**31 else np.int64
-
-    def _check_range(self, indices: np.ndarray, axis: int) -> None:
-        # Compiled code further on trusts these.
-        if indices.size and not 0 <= indices.min() <= indices.max() < self.shape[axis]:
-            raise ValueError(f"The sparse matrix has an entry outside its shape {self.shape}.")
-
-
-class CompressedRows(_SparseRows):
+class CompressedRows(Rows):
     """A CSR matrix, given as three arrays that can be sliced."""
 
-    def __init__(
-        self, data: Any, indices: Any, indptr: Any, shape: Any, guard: Guard = nullcontext
-    ) -> None:
-        check_compressed(data, indices, indptr, shape[0])
-        super().__init__(shape, data.dtype, indptr[shape[0] :][0], guard)
+    def __init__(self, data: Any, indices: Any, indptr: Any, shape: Any) -> None:
+        n, d = self.shape = int(shape[0]), int(shape[1])
+        whole = indices.dtype.kind in "iu" and indptr.dtype.kind in "iu"
+        if not whole or indptr.shape != (n + 1,) or data.shape != indices.shape:
+            raise ValueError("The sparse matrix is corrupt: its arrays do not match its shape.")
         self.data, self.indices, self.indptr = data, indices, indptr
-        self.portable = getattr(data, "portable", False)
-        self.scratch_bytes = sum(getattr(a, "scratch_bytes", 0) for a in (data, indices, indptr))
+        self.dtype, self.nnz = number_type(data.dtype), int(indptr[n:][0])
+        self.scratch_bytes = sum(getattr(a, "scratch_bytes", 0) for a in (data, indices))
+        self.spacing = max(1, -(-n // _STRETCHES))
         step = self.spacing * max(1, BATCH // self.spacing)
-        marks = [indptr[i : i + step][:: self.spacing].copy() for i in range(0, shape[0], step)]
-        self.marks = np.concatenate([*marks, [self.nnz]]).astype(np.int64)
+        marks = [indptr[i : i + step][:: self.spacing].copy() for i in range(0, n, step)]
+        #: Entries before each stretch of `spacing` rows, and then their total.
+        self.marks = self._checked(np.concatenate([*marks, [self.nnz]]))
+
+    def _checked(self, offsets: np.ndarray) -> np.ndarray:
+        offsets = offsets.astype(np.int64)
+        if offsets[0] < 0 or offsets[-1] > self.data.shape[0] or (np.diff(offsets) < 0).any():
+            raise ValueError("The sparse matrix is corrupt: its indptr does not match its entries.")
+        return offsets
 
     def read(self, start: int, stop: int) -> csr_array:
-        with self.guard():
-            offsets = self.indptr[start : min(stop, self.shape[0]) + 1].astype(np.int64)
-            _check_offsets(offsets, self.data.shape[0])
-            entries = slice(int(offsets[0]), int(offsets[-1]))
-            indices = self.indices[entries]
-            self._check_range(indices, 1)
-            index = self._index_type(len(indices))
-            parts = self.data[entries].astype(self.dtype), indices.astype(index)
-        shape = (len(offsets) - 1, self.shape[1])
-        chunk = csr_array((*parts, (offsets - offsets[0]).astype(index)), shape=shape)
+        offsets = self._checked(self.indptr[start : min(stop, self.shape[0]) + 1])
+        entries = slice(int(offsets[0]), int(offsets[-1]))
+        data, indices = self.data[entries], self.indices[entries]
+        _check_range(indices, self.shape[1])
+        if np.ma.is_masked(data):
+            data = data.astype(float_type(self.dtype)).filled(np.nan)
+        else:
+            data = np.array(data, self.dtype)
+        index = np.int32 if len(indices) < 2**31 else np.int64
+        parts = data, indices.astype(index), (offsets - offsets[0]).astype(index)
+        chunk = csr_array(parts, shape=(len(offsets) - 1, self.shape[1]))
         chunk.sum_duplicates()
         return chunk
 
     def read_memory(self, n_rows: int) -> int:
         n_rows = min(n_rows, self.shape[0])
-        entry = self.dtype.itemsize + self.indices.dtype.itemsize
+        span = min(-(-n_rows // self.spacing) + 1, len(self.marks) - 1)
+        crowded = np.max(self.marks[span:] - self.marks[: len(self.marks) - span])
+        entries = min(int(crowded), n_rows * self.shape[1])
         chunk = (getattr(self.data, "chunks", None) or (0,))[0]
-        entries = self._most_entries(n_rows)
+        entry = self.dtype.itemsize + self.indices.dtype.itemsize
         return 24 * n_rows + entry * (3 * entries + 4 * chunk)
 
 
-class ScatteredRows(_SparseRows):
-    """Entries in any order. The first read sorts them, a batch at a time, into a scratch file."""
-
-    def __init__(
-        self,
-        batches: Callable[[], Iterator[Entries]],
-        shape: Any,
-        dtype: Any,
-        nnz: int,
-        guard: Guard,
-    ) -> None:
-        super().__init__(shape, dtype, nnz, guard)
-        index = np.int32 if max(self.shape) < 2**31 else np.int64
-        self.record = np.dtype([("row", index), ("column", index), ("value", self.dtype)])
-        self.batches, self.lock = batches, threading.Lock()
-        #: For each batch, its offset in the scratch file and its own marks.
-        self.runs: list[tuple[int, np.ndarray]] | None = None
-
-    def _sorted_runs(self) -> list[tuple[int, np.ndarray]]:
-        with self.lock, self.guard():
-            if self.runs is None:
-                self.scratch = Scratch()
-                borders = np.arange(0, self.shape[0] + self.spacing, self.spacing)
-                runs = [self._spill(batch, borders) for batch in self.batches()]
-                self.marks = sum((marks for _, marks in runs), np.zeros_like(borders))
-                self.runs = runs
-        return self.runs
-
-    def _spill(self, entries: Entries, borders: np.ndarray) -> tuple[int, np.ndarray]:
-        self._check_range(entries[0], 0)
-        self._check_range(entries[1], 1)
-        order = np.argsort((entries[0] // self.spacing).astype(np.uint16), kind="stable")
-        records = np.empty(len(order), self.record)
-        records["row"], records["column"], records["value"] = (part[order] for part in entries)
-        marks = np.searchsorted(records["row"], borders).astype(np.int32)
-        return self.scratch.append(records), marks
-
-    def read(self, start: int, stop: int) -> csr_array:
-        stop = min(stop, self.shape[0])
-        first, last = start // self.spacing, -(-stop // self.spacing)
-        pieces = [np.empty(0, self.record)]
-        for offset, marks in self._sorted_runs():
-            offset += int(marks[first]) * self.record.itemsize
-            piece = self.scratch.get(offset, int(marks[last] - marks[first]), self.record)
-            pieces.append(piece[(piece["row"] >= start) & (piece["row"] < stop)])
-        records = np.concatenate(pieces)
-        places = records["row"] - start, records["column"]
-        return coo_array((records["value"], places), shape=(stop - start, self.shape[1])).tocsr()
-
-    def read_memory(self, n_rows: int) -> int:
-        self._sorted_runs()
-        n_rows = min(n_rows, self.shape[0])
-        return 8 * n_rows + 4 * self.record.itemsize * self._most_entries(n_rows + self.spacing)
+def _check_range(indices: np.ndarray, size: int) -> None:
+    # Compiled code further on trusts these.
+    if indices.size and not 0 <= indices.min() <= indices.max() < size:
+        raise ValueError("The sparse matrix has an entry outside its shape.")
 
 
-def check_compressed(data: Any, indices: Any, indptr: Any, n_lines: int) -> None:
-    """Refuse the three arrays of a CSR or CSC matrix unless they agree."""
-    whole = indices.dtype.kind in "iu" and indptr.dtype.kind in "iu"
-    if not whole or indptr.shape != (n_lines + 1,) or data.shape != indices.shape:
-        raise ValueError("The sparse matrix is corrupt: its arrays do not match its shape.")
-    _check_offsets(np.concatenate([indptr[:1], indptr[n_lines:]]).astype(np.int64), data.shape[0])
+def entries_of(rows: Rows) -> Iterator[Entries]:
+    for start, chunk in rows.pieces():
+        part = coo_array(chunk)
+        yield part.row + start, part.col, part.data
 
 
-def _check_offsets(offsets: np.ndarray, n_entries: int) -> None:
-    if offsets[0] < 0 or offsets[-1] > n_entries or (np.diff(offsets) < 0).any():
-        raise ValueError("The sparse matrix is corrupt: its indptr does not match its entries.")
+def transposed_entries(rows: Rows) -> Iterator[Entries]:
+    return ((columns, lines, values) for lines, columns, values in entries_of(rows))
 
 
-def stored_sparse(layout: str, parts: Any, shape: Any, guard: Guard) -> Rows:
+def sorted_rows(batches: Iterable[Entries], shape: Any, dtype: Any) -> CompressedRows:
+    """Entries in any order, sorted on disk into a CSR matrix. Repeats add up."""
+    n, d = check_size((int(shape[0]), int(shape[1])))
+    dtype = number_type(dtype)
+    data, indices, indptr = Scratch(), Scratch(), Scratch()
+    indptr.append(np.zeros(1, np.int64))
+    for chunk in _sorted_chunks(batches, n, d, dtype):
+        indptr.append(chunk.indptr[1:] + np.int64(indices.size // 4))
+        data.append(chunk.data)
+        indices.append(chunk.indices.astype(np.int32, copy=False))
+    nnz = (indices.size // 4,)
+    return CompressedRows(
+        RawArray(data.open, 0, nnz, dtype),
+        RawArray(indices.open, 0, nnz, np.dtype(np.int32)),
+        RawArray(indptr.open, 0, (n + 1,), np.dtype(np.int64)),
+        (n, d),
+    )
+
+
+def _sorted_chunks(
+    batches: Iterable[Entries], n: int, d: int, dtype: np.dtype
+) -> Iterator[csr_array]:
+    """Sort each batch by stretch of rows, and then join the batches a few stretches at a time."""
+    record = np.dtype([("row", np.int32), ("column", np.int32), ("value", dtype)])
+    shift = (max(n - 1, 0) // _STRETCHES).bit_length()
+    borders = np.append(np.arange(0, n, 1 << shift), n)
+    scratch, runs = Scratch(), []
+    for entries in batches:
+        _check_range(entries[0], n)
+        _check_range(entries[1], d)
+        records = np.empty(len(entries[0]), record)
+        records["row"], records["column"], records["value"] = entries
+        stretches = (records["row"] >> shift).astype(np.uint16)
+        offset = scratch.append(records.take(np.argsort(stretches, kind="stable")))
+        sizes = np.bincount(stretches, minlength=len(borders) - 1)
+        runs.append((offset, np.append(0, sizes.cumsum()).astype(np.int32)))
+    loads = sum((marks for _, marks in runs), borders) // (2 * BATCH)
+    cuts = np.unique([0, *np.flatnonzero(np.diff(loads)) + 1, len(borders) - 1])
+    for first, last in zip(cuts[:-1], cuts[1:], strict=True):
+        pieces = [
+            scratch.get(offset + int(at[first]) * record.itemsize, at[last] - at[first], record)
+            for offset, at in runs
+        ]
+        rows, columns, values = (
+            np.concatenate([piece[field] for piece in (np.empty(0, record), *pieces)])
+            for field in ("row", "column", "value")
+        )
+        rows -= borders[first]
+        yield csr_array((values, (rows, columns)), (borders[last] - borders[first], d))
+
+
+def stored_sparse(layout: str, parts: Any, shape: Any) -> Rows:
     """Rows of a matrix whose arrays are `parts[name]`, under the names that SciPy gives them."""
     data = parts["data"]
+    if layout == "coo":
+        spans = (slice(start, start + BATCH) for start in range(0, data.shape[0], BATCH))
+        batches = ((parts["row"][span], parts["col"][span], data[span]) for span in spans)
+        return sorted_rows(batches, shape, data.dtype)
     if layout == "csr":
-        return CompressedRows(data, parts["indices"], parts["indptr"], shape, guard)
-    nnz = data.shape[0]
-    spans = [slice(start, min(start + BATCH, nnz)) for start in range(0, nnz, BATCH)]
-    if layout == "csc":
-        check_compressed(data, parts["indices"], parts["indptr"], shape[1])
-
-    def batches() -> Iterator[Entries]:
-        if layout == "coo":
-            yield from ((parts["row"][span], parts["col"][span], data[span]) for span in spans)
-            return
-        offsets = parts["indptr"][:].astype(np.int64)
-        _check_offsets(offsets, nnz)
-        for span in spans:
-            columns = np.searchsorted(offsets, np.arange(span.start, span.stop), side="right") - 1
-            yield parts["indices"][span], columns, data[span]
-
-    return ScatteredRows(batches, shape, data.dtype, nnz, guard)
+        return CompressedRows(data, parts["indices"], parts["indptr"], shape)
+    columns = CompressedRows(data, parts["indices"], parts["indptr"], shape[::-1])
+    return sorted_rows(transposed_entries(columns), shape, data.dtype)

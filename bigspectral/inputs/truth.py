@@ -1,16 +1,17 @@
 """Known labels, read whole, to score a result against."""
 
 import os
-from importlib import import_module
 
 import numpy as np
 
 from bigspectral.inputs.errors import InputError, listed
 from bigspectral.inputs.files import detect_format
-from bigspectral.inputs.formats.containers import Tree, is_array
 from bigspectral.inputs.formats.idx import idx_array
 from bigspectral.inputs.formats.npy import Archive, npy_array
+from bigspectral.inputs.formats.trees import Tree, is_array
 from bigspectral.inputs.location import Location
+from bigspectral.inputs.rows import as_ids
+from bigspectral.inputs.selection import Selection
 
 #: Names that say by themselves which array or column holds the labels.
 _USUAL = {"y", "label", "labels", "class", "target", "truth"}
@@ -22,7 +23,7 @@ def read_labels(source: str | os.PathLike, key: str | None = None) -> np.ndarray
     with location.reading():
         match detect_format(location):
             case "npy":
-                labels = npy_array(location)[:]
+                labels = npy_array(location.open, location.name, location.size())[:]
             case "idx":
                 labels = idx_array(location)[:]
             case "npz":
@@ -37,10 +38,20 @@ def read_labels(source: str | os.PathLike, key: str | None = None) -> np.ndarray
                 from bigspectral.inputs.formats.hdf5 import hdf5_tree
 
                 labels = _from_tree(hdf5_tree(location), key, location)
-            case "csv" | "parquet" as found:
-                module = "delimited" if found == "csv" else "parquet"
-                reader = import_module(f"bigspectral.inputs.tables.{module}")
-                labels = reader.read_column(location, lambda names: _choose(key, names, location))
+            case "csv":
+                from bigspectral.inputs.tables.delimited import open_table
+
+                table, names = open_table(location, Selection())
+                place = names.index(_choose(key, names, location))
+                rows = (cells for block in table.blocks() for _, cells in table.records(block))
+                labels = np.array([cells[place].strip() for cells in rows], object)
+            case "parquet":
+                from bigspectral.inputs.tables.arrow import HEAD_ROWS
+                from bigspectral.inputs.tables.parquet import Dataset
+
+                data = Dataset(location)
+                batches = data.scan([_choose(key, data.schema.names, location)], HEAD_ROWS)
+                labels = np.concatenate([as_ids(batch[0]) for batch in batches])
             case _:
                 raise InputError(f"{location.name} holds a matrix, not labels.")
     labels = np.ravel(labels)
@@ -70,6 +81,6 @@ def _from_tree(tree: Tree, key: str | None, location: Location) -> np.ndarray:
         prefix = "obs/" if tree.node("obs") is not None else ""
         names = sorted(tree.node(prefix.rstrip("/")).keys())
         key = prefix + _choose(key or None, names, location)
-    if is_array(node := tree.node(key)) and node.dtype.kind in "biuf":
+    if is_array(node := tree.node(key)) and node.dtype.kind in "bf":
         return tree.array(key)[:]
-    return tree.text(key, 0, None)
+    return tree.column(key)

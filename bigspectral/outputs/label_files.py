@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bigspectral.inputs.errors import InputError, require
+from bigspectral.inputs.errors import InputError
 from bigspectral.outputs.atomic import replacing
 from bigspectral.pipeline.ids import as_text
 
@@ -29,8 +29,6 @@ def check_label_format(path: str | os.PathLike) -> str:
     suffix = Path(path).suffix.lower()
     if suffix not in _STARTS:
         raise InputError(f"A label file's name must end in {', '.join(_STARTS)}; got {path}.")
-    if suffix == ".parquet":
-        require("pyarrow.parquet", "tables", "Writing Parquet")
     return suffix
 
 

@@ -1,6 +1,7 @@
 """The first half of the pipeline: from rows, or from a given matrix, to the graph."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -76,9 +77,10 @@ def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> A
                 "neighbor_search": method.name,
                 "projection": projection.n_axes,
             }
+            gamma, space = gaussian_scale(chosen, projection)
             if settings.uses_neighbors:
                 graph = build.neighbor_graph(
-                    engine, lists, table.bounds, settings, chosen["gamma"], projection.to_metric
+                    engine, lists, table.bounds, settings, gamma, space.to_metric
                 )
                 copies = engine.map(_keep_originals, lists)
             else:
@@ -92,13 +94,7 @@ def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> A
                 session.revise(job, len(table.blocks))
                 pairs = radius.pairs_within(engine, Index.of(engine, table, table.blocks), reach)
                 graph = build.pair_graph(
-                    engine,
-                    pairs,
-                    lists,
-                    table.bounds,
-                    settings,
-                    chosen["gamma"],
-                    projection.to_metric,
+                    engine, pairs, lists, table.bounds, settings, gamma, space.to_metric
                 )
                 copies = engine.map(_keep_originals, table.blocks)
             # Rows at distance 0 share a label even in graphs that keep them apart.
@@ -174,11 +170,15 @@ def choose_scales(
 ) -> dict[str, Any]:
     """γ and ε, where the graph uses them: as given, or from the distances to last neighbours."""
     gamma = epsilon = None
+    extreme = {}
     if settings.affinity == "rbf" or settings.weights == "gaussian":
-        gamma = float(
-            settings.gamma
-            or 1 / (2 * build.sample_radii(engine, lists, projection.to_metric).mean() ** 2)
-        )
+        gamma = settings.gamma and float(settings.gamma)
+        if gamma is None:
+            sigma = float(build.sample_radii(engine, lists, projection.to_metric).mean())
+            if not 1e-100 < sigma < 1e100:  # γ = 1/2σ² may be beyond floating point.
+                extreme = {"sigma": sigma}
+            else:
+                gamma = 1 / (2 * sigma**2)
     if settings.affinity == "epsilon":
         epsilon = settings.epsilon
         if epsilon is None:
@@ -186,7 +186,16 @@ def choose_scales(
                 build.sample_radii(engine, lists, projection.to_metric), _EPSILON_QUANTILE
             )
         epsilon = float(epsilon)
-    return {"gamma": gamma, "epsilon": epsilon}
+    return {"gamma": gamma, "epsilon": epsilon, **extreme}
+
+
+def gaussian_scale(
+    chosen: dict[str, Any], projection: Projection
+) -> tuple[float | None, Projection]:
+    """γ, and the projection in whose distances it is measured."""
+    if "sigma" in chosen:
+        return 0.5, replace(projection, unit=projection.unit / chosen["sigma"])
+    return chosen.get("gamma"), projection
 
 
 def _keep_originals(block: Block) -> Block:
@@ -232,5 +241,5 @@ def describe_graph(
         n_distinct,
         facts,
         chosen,
-        notes,
+        [*rows.notes, *notes],
     )

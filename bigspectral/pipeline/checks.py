@@ -1,6 +1,11 @@
 """Checks of the input against the settings that need no pass over the data."""
 
-from bigspectral.inputs.rows import Rows
+from dataclasses import replace
+
+import numpy as np
+
+from bigspectral.inputs import matrices
+from bigspectral.inputs.rows import Kind, Rows, View
 from bigspectral.pipeline.settings import MAX_NEIGHBORS, Settings
 
 _SETTING_FOR = {
@@ -8,15 +13,73 @@ _SETTING_FOR = {
     "distances": "affinity='precomputed_nearest_neighbors'",
     "features": "affinity='nearest_neighbors'",
 }
+_AS_EDGES = "If each row is an edge, read it with open_graph (--edges)."
+_AS_FEATURES = "To cluster these rows as points all the same, open it with feature_axis=1."
+_SAMPLE_CELLS = 200
+
+
+def reconcile(rows: Rows, settings: Settings) -> tuple[Rows, Settings]:
+    """The rows and settings of a fit, once each has been held against what the other says."""
+    if rows.is_network and settings.affinity == Settings.affinity:
+        settings = replace(settings, affinity="precomputed")
+    check_kind(rows.kind, settings)
+    if rows.is_network:
+        return rows, settings
+    if settings.is_precomputed:
+        return _checked_matrix(rows, settings), settings
+    notes = _check_features(rows, settings)
+    if rows.has_spacers and settings.nan_policy == "raise":
+        settings = replace(settings, nan_policy="omit")
+        notes.append("The table's blank rows have the label -1.")
+    rows = View(rows)
+    rows.notes += tuple(notes)
+    return rows, settings
+
+
+def _checked_matrix(rows: Rows, settings: Settings) -> Rows:
+    n, d = rows.shape
+    if n != d:
+        advice = f" {_AS_EDGES}" if d in (2, 3) and matrices.resembles_edges(rows) else ""
+        raise ValueError(
+            f"A precomputed matrix must be square; got {n:,} rows and {d:,} columns.{advice}"
+        )
+    rows = matrices.repaired(rows)
+    if rows.kind is None and (kind := matrices.evident_kind(rows)):
+        check_kind(kind, settings)
+    return rows
+
+
+def _check_features(rows: Rows, settings: Settings) -> list[str]:
+    """Refuse rows that are plainly not features, and return notes on those that may not suit."""
+    notes = []
+    if rows.kind is None and not rows.is_explicit:
+        if matrices.is_pairwise(rows):
+            kind = matrices.evident_kind(rows) or "affinity"
+            what = "distances" if kind == "distances" else "a graph's weights"
+            raise ValueError(
+                f"The input is square and symmetric, like {what}, which need "
+                f"{_SETTING_FOR[kind]}. {_AS_FEATURES}"
+            )
+        if (verdict := matrices.resembles_edges(rows)) == "surely":
+            raise ValueError(f"The input looks like an edge list. {_AS_EDGES} {_AS_FEATURES}")
+        if verdict:
+            notes.append(f"The rows were clustered as points. {_AS_EDGES}")
+    if rows.is_expression and settings.metric == "euclidean":
+        chunk = rows.read(0, _SAMPLE_CELLS)
+        values = chunk if isinstance(chunk, np.ndarray) else chunk.data
+        if values.max(initial=0) > 1 and ((values >= 0) & (values % 1 == 0)).all():
+            notes.append(
+                "The input holds raw counts, so the clusters will follow each cell's total. "
+                "Normalise and log-transform them, and cluster their principal components, "
+                "which scanpy stores under key='obsm/X_pca'."
+            )
+    return notes
 
 
 def check_input(rows: Rows, settings: Settings) -> None:
     n, d = rows.shape
-    check_kind(rows, settings)
     if n < 2:
         raise ValueError(f"Clustering needs at least 2 rows; got {n} sample{'s' * (n != 1)}.")
-    if settings.is_precomputed and n != d:
-        raise ValueError(f"A precomputed matrix must be square; got {n:,} rows and {d:,} columns.")
     if settings.affinity in ("rbf", "epsilon") and settings.metric not in ("euclidean", "cosine"):
         raise ValueError(
             f"affinity={settings.affinity!r} needs metric 'euclidean' or 'cosine'; "
@@ -31,15 +94,14 @@ def check_input(rows: Rows, settings: Settings) -> None:
         raise ValueError(f"n_components is {settings.n_components}, but there are only {n:,} rows.")
 
 
-def check_kind(rows: Rows, settings: Settings) -> None:
+def check_kind(kind: Kind | None, settings: Settings) -> None:
     expected = "features"
     if settings.is_precomputed:
         expected = "distances" if settings.uses_neighbors else "affinity"
-    if rows.kind not in (None, expected):
-        what = "an affinity graph" if rows.kind == "affinity" else rows.kind
+    if kind is not None and kind != expected:
+        what = "an affinity graph" if kind == "affinity" else kind
         raise ValueError(
-            f"The input holds {what}, so it needs {_SETTING_FOR[str(rows.kind)]}, "
-            f"not {settings.affinity!r}."
+            f"The input holds {what}, so it needs {_SETTING_FOR[kind]}, not {settings.affinity!r}."
         )
 
 

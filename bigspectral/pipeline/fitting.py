@@ -16,7 +16,7 @@ from bigspectral.neighbors.projection import fit_projection
 from bigspectral.neighbors.table import Table, group_means
 from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline.affinity import graph_of_features, graph_of_matrix, searched_table
-from bigspectral.pipeline.checks import check_counts, check_input
+from bigspectral.pipeline.checks import check_counts, check_input, reconcile
 from bigspectral.pipeline.ids import Ids
 from bigspectral.pipeline.job import Job
 from bigspectral.pipeline.plan import Plan
@@ -54,6 +54,7 @@ def start(rows: Rows, settings: Settings) -> Iterator[tuple[Session, Run, Survey
 
 def preview_plan(rows: Rows, settings: Settings) -> Plan:
     """The plan of a fit, with the searched width estimated from a few chunks."""
+    rows, settings = reconcile(rows, settings)
     with _planned(rows, settings) as (session, _):
         if not settings.is_precomputed:
             projection = fit_projection(

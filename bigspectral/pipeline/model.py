@@ -18,6 +18,7 @@ from bigspectral.inputs import match_columns
 from bigspectral.inputs.rows import Rows
 from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline import fitting, prediction, views
+from bigspectral.pipeline.checks import reconcile
 from bigspectral.pipeline.job import Job
 from bigspectral.pipeline.result import Result
 from bigspectral.pipeline.session import Session, open_session
@@ -38,6 +39,7 @@ class Model:
 
     @classmethod
     def fit(cls, rows: Rows, settings: Settings) -> "Model":
+        rows, settings = reconcile(rows, settings)
         return cls(fitting.fit(rows, settings), settings)
 
     @classmethod

@@ -5,6 +5,7 @@ neighbours' weighted vote, and its embedding their weighted mean. Given its whol
 embedding solves that row of the eigenproblem (Nyström).
 """
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from bigspectral.blocks import Block, Blocks, map_blocks, take_rows
 from bigspectral.graph.build import radii
 from bigspectral.graph.precomputed import nearest_entries
 from bigspectral.graph.weights import fixed_weights, local_weights
+from bigspectral.inputs.matrices import without_rounding
 from bigspectral.inputs.rows import Chunk, Rows
 from bigspectral.inputs.survey import (
     chunk_bounds,
@@ -29,6 +31,7 @@ from bigspectral.neighbors.finding import new_queries, search_new
 from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.lists import found_of, squares_of
 from bigspectral.neighbors.projection import Projection
+from bigspectral.pipeline.affinity import AS_GIVEN, gaussian_scale
 from bigspectral.pipeline.checks import check_kind
 from bigspectral.pipeline.result import Result
 from bigspectral.pipeline.session import Session
@@ -39,6 +42,10 @@ _SAME = 1e-3
 # Given rows of affinities keep their heaviest entries: this many per chunk, and per row at least.
 _CHUNK_ENTRIES = 4_000_000
 _VOTERS = 64
+# A new row is far once its nearest neighbour is this many times that one's own reach away.
+_FAR = 2
+# Fewer new rows than this may simply be the outliers that someone is asking about.
+_FEWEST_WARNED = 20
 # Chunks read per thread before their results are used and dropped.
 _WAVE = 2
 
@@ -59,10 +66,18 @@ def predict(session: Session, result: Result, rows: Rows) -> tuple[np.ndarray, n
         np.empty(rows.shape[0], np.float32),
         0,
     )
+    n_far = 0
     for edges in _edges(session, result, rows):
         for votes in engine.stream(_vote, edges, [shared] * len(edges)):
             span = slice(filled, filled := filled + len(votes[0]))
-            labels[span], confidence[span] = votes
+            labels[span], confidence[span], is_far = votes
+            n_far += int(is_far.sum())
+    if 2 * n_far > (n_labelled := int((labels >= 0).sum())) >= _FEWEST_WARNED:
+        warnings.warn(
+            f"Most new rows ({n_far:,} of {n_labelled:,}) lie far from all the fitted rows, so "
+            "their labels mean little. Are they in the same units, and prepared in the same way?",
+            stacklevel=4,
+        )
     return labels, confidence
 
 
@@ -97,12 +112,15 @@ def _edges(session: Session, result: Result, rows: Rows) -> Iterator[Blocks]:
         result.table,
         result.affinity,
     )
-    check_kind(rows, settings)
+    check_kind(rows.kind, settings)
+    rows = without_rounding(rows) if settings.is_precomputed else rows
     bounds = chunk_bounds(rows)
-    k, weigh = affinity.chosen.get("n_neighbors", _VOTERS), {"gamma": affinity.chosen.get("gamma")}
-    weigh |= {
+    k = affinity.chosen.get("n_neighbors", _VOTERS)
+    gamma, space = gaussian_scale(affinity.chosen, table.projection if table else AS_GIVEN)
+    weigh = {
+        "gamma": gamma,
         "is_local": settings.weights == "auto" and settings.affinity != "rbf",
-        "projection": table and table.projection,
+        "projection": space,
     }
     if table is None:
         places = engine.share({"places": affinity.layout.places()})
@@ -213,16 +231,12 @@ def _read_given_rows(window: Any, start: int, shared: Block, k: int, settings: S
     return lists | {"found": np.append(shared["places"], np.int32(-1))[lists["found"]]}
 
 
-def _weigh(
-    lists: Block, gamma: float | None, is_local: bool, projection: Projection | None
-) -> Block:
+def _weigh(lists: Block, gamma: float | None, is_local: bool, projection: Projection) -> Block:
     distances, radius = lists["distances"], radii(lists["distances"])
     if is_local:
         weights = local_weights(distances, radius[:, None])
     else:
-        spans = np.nan_to_num(
-            distances if projection is None else projection.to_metric(distances), posinf=0
-        )
+        spans = np.nan_to_num(projection.to_metric(distances), posinf=0)
         # Relative to the nearest, so that a far row's weights do not all round to zero.
         weights = fixed_weights(np.sqrt(np.maximum(spans**2 - spans[:, :1] ** 2, 0)), gamma)
     return lists | {
@@ -231,7 +245,7 @@ def _weigh(
     }
 
 
-def _vote(edges: Block, fitted: Block) -> tuple[np.ndarray, np.ndarray]:
+def _vote(edges: Block, fitted: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     found, weights = edges["found"], edges["weights"].astype(np.float64)
     weights[edges["is_same"], 1:] = 0
     labels, total = fitted["labels"][found], weights.sum(axis=1)
@@ -245,12 +259,13 @@ def _vote(edges: Block, fitted: Block) -> tuple[np.ndarray, np.ndarray]:
     confidence = (weights * (labels == winners) * fitted["confidence"][found]).sum(
         axis=1
     ) / np.maximum(total, 1e-300)
+    beyond = np.zeros(len(found))
     if "radius" in fitted:
         # A row within its neighbours' own reach keeps its confidence; beyond it, that fades.
         reach = (weights * fitted["radius"][found]).sum(axis=1) / np.maximum(total, 1e-300)
         beyond = np.maximum(edges["distances"][:, 0] / np.maximum(reach, 1e-30) - 1, 0)
         confidence *= np.exp(-(np.minimum(beyond, 30) ** 2))
-    return np.where(total > 0, winners[:, 0], -1), confidence
+    return np.where(total > 0, winners[:, 0], -1), confidence, (beyond > _FAR - 1) & (total > 0)
 
 
 def _distinct_neighbors(edges: Block) -> np.ndarray:

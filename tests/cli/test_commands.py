@@ -115,7 +115,7 @@ def test_a_cube_with_gaps_gives_a_map(run):
         ("cluster typo.zarr -o r.zarr", "does not exist"),
         ("cluster cut.npy -o r.zarr", "truncated"),
         ("cluster nan.npy -o r.zarr --labels l.csv", "NaN|missing"),
-        ("cluster x.npy -k 0 -o r.zarr", "n_clusters"),
+        ("cluster x.npy -k 0 -o r.zarr", "--n-clusters"),
         ("cluster x.npy -k 151 -o r.zarr", "151"),
         ("cluster x.npy --weights odd -o r.zarr", "invalid choice"),
         ("cluster x.npy -o r.zarr --memory-limit 1MB", "MB"),

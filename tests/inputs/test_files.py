@@ -11,8 +11,6 @@ import h5py
 import numcodecs
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import scipy.io
 import scipy.sparse as sp
@@ -163,15 +161,6 @@ def test_hdf5_fill_values_and_dimension_names_are_honoured(tmp_path):
             scale.make_scale()
             dim.attach_scale(scale)
     assert_reads(open_rows(tmp_path / "x.nc", feature_axis="band"), np.where(X == 9, np.nan, X))
-
-
-def test_a_missing_library_gives_the_install_command(tmp_path):
-    pq.write_table(pa.table({"a": [1]}), tmp_path / "x.parquet")
-    code = (
-        "import sys, bigspectral; sys.modules['pyarrow'] = None; bigspectral.open_rows(sys.argv[1])"
-    )
-    run = subprocess.run([sys.executable, "-c", code, tmp_path / "x.parquet"], capture_output=True)
-    assert b"pip install 'bigspectral[tables]'" in run.stderr
 
 
 def test_arrays_are_read_without_the_heavy_libraries(tmp_path):

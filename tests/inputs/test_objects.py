@@ -142,7 +142,7 @@ def test_sparse_rows_keep_stored_zeros_and_leave_the_input_alone():
         (X[:, :0], {}, r"0 feature\(s\) \(shape=\(40, 0\)\) while a minimum of 1 is required"),
         (X * 1j, {}, "Complex data not supported"),
         (np.array([["a"]]), {}, "strings"),
-        (X, {"key": "X"}, "key .* does not apply"),
+        (X, {"key": "X"}, "key=.* does not apply"),
         (X, {"feature_axis": 2}, "axes are 0 to 1"),
         (X, {"columns": ["a"]}, "no column 'a'"),
         (pd.DataFrame({"a": [1], "zip": ["007"]}), {}, "Column 'zip'.*not hold numbers"),

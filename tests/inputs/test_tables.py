@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from bigspectral.inputs import match_columns, open_rows, text
-from bigspectral.inputs.tables import parquet
+from bigspectral.inputs import match_columns, open_rows
+from bigspectral.inputs.tables import parquet, text_table
 from tests.inputs.contract import assert_reads, everything
 from tests.inputs.writers import frame
 
@@ -48,7 +48,7 @@ def test_a_table_as_people_save_it_gives_the_clean_result(table, contents):
     ("contents", "message"),
     [
         ("name,a\nx,1\ny,2\n", "Column 'name'.*line 2 has 'x'"),
-        ("id,a\n1,1\n2,2\n", "Column 'id'.*id_column"),
+        ("id,a\n1,1\n2,2\n", "(?s)Column 'id'.*id_column"),
         (",a\n0,1\n1,2\n", "row numbers"),
         (",0,1\n0,1,5\n1,2,5\n", "row numbers"),
         ('"a" "b"\n"1" 1 5\n"2" 2 5\n', "row numbers"),
@@ -93,7 +93,7 @@ def test_any_ids_survive_batch_borders(tmp_path_factory, ids):
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([["id", "a", "b"], *zip(ids, *values.T.tolist(), strict=True)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text.read_lines, "__defaults__", (100,))
+        patch.setattr(text_table, "BLOCK", 20)
         rows = open_rows(path, id_column="id")
     assert rows.ids(0, len(ids)).tolist() == ids
     assert_array_equal(everything(rows), values)

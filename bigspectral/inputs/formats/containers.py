@@ -1,164 +1,132 @@
-"""Trees of named arrays, Zarr's or HDF5's, with the conventions of AnnData and xarray."""
+"""Finds the wanted rows in a tree, under the conventions of whichever tool wrote it."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
-from typing import Any
+import posixpath
+import re
+from dataclasses import replace
+from functools import partial
 
-import numpy as np
+from bigspectral.inputs.dense import GridRows, find_feature_axis
+from bigspectral.inputs.derived import SideBySide
+from bigspectral.inputs.errors import InputError, listed
+from bigspectral.inputs.formats.annotated import annotate, frames_of
+from bigspectral.inputs.formats.cell_ranger import as_cells
+from bigspectral.inputs.formats.trees import Tree, is_array, sparse_layout
+from bigspectral.inputs.rows import Rows
+from bigspectral.inputs.selection import Opened, Selection, choose_key, find_names
+from bigspectral.inputs.sparse import stored_sparse
 
-from bigspectral.inputs.dense import ArrayRows, Guard, Packing
-from bigspectral.inputs.errors import InputError
-from bigspectral.inputs.rows import Chunk, Rows
-from bigspectral.inputs.selection import Selection, choose_key, option
-from bigspectral.inputs.sparse import ScatteredRows, stored_sparse
-from bigspectral.inputs.subsets import View
-
-_SPARSE = {"csr_matrix": "csr", "csc_matrix": "csc"}
-_PARTS = ("data", "indices", "indptr")
-#: Links can make a tree endless.
-_MAX_DEPTH = 8
+_SPATIAL = re.compile(r"[nr]?([xy]|lat|lon)|l\w+itude|(nor|eas)\w+ing|south_north|west_east", re.I)
 
 
-class Tree(ABC):
-    """A group and all below it. Nodes are the format's own objects, found by path."""
-
-    name: str = "The input"
-    portable = False
-
-    def __init__(self, root: Any, guard: Guard = nullcontext) -> None:
-        self.root, self.guard = root, guard
-
-    def node(self, path: str) -> Any:
-        """The array or group at this path, or None."""
-        if not path:
-            return self.root
-        return None if is_array(self.root) else self.root.get(path)
-
-    def array(self, path: str) -> Any:
-        """The array at this path, ready to slice."""
-        node = self.node(path)
-        if not is_array(node):
-            raise InputError(f"{self.name} is incomplete: it has no array {path!r}.")
-        return node
-
-    def attributes(self, node: Any) -> Mapping[str, Any]:
-        return node.attrs
-
-    @abstractmethod
-    def dims(self, array: Any) -> Sequence[str] | None:
-        """The names of an array's dimensions, if it has them."""
-
-    def text(self, path: str, start: int, stop: int | None) -> np.ndarray:
-        """Part of a column of names."""
-        node = self.node(path)
-        if is_array(node):
-            values = self.array(path)[start:stop].tolist()
-            return np.array(
-                [v.decode() if isinstance(v, bytes) else str(v) for v in values], object
-            )
-        if self.node(f"{path}/categories") is not None:
-            names = np.append(self.text(f"{path}/categories", 0, None), "")
-            return names[self.array(f"{path}/codes")[start:stop]]
-        missing = self.array(f"{path}/mask")[start:stop]
-        return np.where(missing, "", self.text(f"{path}/values", start, stop))
-
-    def matrices(self, path: str = "") -> Iterator[str]:
-        """The paths of everything that could be clustered."""
-        node = self.node(path)
-        if node is None or _encoding(node) == "dataframe":
-            return
-        if _encoding(node) in _SPARSE:
-            yield path
-        elif is_array(node):
-            if len(node.shape or ()) > 1 and node.dtype.kind in "biuf":
-                yield path
-        elif path.count("/") < _MAX_DEPTH:
-            for member in sorted(node.keys()):
-                yield from self.matrices(f"{path}/{member}".lstrip("/"))
-
-
-def is_array(node: Any) -> bool:
-    return hasattr(node, "shape")
-
-
-def _encoding(node: Any) -> str | None:
-    return node.attrs.get("encoding-type")
-
-
-def open_tree(tree: Tree, selection: Selection, inside: str = "") -> Rows:
+def open_tree(tree: Tree, selection: Selection, inside: str = "") -> Opened:
     """Rows of the array that `selection.key` names, under the path `inside`."""
     key = "/".join(filter(None, [inside, (selection.key or "").strip("/")]))
-    node = tree.node(key)
-    if node is None or not (is_array(node) or _encoding(node) in _SPARSE):
+    if not (is_array(node := tree.node(key)) or sparse_layout(node)):
         if selection.key is not None and is_array(tree.node(inside)):
-            raise InputError(f"{tree.name} is a single array, so it takes no {option('key')}.")
+            raise InputError(f"{tree.name} is a single array, so it takes no key.")
+        keys = list(tree.matrices(inside))
+        if selection.key is None and len(bands := _bands(tree, keys)) > 1:
+            return _stacked(tree, bands, selection)
         prefix = f"{inside}/" if inside else ""
-        keys = [path.removeprefix(prefix) for path in tree.matrices(inside)]
-        key = prefix + choose_key(selection.key, keys, tree.name)
-        node = tree.node(key)
-    annotated = _encoding(tree.root) == "anndata"
-    name = f"{key!r} in {tree.name}" if key and key != inside else tree.name
-    allowed = ["key", *["id_column"] * annotated, *["feature_axis"] * is_array(node)]
-    selection.allow(name, *allowed)
-    if is_array(node):
-        rows: Rows = ArrayRows(
-            tree.array(key),
-            selection.feature_axis,
-            dims=tree.dims(node),
-            packing=Packing.declared(tree.attributes(node)),
-            name=name,
-            guard=tree.guard,
-        )
+        key = prefix + choose_key(selection.key, [k.removeprefix(prefix) for k in keys], tree.name)
+    is_annotated = _index_of(tree, "obs") is not None
+    selection.allow(tree.name, "key", *["id_column"] * is_annotated)
+    is_dense = is_array(tree.node(key))
+    rows, rest = (_dense if is_dense else _sparse)(tree, key, selection)
+    if is_annotated:
+        down, across = frames_of(key, rows)
+        if path := down and _index_of(tree, down, selection.id_column):
+            rows.read_ids = partial(tree.column, path)
+        path = across and _index_of(tree, across)
+        annotate(rows, key, tree.column(path) if path else None)
+    return rows, rest
+
+
+def _index_of(tree: Tree, frame: str, column: str | int | None = None) -> str | None:
+    """The path of a column of one of AnnData's frames; by default, of its index."""
+    group = tree.node(frame)
+    if group is None or "_index" not in group.attrs:
+        return None
+    if column is not None and column not in (names := list(group.keys())):
+        raise InputError(f"{frame} has no column {column!r}. Its columns are {listed(names)}.")
+    return f"{frame}/{column or group.attrs['_index']}"
+
+
+def _sparse(tree: Tree, key: str, selection: Selection) -> Opened:
+    node = tree.node(key)
+    layout = str(sparse_layout(node))
+    indices, indptr = ("ir", "jc") if layout == "matlab" else ("indices", "indptr")
+    parts = {"indices": tree.array(f"{key}/{indices}"), "indptr": tree.array(f"{key}/{indptr}")}
+    parts["data"] = tree.entries(f"{key}/data")
+    if layout == "matlab":
+        shape = (node.attrs["MATLAB_sparse"], parts["indptr"].shape[0] - 1)
+        return stored_sparse("csc", parts, shape), selection
+    if layout != "cell_ranger":
+        shape = node.attrs.get("shape", node.attrs.get("h5sparse_shape"))
+        return stored_sparse(layout, parts, shape), selection
+    rows = stored_sparse("csr", parts, tree.array(f"{key}/shape")[:][::-1])
+    paths = ("features/id", "features/name") if "features" in node else ("genes", "gene_names")
+    names: list[list] = [
+        tree.column(f"{key}/{p}").tolist() if p in node else [] for p in ("barcodes", *paths)
+    ]
+    return as_cells(rows, names[0], names[1] or names[2], names[2] or names[1], selection)
+
+
+def _dense(tree: Tree, key: str, selection: Selection) -> Opened:
+    dims, folder = tree.dims(tree.node(key)), posixpath.dirname(key)
+    axis = find_feature_axis(tuple(tree.array(key).shape), selection.feature_axis, dims)
+    if axis is None and _is_band(tree, key):
+        bands = _bands(tree, list(tree.matrices(folder)))
+        if key in bands and len(bands) > 1:
+            raise InputError(
+                f"{key!r} in {tree.name} is one band of an image, over {listed(dims or ())}. To "
+                f"cluster the pixels leave out key={key!r}, and all bands are the features, or "
+                f"choose with columns={[key]!r}. To cluster its lines give feature_axis=1."
+            )
+    rows = tree.rows(key, axis)
+    if dims:
+        _place_on_map(rows, tree, key, axis)
+        values = tree.coordinate(f"{folder}/{dims[1 if axis is None else axis]}")
+        if values is not None and len(set(values.tolist())) == rows.shape[1]:
+            # To seven digits, a wavelength has one name in single and in double precision.
+            names = [f"{v:.7g}" if values.dtype.kind == "f" else str(v) for v in values]
+            rows.columns = tuple(names if len(set(names)) == len(names) else map(str, values))
+    return rows, replace(selection, feature_axis=None)
+
+
+def _place_on_map(rows: Rows, tree: Tree, key: str, axis: int | None) -> None:
+    dims = GridRows.without_features(tree.dims(tree.node(key)) or (), axis)
+    if rows.map_shape:
+        folder = posixpath.dirname(key)
+        rows.map_coordinates = {dim: tree.coordinate(f"{folder}/{dim}") for dim in dims}
+
+
+def _is_band(tree: Tree, key: str) -> bool:
+    dims = tree.dims(node) if is_array(node := tree.node(key)) else None
+    return dims is not None and len(dims) == 2 and all(map(_SPATIAL.fullmatch, dims))
+
+
+def _bands(tree: Tree, keys: list[str]) -> list[str]:
+    """The variables among these that are the bands of one image, if that is all the file has."""
+    nodes = {key: tree.node(key) for key in keys}
+    grids = " ".join(str(node.attrs.get("coordinates", "")) for node in nodes.values())
+    bands = [k for k in keys if _is_band(tree, k) and k not in re.findall(r"[\w.-]+", grids)]
+    has_cube = any(len(getattr(node, "shape", ())) > 2 for node in nodes.values())
+    layouts = {(tuple(tree.dims(nodes[key]) or ()), nodes[key].shape) for key in bands}
+    return bands if len(layouts) == 1 and not has_cube else []
+
+
+def _stacked(tree: Tree, bands: list[str], selection: Selection) -> Opened:
+    selection.allow(tree.name)
+    if selection.feature_axis is not None:
+        choose_key(None, bands, tree.name)
+    if selection.expected is not None and selection.columns is None:
+        places = find_names(selection.expected, bands)
     else:
-        parts = {part: tree.array(f"{key}/{part}".lstrip("/")) for part in _PARTS}
-        shape = [int(size) for size in node.attrs["shape"]]
-        rows = stored_sparse(_SPARSE[node.attrs["encoding-type"]], parts, shape, tree.guard)
-    rows.portable = tree.portable and not isinstance(rows, ScatteredRows)
-    return AnnotatedRows(rows, tree, key, selection) if annotated else rows
-
-
-def anndata_kind(key: str) -> Any:
-    """What AnnData's conventions say that the matrix at this key holds."""
-    slot, _, name = key.partition("/")
-    if slot in ("obsp", "varp"):
-        return "distances" if "distances" in name.lower() else "affinity"
-    return "features" if slot in ("X", "layers", "obsm", "varm", "raw") else None
-
-
-class AnnotatedRows(View):
-    """A matrix of an AnnData store, with the names of its rows and columns."""
-
-    def __init__(self, source: Rows, tree: Tree, key: str, selection: Selection) -> None:
-        super().__init__(source)
-        self.tree, self.kind = tree, anndata_kind(key)
-        slot = key.partition("/")[0]
-        down, across = {
-            "X": ("obs", "var"),
-            "layers": ("obs", "var"),
-            "raw": ("obs", "raw/var") if key == "raw/X" else ("raw/var", None),
-            "obsm": ("obs", None),
-            "obsp": ("obs", None),
-            "varm": ("var", None),
-            "varp": ("var", None),
-        }.get(slot, (None, None))
-        if str(selection.feature_axis) in ("0", "-2"):
-            down, across = across, down
-        self.id_path = down and self._column(down, selection.id_column)
-        if across and (path := self._column(across, None)):
-            self.columns = tuple(tree.text(path, 0, None))
-
-    def _column(self, frame: str, column: str | int | None) -> str | None:
-        group = self.tree.node(frame)
-        if group is None or "_index" not in group.attrs:
-            return None
-        if column is not None and column not in (names := list(group.keys())):
-            raise InputError(f"{frame} has no column {column!r}. Its columns are {names}.")
-        return f"{frame}/{column or group.attrs['_index']}"
-
-    def read(self, start: int, stop: int) -> Chunk:
-        return self.source.read(start, stop)
-
-    def ids(self, start: int, stop: int) -> np.ndarray | None:
-        with self.tree.guard():
-            return self.tree.text(self.id_path, start, stop) if self.id_path else None
+        places = selection.chosen(bands, len(bands))
+    if not places:
+        raise InputError(f"Every band of {tree.name} is left out.")
+    rows = SideBySide([tree.rows(bands[place], 2) for place in places])
+    rows.columns = tuple(bands[place] for place in places)
+    _place_on_map(rows, tree, bands[0], 2)
+    return rows, Selection(transpose=selection.transpose)

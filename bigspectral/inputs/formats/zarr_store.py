@@ -1,19 +1,29 @@
 """Zarr arrays and groups, formats 2 and 3."""
 
 import base64
+import re
 import struct
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import zarr
+from fsspec.implementations.zip import ZipFileSystem
 from zarr.storage import FsspecStore, LocalStore, StorePath, WrapperStore, ZipStore
 
+from bigspectral.inputs.binary import Box
+from bigspectral.inputs.dense import ArrayRows
+from bigspectral.inputs.derived import Guarded
 from bigspectral.inputs.errors import InputError, reading
-from bigspectral.inputs.formats.containers import Tree, open_tree
+from bigspectral.inputs.formats.containers import open_tree
+from bigspectral.inputs.formats.trees import Tree
 from bigspectral.inputs.location import Location
-from bigspectral.inputs.rows import Rows
-from bigspectral.inputs.selection import Selection
+from bigspectral.inputs.rows import Reopening, Rows
+from bigspectral.inputs.selection import Opened, Selection
+
+_IN_ANNDATA = re.compile(r"(.*?)/((?:raw/)?X|(?:obs[mp]?|var[mp]|layers)(?:/[^/]+)?)/?")
 
 
 class _WholeBloscChunks(WrapperStore):
@@ -26,6 +36,44 @@ class _WholeBloscChunks(WrapperStore):
         return chunk
 
 
+class _ZarrRows(ArrayRows):
+    """Zarr reads an absent chunk as its fill value. A row with no chunk at all is missing."""
+
+    @cached_property
+    def refilled(self) -> zarr.Array:
+        """The array under another fill value, which differs just where nothing is stored."""
+        other = self.stored.type(not self.array.fill_value)
+        metadata = replace(self.array.metadata, fill_value=other)
+        return zarr.Array(zarr.AsyncArray(metadata, self.array.store_path))
+
+    def stored_rows(self, array: Any, box: Box) -> np.ndarray:
+        values, fill = super().stored_rows(array, box), array.fill_value or 0
+        features = tuple(range(len(box), values.ndim))
+        if not (values[(slice(None),) * len(box) + (0,) * len(features)] == fill).any():
+            return values
+        is_filled = (values == fill).all(axis=features)
+        for axis, size in enumerate(self.without_features(array.chunks, self.axis)):
+            first = -(box[axis].start or 0) % size
+            borders = np.union1d([0], np.arange(first, is_filled.shape[axis], size)).astype(int)
+            is_filled = np.logical_and.reduceat(is_filled, borders, axis)
+        if not is_filled.any():
+            return values
+        is_absent = super().stored_rows(self.refilled, box) != values
+        is_absent &= is_absent.all(axis=features, keepdims=True)
+        return np.ma.masked_array(values, is_absent & (values == fill))
+
+
+class _Entries:
+    """The values of a sparse matrix, masked where they are absent."""
+
+    def __init__(self, array: zarr.Array) -> None:
+        self.rows, self.chunks = _ZarrRows(array, 1), array.chunks
+        self.shape, self.dtype = array.shape, array.dtype
+
+    def __getitem__(self, span: slice) -> np.ndarray:
+        return self.rows.stored_rows(self.rows.array, (span,))
+
+
 class ZarrTree(Tree):
     def array(self, path: str) -> zarr.Array:
         array = super().array(path)
@@ -36,12 +84,18 @@ class ZarrTree(Tree):
             return zarr.Array(zarr.AsyncArray(array.metadata, checked))  # type: ignore[arg-type]
         return array
 
-    def attributes(self, node: zarr.Array) -> Mapping[str, Any]:
-        attributes: dict[str, Any] = dict(node.attrs)
+    def entries(self, path: str) -> _Entries:
+        return _Entries(self.array(path))
+
+    def rows(self, path: str, axis: int | None) -> Rows:
+        return _ZarrRows(self.array(path), axis, self.packing(self.node(path)))
+
+    def attributes(self, array: zarr.Array) -> Mapping[str, Any]:
+        attributes: dict[str, Any] = dict(array.attrs)
         marker = attributes.get("_FillValue")
-        if node.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attributes:
+        if array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attributes:
             # Only under xarray's conventions does the fill value mean "missing".
-            attributes.setdefault("_FillValue", node.fill_value)
+            attributes.setdefault("_FillValue", array.fill_value)
         elif isinstance(marker, str) and marker.endswith("="):
             attributes["_FillValue"] = struct.unpack("<d", base64.b64decode(marker))[0]
         return attributes
@@ -61,51 +115,63 @@ def _unpickles(metadata: Any) -> bool:
     return isinstance(metadata, list | tuple) and any(map(_unpickles, metadata))
 
 
+def _store(location: Location) -> Any:
+    is_zip = location.suffixes[-1:] == [".zip"]
+    if location.is_local:
+        is_file = location.fs.isfile(location.path)
+        return (
+            ZipStore(location.path, mode="r")
+            if is_file
+            else LocalStore(location.path, read_only=True)
+        )
+    if is_zip:
+        files = ZipFileSystem(location.open(), skip_instance_cache=True)
+        return FsspecStore.from_mapper(files.get_mapper(), read_only=True)
+    store = FsspecStore.from_url(location.url, location.storage_options, read_only=True)
+    store.fs.invalidate_cache()
+    return store
+
+
 def zarr_tree(location: Location) -> tuple[ZarrTree, str]:
     """The tree that holds this location, and the path to it inside."""
-    root, inside = location.path, ""
-    store: Any
-    if not location.is_local:
-        store = FsspecStore.from_url(location.url, location.storage_options, read_only=True)
-    elif Path(root).is_file():
-        store = ZipStore(root, mode="r")
-    else:
-        # A path into an AnnData store keeps the row names and the meaning of its key.
-        for parent in list(Path(root).parents)[:2]:
-            if (parent / "obs").is_dir() and any(map(Path.exists, _markers(parent))):
-                root, inside = str(parent), Path(location.path).relative_to(parent).as_posix()
-                break
-        store = LocalStore(root, read_only=True)
+    root, inside = location, ""
+    # A path into an AnnData store keeps the row names and the meaning of its key.
+    if (parts := _IN_ANNDATA.fullmatch(location.path)) and any(
+        location.fs.exists(f"{parts[1]}/obs/{marker}") for marker in ("zarr.json", ".zgroup")
+    ):
+        root, inside = location.at(parts[1]), parts[2]
+    # One unreadable array spoils consolidated metadata, but a web server lists nothing without it.
+    is_listed = not location.url.startswith("http")
     try:
-        tree = ZarrTree(zarr.open(store, mode="r"), location.reading)
+        node = zarr.open(_store(root), mode="r", use_consolidated=False if is_listed else None)
     except FileNotFoundError:
         if location.is_local:
             raise
         raise location.missing() from None
-    tree.name, tree.portable = location.name, True
-    return tree, inside
+    return ZarrTree(node, location.name), inside
 
 
-def _markers(folder: Path) -> list[Path]:
-    return [folder / "zarr.json", folder / ".zgroup"]
-
-
-def open_zarr(location: Location, selection: Selection) -> Rows:
+def open_zarr(location: Location, selection: Selection) -> Opened:
     tree, inside = zarr_tree(location)
     if selection.key is None and tree.root.attrs.get("creator") == "bigspectral":
         raise InputError(
             f"{location.name} is a result, not data. For other clusters use recluster, "
-            "or give key='embedding' (--key embedding) to read its embedding as rows."
+            "or give key='embedding' to read its embedding as rows."
         )
     return open_tree(tree, selection, inside)
 
 
-def _guard() -> Any:
-    return reading("the Zarr array")
-
-
-def zarr_rows(node: zarr.Array | zarr.Group, selection: Selection) -> Rows:
+def zarr_rows(node: zarr.Array | zarr.Group, selection: Selection) -> Opened:
     """Rows of an array or group that the user has opened."""
-    tree = ZarrTree(node, _guard)
-    tree.portable = isinstance(node.store, LocalStore | FsspecStore)
-    return open_tree(tree, selection)
+    rows, rest = open_tree(ZarrTree(node, "the Zarr array"), selection)
+    rows = Guarded(rows, lambda: reading("the Zarr array"))
+    if isinstance(node.store, LocalStore | FsspecStore):
+        rows.reopen = Reopening(_reopen, node.store_path, selection)
+    return rows, rest
+
+
+def _reopen(path: StorePath, selection: Selection) -> Rows:
+    # From the store, since a pickled array would read a store that is not there as all zeros.
+    with reading("the Zarr array"):
+        node = zarr.open(path.store.with_read_only(True), path=path.path, mode="r")
+        return zarr_rows(node, selection)[0]

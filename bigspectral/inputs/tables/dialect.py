@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from bigspectral.inputs.errors import InputError
 
 #: Words that stand for numbers, in lower case.
-WORDS = {"true": 1.0, "false": 0.0}
+_WORDS = {"true": 1.0, "false": 0.0}
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 
 _SEPARATORS = ",\t;| "
@@ -19,6 +21,9 @@ _SAMPLE_ROWS = 200
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d+)*\.?|[.,]\d+|inf)(e[-+]?\d+)?|true|false", re.IGNORECASE)
 _WITH_COMMA = re.compile(r"[-+−]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+#: Thousands that cannot be decimals, as a second separator follows.
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}((,\d{3})+(\.\d*)?|\.\d*)")
+_SWAPPED = str.maketrans(",.", ".,")
 
 
 @dataclass(frozen=True)
@@ -36,19 +41,32 @@ class Dialect:
 
 def split(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
     if separator == " ":
-        lines = (line.strip() for line in lines)
+        lines = (line.replace("\t", " ").strip() for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator == " ", strict=strict)
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
+def to_number(cell: str, decimal_comma: bool) -> float | None:
+    """A cell's value, NaN if it is missing, or None if it is text or could be read two ways."""
+    word = cell.strip().lower().replace("−", "-")
+    if word in MISSING or word in _WORDS:
+        return _WORDS.get(word, np.nan)
+    word = word.translate(_SWAPPED) if decimal_comma else word
+    word = word.replace(",", "") if "," in word and _GROUPED.fullmatch(word) else word
+    try:
+        return None if "_" in word else float(word)
+    except ValueError:
+        return None
+
+
 def _is_text(cell: str) -> bool:
-    return cell.lower() not in MISSING and not _is_number(cell)
+    return cell.lower() not in MISSING and not is_number(cell)
 
 
-def _sample(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
+def sample_rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
     """The first rows that hold anything, each with the number of the line that ends it."""
     reader = split(lines, separator)
     rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
@@ -59,7 +77,7 @@ def _sample(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
 
 
 def _width(rows: list[list[str]]) -> int:
-    numeric = [row for row in rows if any(map(_is_number, row))]
+    numeric = [row for row in rows if any(map(is_number, row))]
     return Counter(map(len, numeric or rows)).most_common(1)[0][0] if rows else 0
 
 
@@ -67,12 +85,16 @@ def _evidence(rows: list[list[str]]) -> int:
     """How much of the text a separator turns into numbers."""
     if _width(rows) < 2:
         return 0
-    return sum(len(cell) for row in rows for cell in row[:50] if _is_number(cell))
+    return sum(len(cell) for row in rows for cell in row[:50] if is_number(cell))
 
 
-def find_dialect(lines: list[str], source: str, named: Collection[str] = ()) -> Dialect:
+def find_dialect(
+    lines: list[str], source: str, named: Collection[str], header: bool | None
+) -> Dialect:
     """The layout of a file that starts with these lines. `named` are columns the user asked for."""
-    samples = {s: _sample(lines, s) for s in _SEPARATORS if s == "," or any(s in x for x in lines)}
+    samples = {
+        s: sample_rows(lines, s) for s in _SEPARATORS if s == "," or any(s in x for x in lines)
+    }
     evidence = {s: _evidence([row for _, row in sample]) for s, sample in samples.items()}
     if any(evidence[s] for s in evidence if s != " "):
         evidence.pop(" ", None)  # Spaces and numbers also occur inside a column of text.
@@ -81,20 +103,24 @@ def find_dialect(lines: list[str], source: str, named: Collection[str] = ()) -> 
         raise InputError(f"{source} holds no rows.")
     rows = [row for _, row in sample]
     width = _width(rows)
-    header = _find_header(rows, width, set(named), source)
-    names, body, n_skipped = None, rows, 0
-    if header is not None:
-        (n_skipped, names), body = sample[header], rows[header + 1 :]
+    first, is_header = _find_top(rows, width, set(named), header, source)
+    names, body, n_skipped = None, rows[first:], sample[first - 1][0] if first else 0
+    if is_header:
+        (n_skipped, names), body = sample[first], body[1:]
         names = _column_names(names, width, f"Line {n_skipped} of {source}")
-    cells = [cell for row in body for cell in row]
-    commas = [cell for cell in cells if "," in cell and _WITH_COMMA.fullmatch(cell)]
-    # "1,234" alone could be either; "0,5" or "1,25" can only be a decimal.
-    decimal_comma = not all(map(_THOUSANDS.fullmatch, commas))
-    points = [cell for cell in cells if "." in cell and "," not in cell and _is_number(cell)]
-    decimal_comma &= all(_THOUSANDS.fullmatch(cell.replace(".", ",", 1)) for cell in points)
+    decimal_comma = has_decimal_commas([cell for row in body for cell in row[:1000]])
     unnamed = [place for place in range(1, width) if not (names and names[place])]
     padding = {place for place in unnamed if not any("".join(r[place : place + 1]) for r in body)}
     return Dialect(separator, decimal_comma, names, width, n_skipped, frozenset(padding))
+
+
+def has_decimal_commas(cells: list[str]) -> bool:
+    commas = [cell for cell in cells if "," in cell and _WITH_COMMA.fullmatch(cell)]
+    # "1,234" alone could be either; "0,5" or "1,25" can only be a decimal.
+    if all(map(_THOUSANDS.fullmatch, commas)):
+        return False
+    points = [cell for cell in cells if "." in cell and "," not in cell and is_number(cell)]
+    return all(_THOUSANDS.fullmatch(cell.replace(".", ",", 1)) for cell in points)
 
 
 def _column_names(cells: list[str], width: int, place: str) -> list[str]:
@@ -114,45 +140,77 @@ def _column_names(cells: list[str], width: int, place: str) -> list[str]:
     return cells
 
 
-def _find_header(rows: list[list[str]], width: int, named: set[str], source: str) -> int | None:
-    """Which row names the columns. Any rows above it are a title."""
-    full = (i for i, row in enumerate(rows) if len(row) == width and any(map(_is_number, row)))
+def _find_top(
+    rows: list[list[str]], width: int, named: set[str], header: bool | None, source: str
+) -> tuple[int, bool]:
+    """The table's first row, and whether that names the columns. Any rows above are a title."""
+    full = (i for i, row in enumerate(rows) if len(row) == width and any(map(is_number, row)))
     first = next(full, len(rows))
-    if first:
-        # The first heading is not counted, as it is often blank.
-        headings = [sum(map(bool, row[1:width])) for row in rows[:first]]
-        best = headings.index(max(headings))
-        if first == len(rows) or 2 * (1 + headings[best]) > width:
-            return best
-    if _is_header(rows[first], rows[first + 1 :], named, source):
-        return first
-    return best if first else None
+    # A comment is a header only if it fits, as those of numpy.savetxt do.
+    above = [i for i in range(first) if rows[i][0][:1] not in ("#", "%") or _fits(rows[i], width)]
+    if header is False:
+        return next((i for i in range(first) if len(rows[i]) == width > 1), first), False
+    # The first heading is not counted, as it is often blank.
+    headings = {i: sum(map(bool, rows[i][1:width])) for i in above}
+    best = max(above, key=lambda i: (_fits(rows[i], width), headings[i]), default=None)
+    if best is not None and (first == len(rows) or 2 * (1 + headings[best]) > width):
+        return best, True
+    if first == len(rows):
+        raise InputError(f"{source} holds no rows.")
+    if header or _is_header(rows[first], rows[first + 1 :], named, source):
+        return first, True
+    # Text above rows of numbers is a title, but numbers there are a row that is cut short.
+    if best is None or not any(is_number(cell) for i in above for cell in rows[i][:1]):
+        is_title = best is None or width > 2
+        return (first, False) if is_title else (best, True)  # type: ignore[return-value]
+    return 0, False
+
+
+def _fits(row: list[str], width: int) -> bool:
+    return len(row) - (row[0] == "#") in (width, width - 1)
 
 
 def _is_header(row: list[str], below: list[list[str]], named: set[str], source: str) -> bool:
     """Whether a row with numbers in it is a header all the same."""
     below = [other for other in below if len(other) == len(row)]
     over_numbers = (
-        _is_text(cell) and any(_is_number(other[place]) for other in below)
+        _is_text(cell) and any(is_number(other[place]) for other in below)
         for place, cell in enumerate(row)
     )
     if any(over_numbers) or any(_is_text(cell) for cell in named.intersection(row)):
         return True
-    numbers = [cell for cell in row if _is_number(cell)]
-    if not below or not all(cell.isdecimal() for cell in numbers):
+    places = [place for place, cell in enumerate(row) if is_number(cell)]
+    if not below or len(places) < 2:
         return False
-    values = list(map(int, numbers))
-    is_counting = values == list(range(len(values)))
-    is_rising = len(values) > 2 and values == sorted(set(values))
-    stands_out = all(any("." in cell or "," in cell for cell in other) for other in below)
+    cells = [[cells[place].replace(",", ".") for place in places] for cells in [row, *below]]
+    table = np.array([[to_number(cell, False) for cell in line] for line in cells], float)
+    table = np.nan_to_num(table, nan=np.nan, posinf=np.nan, neginf=np.nan)
+    first, rest, steps = table[0], table[1:], np.diff(table)
+    is_ordered = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
+    is_even = is_ordered & (np.ptp(steps, axis=1) <= 0.02 * np.abs(steps).max(axis=1))
+    is_whole = all(cell.isdecimal() for cell in cells[0])
+    is_counting = is_whole and (first == np.arange(len(first))).all()
+    are_years = is_whole and is_ordered[0] and ((first > 1800) & (first < 2200)).all()
+    is_only_whole = is_whole and all("." in "".join(line) for line in cells[1:])
+    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+    is_apart = len(rest) >= 10 and (np.maximum(low - first, first - high) > high - low).all()
+    is_scale = is_even[0] and len(first) > 2 and is_even[1:].mean() < 0.02
     # pandas heads unnamed columns 0, 1, 2 and so on, and its index with nothing.
-    if (is_counting or is_rising) and not row[0]:
+    if (is_ordered[0] and not row[0]) or (is_counting and (is_only_whole or len(first) > 4)):
         return True
-    if is_counting and (stands_out or len(values) > 4):
+    if is_scale and (len(first) > 7 or is_apart):
         return True
-    if (is_counting and len(values) > 1) or (is_rising and stands_out):
+    is_rare = is_ordered[0] and is_ordered[1:].mean() < 0.02
+    signs = [
+        is_counting,
+        are_years and not is_even[1:].all(),
+        is_apart,
+        is_scale and len(first) > 4,
+    ]
+    signs += [is_ordered[0] and len(first) > 2 and is_only_whole, is_rare and len(first) > 7]
+    if any(signs):
         raise InputError(
             f"The first row of {source} ({', '.join(row[:4])}…) could be a header or data. "
-            "Start the file with a header of names that are not numbers."
+            "Say which with header=True or header=False."
         )
     return False

@@ -1,0 +1,62 @@
+"""xarray's arrays and data sets, and netCDF-3, which xarray opens."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bigspectral.inputs.dask_rows import DaskRows
+from bigspectral.inputs.formats.containers import open_tree
+from bigspectral.inputs.formats.trees import Tree
+from bigspectral.inputs.location import Location
+from bigspectral.inputs.rows import Rows
+from bigspectral.inputs.selection import Opened, Selection
+from bigspectral.inputs.values import Packing
+
+
+class DatasetTree(Tree):
+    def node(self, path: str) -> Any:
+        return self.root.variables.get(path.strip("/")) if path else self.root
+
+    def rows(self, path: str, axis: int | None) -> Rows:
+        # Asking a variable that is still in its file for `data` would load all of it.
+        if (variable := self.node(path)).chunks and axis != variable.ndim:
+            return DaskRows(variable.data, axis, self.packing(variable))
+        return super().rows(path, axis)
+
+    def packing(self, array: xr.Variable) -> Packing | None:
+        attributes, encoding = dict(array.attrs), array.encoding
+        if "scale_factor" in encoding or "add_offset" in encoding:
+            # xarray has unpacked the values, but not their limits, which get half a step of slack.
+            scale, offset = encoding.get("scale_factor", 1), encoding.get("add_offset", 0)
+            for name, slack in (
+                ("valid_min", -0.5),
+                ("valid_max", 0.5),
+                ("valid_range", [-0.5, 0.5]),
+            ):
+                if name in attributes and np.asarray(attributes[name]).dtype.kind != "f":
+                    attributes[name] = np.sort(
+                        np.ravel(attributes[name] + np.array(slack)) * scale + offset
+                    )
+        is_netcdf = "source" in encoding or "source" in self.root.encoding
+        return Packing.declared(attributes, array.dtype, is_netcdf)
+
+    def dims(self, array: xr.Variable) -> Sequence[str]:
+        return [str(dim) for dim in array.dims]
+
+
+def xarray_rows(source: xr.DataArray | xr.Dataset, selection: Selection) -> Opened:
+    if isinstance(source, xr.DataArray):
+        selection.allow("an array")
+        selection = replace(selection, key="values of the array")
+        source = source.reset_coords(drop=True).to_dataset(name=selection.key)
+    return open_tree(DatasetTree(source, "The data set"), selection)
+
+
+def open_netcdf3(location: Location, selection: Selection) -> Opened:
+    source = location.path if location.is_local else location.open()
+    data = xr.open_dataset(source, engine="scipy", decode_cf=False, cache=False)
+    data.encoding["source"] = location.name
+    return open_tree(DatasetTree(data, location.name), selection)

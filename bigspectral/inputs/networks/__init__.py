@@ -1,0 +1,1 @@
+"""Edge lists and graph objects, as the sparse matrix of their weights."""
