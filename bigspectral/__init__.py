@@ -6,6 +6,9 @@ package costs nothing.
 
 import lazy_loader
 
+from bigspectral.kernel_cache import ensure_cache_folder
+
 __version__ = "0.2.0"
 
+ensure_cache_folder()
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

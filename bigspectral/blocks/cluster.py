@@ -1,10 +1,13 @@
 """Runs the same block functions on a Dask cluster. Dask schedules, retries and spills."""
 
 import math
+import shutil
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,6 +25,8 @@ from bigspectral.inputs.rows import Rows
 
 #: Seconds to wait for a first worker, and for one to replace the last.
 WORKER_WAIT = 20
+# A batch queue or a new machine can take this long to supply one.
+_EXPECTED_WORKER_WAIT = 1800
 _POLL = 1
 _GATHERED_AT_ONCE = 8
 
@@ -50,7 +55,7 @@ class Remote(Ref):
 
 
 def describe_workers(client: Client) -> list[dict[str, Any]]:
-    """Each worker's `nthreads` and `memory_limit`, once all are known to run this version."""
+    """Each worker's threads, memory limit and free disk, once all are known to run this version."""
     _require_workers(client)
     # A lambda travels by value, so it runs where the package is missing.
     version = lambda: __import__("bigspectral").__version__  # noqa: E731
@@ -65,17 +70,36 @@ def describe_workers(client: Client) -> list[dict[str, Any]]:
                 f"Every process of the cluster needs bigspectral {bigspectral.__version__}, but on "
                 f"{place} importing it gave: {found}. Install it in that environment."
             )
-    return list(client.scheduler_info(n_workers=-1)["workers"].values())
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    disks = client.run(_free_disk, workers=list(workers))
+    return [worker | {"address": address} | disks[address] for address, worker in workers.items()]
+
+
+def _free_disk(dask_worker: Any) -> dict[str, int]:
+    """Where Dask spills, and where readers decode."""
+    folders = {"spill_disk": dask_worker.local_directory, "temporary_disk": tempfile.gettempdir()}
+    return {name: shutil.disk_usage(folder).free for name, folder in folders.items()}
 
 
 def _require_workers(client: Client) -> None:
-    try:
-        client.wait_for_workers(1, timeout=WORKER_WAIT)
-    except TimeoutError:
+    """Wait for a worker that is running: for long if one is paused or has been asked for."""
+    start = time.monotonic()
+    while True:
+        with suppress(TimeoutError):
+            return client.wait_for_workers(1, timeout=min(_POLL, WORKER_WAIT))
+        waited, is_paused = time.monotonic() - start, bool(client.nthreads())
+        is_expected = is_paused or getattr(client.cluster, "plan", None)
+        if waited < (_EXPECTED_WORKER_WAIT if is_expected else WORKER_WAIT):
+            continue
+        if is_paused:
+            raise ClusterError(
+                f"Every Dask worker has been paused for {waited:.0f} s, most likely for lack of "
+                "memory. Give the workers more."
+            )
         raise ClusterError(
-            f"The Dask cluster has had no workers for {WORKER_WAIT} s. Start some, or close the "
+            f"The Dask cluster has had no workers for {waited:.0f} s. Start some, or close the "
             "client to run in this process."
-        ) from None
+        )
 
 
 class ClusterEngine(Engine):
@@ -87,6 +111,8 @@ class ClusterEngine(Engine):
         self._workers: list[str] = []
         self._listed = -math.inf
         self.client = client
+        # An adaptive cluster starts a worker only for a task, and keeps one only for its data.
+        self._demand = client.submit(int, pure=False)
 
     def pick(self, blocks: Blocks, key: str) -> list[np.ndarray]:
         if all(isinstance(block, Held) for block in blocks):

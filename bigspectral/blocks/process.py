@@ -16,6 +16,12 @@ from threadpoolctl import ThreadpoolController
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
+#: The files that limit memory, and what counts against each that the system cannot reclaim.
+_MEMORY_LIMITS = {
+    "memory.max": ("anon", "shmem"),
+    "memory.high": ("anon", "shmem"),
+    "memory.limit_in_bytes": ("total_rss", "total_shmem"),
+}
 
 
 def resident() -> int:
@@ -45,14 +51,13 @@ def free_memory() -> int:
     """Bytes that this process could still take from its machine, containers and batch job."""
     free = [psutil.virtual_memory().available]
     for folder in _cgroup_folders("memory"):
-        for name, used in (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss")):
-            if (limit := _words(folder / name)) and limit[0].isdigit():
-                stat = _words(folder / "memory.stat")
-                taken = int(stat[stat.index(used) + 1]) if used in stat else resident()
-                free.append(int(limit[0]) - taken)
+        for name, uses in _MEMORY_LIMITS.items():
+            if (limit := _read(folder / name).strip()).isdigit():
+                stat = dict(line.split() for line in _read(folder / "memory.stat").splitlines())
+                taken = sum(int(stat.get(use, 0)) for use in uses) or resident()
+                free.append(int(limit) - taken)
     per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0))
-    cpus = int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "1"))
-    if mebibytes := int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or per_cpu * cpus:
+    if mebibytes := int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or per_cpu * (_slurm_cpus() or 1):
         free.append(mebibytes * 2**20 - resident())
     return min(free)
 
@@ -63,25 +68,30 @@ def usable_cores() -> int:
     cores = [len(affinity(0)) if affinity else os.cpu_count() or 1]
     for folder in _cgroup_folders("cpu"):
         names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
-        quota = [word for name in names for word in _words(folder / name)]
+        quota = [word for name in names for word in _read(folder / name).split()]
         if len(quota) == 2 and quota[0].isdigit():
             cores.append(-(-int(quota[0]) // int(quota[1])))
-    if granted := os.environ.get("SLURM_CPUS_PER_TASK"):
-        cores.append(int(granted))
-    return max(1, min(cores))
+    return max(1, min(*cores, _slurm_cpus() or cores[0]))
+
+
+def _slurm_cpus() -> int:
+    return int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or 0)
 
 
 def _cgroup_folders(controller: str) -> Iterator[Path]:
-    """This process's cgroup and all its parents, any of which may set the binding limit."""
-    for line in _words(_OWN_CGROUPS):
+    """This process's cgroup and all its parents, any of which may set the binding limit.
+
+    Dask's own helpers look at no parent, which is where SLURM and systemd set theirs.
+    """
+    for line in _read(_OWN_CGROUPS).splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             own = Path(path.lstrip("/"))
             yield from (_CGROUPS / controllers / part for part in (own, *own.parents))
 
 
-def _words(path: Path) -> list[str]:
-    return path.read_text().split() if os.access(path, os.R_OK) else []
+def _read(path: Path) -> str:
+    return path.read_text() if os.access(path, os.R_OK) else ""
 
 
 _blas_lock = threading.Lock()

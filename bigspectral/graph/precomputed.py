@@ -11,7 +11,7 @@ from bigspectral.graph.blocked import Graph, localize
 from bigspectral.graph.ordering import LINKS, invert, locality_order, strongest_links
 from bigspectral.graph.symmetry import as_symmetric, symmetrize
 from bigspectral.inputs.rows import Chunk, Rows
-from bigspectral.inputs.survey import Survey, read, windows
+from bigspectral.inputs.survey import Survey, read, surveyed_windows
 from bigspectral.numerics.groups import offsets
 
 # A graph this small stays in cache in any order.
@@ -40,7 +40,9 @@ def read_graph(
     else:
         order = locality_order(
             np.concatenate(
-                engine.collect(_find_links, windows(engine, rows, found.bounds), starts, unit=unit)
+                engine.collect(
+                    _find_links, surveyed_windows(engine, rows, found), starts, unit=unit
+                )
             )
         )
     costs = offsets(found.row_entries[order] + _ROW_COST)
@@ -48,7 +50,7 @@ def read_graph(
     places = engine.share({"places": invert(order)})
     sources = engine.map(
         _route_entries,
-        windows(engine, rows, found.bounds),
+        surveyed_windows(engine, rows, found),
         starts,
         [places] * len(starts),
         bounds=bounds,
@@ -126,7 +128,7 @@ def read_lists(
 ) -> tuple[Blocks, np.ndarray, np.ndarray]:
     """Neighbour lists from a matrix of distances, their block bounds, and their input numbers."""
     sources = engine.map(
-        _read_distances, windows(engine, rows, found.bounds), found.bounds[:-1].tolist(), k=k
+        _read_distances, surveyed_windows(engine, rows, found), found.bounds[:-1].tolist(), k=k
     )
     order = locality_order(np.concatenate(engine.collect(_closest_links, sources)))
     bounds = np.unique(np.linspace(0, len(order), n_blocks + 1).astype(np.int64))

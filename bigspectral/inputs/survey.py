@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from xxhash import xxh3_128
 
-from bigspectral.blocks import Engine
+from bigspectral.blocks import Call, Engine
 from bigspectral.inputs import open_rows
 from bigspectral.inputs.rows import Chunk, Rows, stack
 from bigspectral.pipeline.settings import Settings
@@ -25,6 +25,8 @@ class Survey:
     bounds: np.ndarray
     #: Rows kept from each chunk.
     kept: np.ndarray
+    #: A hash of each chunk, and of the whole input.
+    digests: list[bytes]
     fingerprint: str
     #: A uniform sample of the kept rows; None for a graph.
     sample: Chunk | None
@@ -55,7 +57,28 @@ def windows(engine: Engine, rows: Rows, bounds: np.ndarray) -> list[Any]:
     ]
 
 
+def surveyed_windows(engine: Engine, rows: Rows, found: Survey) -> list[Call]:
+    """As `windows`, for a later pass, whose `read` raises if a chunk has changed."""
+    chunks = windows(engine, rows, found.bounds), found.bounds.tolist(), found.digests
+    return [Call(_Surveyed, *chunk) for chunk in zip(*chunks, strict=False)]
+
+
+@dataclass(frozen=True)
+class _Surveyed:
+    window: Any
+    start: int
+    digest: bytes
+
+
 def read(window: Any) -> Chunk:
+    if isinstance(window, _Surveyed):
+        if _digest(chunk := read(window.window)) != window.digest:
+            raise ValueError(
+                f"The input changed during the fit: rows {window.start:,} to "
+                f"{window.start + chunk.shape[0] - 1:,} differ from their first reading. Fit it "
+                "when nothing is writing to it, and persist a Dask array that is random."
+            )
+        return chunk
     rows = open_rows(window)
     chunk = rows.read(0, rows.shape[0])
     if isinstance(chunk, np.ndarray) or chunk.has_canonical_format:
@@ -92,21 +115,20 @@ def survey(
     kept = np.array([part["kept"] for part in parts])
     if not kept.any():
         raise ValueError("Every row has a missing value, so nan_policy='omit' leaves nothing.")
-    digest = xxh3_128(
-        repr((rows.shape, rows.columns)).encode() + b"".join(p["digest"] for p in parts)
-    )
+    digests = [part["digest"] for part in parts]
+    whole = xxh3_128(repr((rows.shape, rows.columns)).encode() + b"".join(digests)).hexdigest()
     if settings.is_precomputed:
         forward, backward, size = (sum(part["checks"][i] for part in parts) for i in range(3))
         entries = np.concatenate([part["entries"] for part in parts])
         largest = max(part["largest"] for part in parts)
         symmetric = abs(forward - backward) <= 1e-6 * np.sqrt(size)
-        return Survey(bounds, kept, digest.hexdigest(), None, None, entries, largest, symmetric)
+        return Survey(bounds, kept, digests, whole, None, None, entries, largest, symmetric)
     sample = stack([part["sample"] for part in parts])
     if sample.shape[0] < min(sample_size(rows), kept.sum()) / 4 and share < 1:
         # Most rows were omitted, so a larger share of the others is needed.
         return survey(engine, rows, settings, glance, 8 * boost)
     moments = _pooled(kept, parts) if settings.standardize else None
-    return Survey(bounds, kept, digest.hexdigest(), sample, moments, None, 0, True)
+    return Survey(bounds, kept, digests, whole, sample, moments, None, 0, True)
 
 
 def complete_rows(
@@ -158,9 +180,7 @@ def _first(chunk: Chunk, flags: np.ndarray) -> tuple[int, int, float]:
     return int(np.searchsorted(chunk.indptr, at, "right")) - 1, chunk.indices[at], chunk.data[at]
 
 
-def _digest(chunk: Chunk, settings: Settings) -> bytes:
-    if settings.store is None:
-        return b""
+def _digest(chunk: Chunk) -> bytes:
     if isinstance(chunk, np.ndarray):
         arrays = [chunk]
     else:
@@ -175,7 +195,7 @@ def _check_features(
     window: Any, start: int, share: float, settings: Settings, columns: tuple[str, ...] | None
 ) -> dict:
     chunk = read(window)
-    part: dict[str, Any] = {"digest": _digest(chunk, settings)}
+    part: dict[str, Any] = {"digest": _digest(chunk)}
     numbers = start + np.arange(chunk.shape[0])
     if (
         complete := complete_rows(chunk, start, settings.nan_policy == "omit", columns)
@@ -218,7 +238,7 @@ def _check_graph(
     forward = weights @ (_scrambled(rows, 0) * _scrambled(matrix.indices, 1))
     backward = weights @ (_scrambled(rows, 1) * _scrambled(matrix.indices, 0))
     return {
-        "digest": _digest(chunk, settings),
+        "digest": _digest(chunk),
         "kept": chunk.shape[0],
         "entries": np.diff(matrix.indptr).astype(np.int32),
         "largest": float(weights.max(initial=0)),

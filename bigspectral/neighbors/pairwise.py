@@ -6,9 +6,10 @@ import numpy as np
 from numba import njit
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Engine, Held
+from bigspectral.blocks import HERE, Block, Engine, Held
+from bigspectral.blocks.refs import resolve
 from bigspectral.inputs.rows import Chunk, Rows, stack
-from bigspectral.inputs.survey import Survey, complete_rows, read
+from bigspectral.inputs.survey import Survey, complete_rows, read, surveyed_windows
 from bigspectral.neighbors.descent import nn_descent, smallest
 from bigspectral.neighbors.lists import to_keys
 from bigspectral.neighbors.probes import N_PROBES
@@ -42,8 +43,9 @@ def needs_pairwise(rows: Rows, settings: Settings) -> bool:
 def whole_table(rows: Rows, found: Survey, projection: Projection, metric: str) -> Table:
     """One block in input order, with `rows` or the CSR arrays in place of tiles and cells."""
     chunks, numbers = [], []
-    for start, stop in zip(found.bounds[:-1].tolist(), found.bounds[1:].tolist(), strict=True):
-        chunk, index = read(rows.window(start, stop)), np.arange(start, stop, dtype=np.int32)
+    for window, start in zip(surveyed_windows(HERE, rows, found), found.bounds, strict=False):
+        chunk = read(resolve(window))
+        index = np.arange(start, start + chunk.shape[0], dtype=np.int32)
         if (complete := complete_rows(chunk, start, omit=True)) is not None:
             chunk, index = chunk[complete], index[complete]
         chunks.append(prepare(chunk, projection, metric))

@@ -1,5 +1,7 @@
 """Principal components of a sample."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import eigh, lu
 from scipy.sparse import csr_array
@@ -10,6 +12,9 @@ from bigspectral.inputs.rows import Chunk
 _DIRECT = 256
 _SPARE = 12
 _ITERATIONS = 3
+_COLUMN_BATCHES = 8
+#: More columns than this far outnumber the rows of a sample.
+VERY_WIDE = 50_000
 
 
 def principal_axes(
@@ -33,13 +38,16 @@ def principal_axes(
         )
         real = variances > 1e-6 * variances[-1]
         variances, axes = variances[real], sample.T @ (left[:, real] / np.sqrt(variances[real]))
+    elif d > VERY_WIDE and isinstance(sample, csr_array) and total > 0:
+        variances, axes = _from_rows(sample, count, rng)
+        return variances / n, axes, total / n
     else:
-        variances, axes = _subspace_iteration(sample, mean, min(count + _SPARE, n, d), rng)
+        variances, axes = _from_columns(sample, mean, min(count + _SPARE, n, d), rng)
     keep = slice(None, -count - 1, -1)
     return np.maximum(variances[keep], 0) / n, axes[:, keep].astype(np.float32), total / n
 
 
-def _subspace_iteration(
+def _from_columns(
     sample: Chunk, mean: np.ndarray, width: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     n, d = sample.shape
@@ -51,7 +59,30 @@ def _subspace_iteration(
             return scatter @ basis
         return sample.T @ (sample @ basis) - n * np.outer(mean, mean @ basis)
 
-    basis = rng.standard_normal((d, width), np.float32)
+    return _subspace_iteration(times, d, width, rng)
+
+
+def _from_rows(
+    sample: csr_array, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """By the rows' inner products, so that only the axes themselves are as long as a row."""
+    n = sample.shape[0]
+
+    def times(basis: np.ndarray) -> np.ndarray:
+        parts = np.array_split(basis - basis.mean(axis=0), _COLUMN_BATCHES, axis=1)
+        products = np.hstack([sample @ (sample.T @ part) for part in parts])
+        return products - products.mean(axis=0)
+
+    variances, left = _subspace_iteration(times, n, min(count + _SPARE, n - 1), rng)
+    keep = np.flatnonzero(variances >= 1e-6 * variances[-1])[: -count - 1 : -1]
+    left = (left - left.mean(axis=0))[:, keep] / np.sqrt(variances[keep])
+    return variances[keep], sample.T @ left.astype(np.float32)
+
+
+def _subspace_iteration(
+    times: Callable[[np.ndarray], np.ndarray], size: int, width: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    basis = rng.standard_normal((size, width), np.float32)
     for _ in range(_ITERATIONS):
         basis = lu(times(basis), permute_l=True, check_finite=False)[0]
     wide = basis.astype(np.float64)

@@ -13,7 +13,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 
 from bigspectral.blocks import Block, Blocks, Call, Engine, Pieces, joined, slices
 from bigspectral.inputs.rows import Chunk, Rows
-from bigspectral.inputs.survey import Survey, complete_rows, read, windows
+from bigspectral.inputs.survey import Survey, complete_rows, read, surveyed_windows
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.projection import Projection
 from bigspectral.numerics import kmeans
@@ -64,7 +64,7 @@ def build_table(
             omit=kept < stop - start,
         )
         for window, start, stop, kept in zip(
-            windows(engine, rows, found.bounds),
+            surveyed_windows(engine, rows, found),
             found.bounds[:-1].tolist(),
             found.bounds[1:],
             found.kept,

@@ -6,12 +6,15 @@ from bigspectral.graph.blocked import Graph
 from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.survey import chunk_rows, sample_size
 from bigspectral.neighbors.pairwise import needs_pairwise
+from bigspectral.neighbors.pca import VERY_WIDE
 from bigspectral.neighbors.projection import is_projected, searched_width
 from bigspectral.pipeline.settings import Settings
 from bigspectral.spectrum.solver import start_width
 
-#: PyNNDescent compiling and running, and its workspace per row and neighbour.
+#: PyNNDescent while it compiles, as it does for most metrics, and once its kernels are cached.
 DESCENT = 700e6
+CACHED_DESCENT = 300e6
+# Its workspace per row and neighbour.
 _DESCENT_PER_ENTRY = 60
 # A neighbour graph's entries per row and neighbour, once it is symmetric.
 _ENTRIES = 1.6
@@ -35,6 +38,8 @@ class Job:
     #: Bytes that each reading thread needs, and the caller at the start.
     reading: float = 0
     opening: float = 0
+    #: Bytes of the projection's axes, which the caller holds throughout.
+    axes: int = 0
     #: Temporary disk that reading takes.
     scratch: int = 0
     descends: bool = False
@@ -47,7 +52,7 @@ class Job:
         """A whole fit. `width` and `entries` replace upper bounds once the data has shown them."""
         (n, d), chunk = rows.shape, min(rows.shape[0], chunk_rows(rows))
         stored = d if rows.nnz is None else rows.nnz / n
-        reading, opening = float(rows.read_memory(chunk)), 0.0
+        reading, opening, axes = float(rows.read_memory(chunk)), 0.0, 0
         if settings.is_precomputed:
             width, reading = 0, reading + 60 * stored * chunk
             entries = entries or (None if settings.uses_neighbors else stored)
@@ -55,7 +60,9 @@ class Job:
             entries = n if settings.affinity == "rbf" else entries
             width = searched_width(d, settings) if width is None else width
             opening = min(n, sample_size(rows)) * (2 * rows.row_bytes + 12 * stored)
-            opening += is_projected(settings) * 24 * d * searched_width(d, settings)
+            if is_projected(settings) and not needs_pairwise(rows, settings):
+                axes = 4 * d * min(n, searched_width(d, settings))
+                opening += axes * (0.15 if rows.nnz is not None and d > VERY_WIDE else 6)
             if needs_pairwise(rows, settings):
                 is_dense = settings.metric not in ("euclidean", "cosine")
                 width, opening = 0, opening + n * (16 * d if is_dense else 48 * stored) + DESCENT
@@ -67,6 +74,7 @@ class Job:
             width=width,
             reading=reading,
             opening=opening,
+            axes=axes,
             scratch=rows.scratch_bytes,
             descends=descends,
         )

@@ -4,11 +4,14 @@ import errno
 import math
 import shutil
 import tempfile
-from dataclasses import asdict, dataclass
+from collections import Counter
+from collections.abc import Container
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from bigspectral.blocks import process
-from bigspectral.pipeline.job import DESCENT, Job
+from bigspectral.pipeline.job import CACHED_DESCENT, DESCENT, Job
 from bigspectral.pipeline.settings import Settings, format_bytes, parse_bytes
 
 MAX_ROWS = 2**31 - 2
@@ -30,6 +33,8 @@ _MOST_BLOCKS = 128
 # and on a Dask worker, which only starts to spill when it is mostly full.
 _TASK_SHARE = 0.75
 _WORKER_SHARE = 0.2
+# Dask's default for how full a worker gets before it spills.
+_UNSPILLED_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Machine:
     limit: int
     resident: int
     cores: int
-    #: Each Dask worker's `nthreads` and `memory_limit`; empty without a cluster.
+    #: Each Dask worker's `nthreads`, `memory_limit` and free disk; empty without a cluster.
     workers: list[dict[str, Any]]
     #: The folder for scratch files; None for the system's.
     scratch: str | None
@@ -70,6 +75,12 @@ class Plan:
     #: Dask workers, or 0.
     n_workers: int
 
+    def after(self, earlier: "Plan", done: Container[str]) -> "Plan":
+        """This plan, with what an earlier one expected of the stages that have run since."""
+        past = {stage: size for stage, size in earlier.stages.items() if stage in done}
+        stages = past | {stage: size for stage, size in self.stages.items() if stage not in past}
+        return replace(self, stages=stages, peak=max(stages.values()))
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -92,7 +103,8 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
     if (n := job.n_rows) > MAX_ROWS:
         raise ValueError(f"The input has {n:,} rows; at most {MAX_ROWS:,} can be clustered.")
     is_local, costs = not machine.workers, job.per_row()
-    start = machine.resident + _LIBRARIES * job.is_fit + DESCENT * (job.descends and is_local)
+    descends = job.descends and is_local
+    start = machine.resident + _LIBRARIES * job.is_fit + job.axes + CACHED_DESCENT * descends
     compiler = _COMPILER * (job.is_fit or job.reading > 0)
     held, caller = n * max(kept for _, kept in costs.values()), job.caller()
     if settings.affinity in ("rbf", "epsilon") and job.is_fit:
@@ -113,9 +125,10 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
     if is_local:
         threads = max(1, min(threads, n_blocks, int(room // _task_bytes(job, n / n_blocks))))
     busy = threads * _task_bytes(job, n / n_blocks)
-    is_short = is_local and held + busy > 0.8 * room
+    # If PyNNDescent has to compile, the blocks make way for it.
+    is_short = is_local and held + busy + (DESCENT - CACHED_DESCENT) * descends > 0.8 * room
     ceiling = int(machine.limit - compiler - caller - busy) if is_short else None
-    stages = {}
+    stages = {"projection": int(start + compiler / 3 + job.opening)} if job.axes else {}
     for stage, (working, kept) in costs.items():
         # Tasks rarely peak together, and the compiler is usually not needed.
         blocks = min(n * kept, max(0, (ceiling or math.inf) - start))
@@ -123,8 +136,8 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
         stages[stage] = int(start + compiler / 3 + caller / 2 + blocks * is_local)
     stored = 0.7 * held * (settings.store is not None and job.is_fit)
     disk = int(is_short * held + stored + job.scratch)
-    if disk and is_local:
-        _check_disk(disk, machine.scratch or tempfile.gettempdir())
+    _check_disks(machine, is_short * held, stored, job.scratch * is_local)
+    _check_worker_disks(machine, held, job.scratch)
     peak, n_workers = max(stages.values()), len(machine.workers)
     return Plan(n_blocks, threads, machine.limit, peak, stages, ceiling, disk, n_workers)
 
@@ -166,12 +179,35 @@ def _worker_allowance(machine: Machine, least: float) -> tuple[int, float]:
     )
 
 
-def _check_disk(needed: int, folder: str) -> None:
-    if needed > (free := shutil.disk_usage(folder).free):
+def _check_disks(machine: Machine, spilled: float, stored: float, decoded: float) -> None:
+    """Add up what each disk must hold. Readers decode into the system's temporary folder."""
+    totals: Counter[int] = Counter()
+    # Only a local store gives a scratch folder.
+    blocks = spilled + stored * bool(machine.scratch)
+    for place, size in ((machine.scratch, blocks), (None, decoded)):
+        if size:
+            folder = place or tempfile.gettempdir()
+            totals[device := Path(folder).stat().st_dev] += int(size)
+            _check_disk(totals[device], shutil.disk_usage(folder).free, folder)
+
+
+def _check_worker_disks(machine: Machine, held: float, decoded: int) -> None:
+    """Each worker may decode the whole input, and spills its share of what does not fit."""
+    for worker in machine.workers:
+        memory = _UNSPILLED_SHARE * (worker["memory_limit"] or math.inf)
+        spilled = held / len(machine.workers) - memory
+        for needed, disk in ((spilled, "spill_disk"), (decoded, "temporary_disk")):
+            if needed > 0:
+                place = f"the {disk.replace('_', ' ')} of the worker {worker['address']}"
+                _check_disk(needed, worker[disk], place)
+
+
+def _check_disk(needed: float, free: int, place: str) -> None:
+    if needed > free:
         message = (
             f"The job needs up to {format_bytes(needed)} of disk; {format_bytes(free)} is free"
         )
-        raise OSError(errno.ENOSPC, message, folder)
+        raise OSError(errno.ENOSPC, message, place)
 
 
 def _refusal(job: Job, settings: Settings, machine: Machine, needed: float) -> str:

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bigspectral.blocks import Engine, process
@@ -21,11 +21,16 @@ class Session:
     settings: Settings
     engine: Engine
     machine: Machine
+    job: Job = field(init=False)
     plan: Plan = field(init=False)
 
     def revise(self, job: Job, n_blocks: int | None = None) -> None:
         """Plan for the job: at the start, and again once the data shows what was only bounded."""
-        self.plan = make_plan(job, self.settings, self.machine, n_blocks)
+        if not job.width and hasattr(self, "job"):
+            # What the search brought into the process stays there.
+            job = replace(job, axes=self.job.axes, descends=self.job.descends)
+        self.job, plan = job, make_plan(job, self.settings, self.machine, n_blocks)
+        self.plan = plan.after(getattr(self, "plan", plan), self.engine.progress.timings)
         if not self.machine.workers:
             self.engine.follow(self.plan.threads, self.plan.ceiling or math.inf)
 
@@ -41,7 +46,8 @@ def open_session(
     else:
         from bigspectral.blocks.cluster import ClusterEngine, describe_workers
 
-        workers, engine = describe_workers(client), ClusterEngine(client, progress)
+        engine = ClusterEngine(client, progress)
+        workers = describe_workers(client)
     with closing(engine), process.serial_blas():
         session = Session(settings, engine, Machine.measure(settings, workers, scratch))
         session.revise(job, n_blocks)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
@@ -50,9 +51,6 @@ MAX_CUT_COMPONENTS = 64
 MAX_NEIGHBORS = 1000
 MAX_CLUSTERS = 10_000
 SMALLEST_TOLERANCE = 1e-12
-
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
-_UNITS |= {f"{prefix}i": 1024 ** (power + 1) for power, prefix in enumerate("kmgt")}
 
 
 @dataclass(frozen=True)
@@ -189,10 +187,13 @@ def parse_bytes(limit: Any) -> int | None:
     """Bytes in a size such as "4GB" (10⁹ each), "512MiB" or 2e9."""
     if limit is None:
         return None
-    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d+)?|\.\d+)\s*([kmgt]i?|)b?\s*", str(limit).lower())
-    if not match or not float(match[1]):
-        raise ValueError(f"memory_limit must be a size such as '4GB' or '500MB'; got {limit!r}.")
-    return int(float(match[1]) * _UNITS[match[2]])
+    from dask import utils
+
+    # Dask would read a bare unit as one of it.
+    with suppress(ValueError, OverflowError):
+        if re.search(r"\d", str(limit)) and (size := utils.parse_bytes(str(limit))) > 0:
+            return size
+    raise ValueError(f"memory_limit must be a size such as '4GB' or '500MB'; got {limit!r}.")
 
 
 def format_bytes(size: float) -> str:

@@ -86,7 +86,7 @@ def _read_step(folder: Folder, kind: str, step: str) -> Any:
             for field, inner in node["fields"].items():
                 flatten(inner, _MEMBERS.get(f"{node['class']}.{field}", field))
         elif "array" in node:
-            contents.arrays[name] = np.array(arrays[node["array"]])
+            contents.arrays[name] = arrays[node["array"]]
         elif "blocks" in node:
             paths = (f"{prefix}.{int(node['blocks'])}.{i}" for i in range(node["count"]))
             contents.blocks[name] = [PackedBlock(folder.files, path) for path in paths]

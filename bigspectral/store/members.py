@@ -3,6 +3,8 @@
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any
 
+import numpy as np
+
 from bigspectral.blocks import Block, Blocks
 
 
@@ -36,7 +38,16 @@ class Array(Value):
         contents.arrays[self.name] = value
 
     def get(self, contents: Contents) -> Any:
-        return contents.arrays.get(self.name)
+        array = contents.arrays.pop(self.name, None)
+        return None if array is None else np.array(array)
+
+
+class WideArray(Array):
+    """An array as long as an input row. If large, it stays mapped until it is used."""
+
+    def get(self, contents: Contents) -> Any:
+        is_large = self.name in contents.arrays and contents.arrays[self.name].nbytes > 1 << 24
+        return contents.arrays[self.name] if is_large else super().get(contents)
 
 
 class RowArray(Array):
@@ -53,7 +64,7 @@ class NamedArrays(Value):
     def get(self, contents: Contents) -> Any:
         if (names := contents.values.get(self.name)) is None:
             return None
-        return {name: contents.arrays[f"{self.name}.{i}"] for i, name in enumerate(names)}
+        return {name: Array(f"{self.name}.{i}").get(contents) for i, name in enumerate(names)}
 
 
 class BlockList(Value):

@@ -16,7 +16,16 @@ from bigspectral.pipeline.report import Report
 from bigspectral.pipeline.result import Affinity, Clustering, Grid, Layout, Result
 from bigspectral.spectrum.eigenpairs import Spectrum
 from bigspectral.spectrum.lobpcg import Iterate
-from bigspectral.store.members import Array, BlockList, NamedArrays, Part, Public, RowArray, Value
+from bigspectral.store.members import (
+    Array,
+    BlockList,
+    NamedArrays,
+    Part,
+    Public,
+    RowArray,
+    Value,
+    WideArray,
+)
 
 FORMAT_VERSION = 2
 
@@ -38,7 +47,7 @@ TABLE = Part(
         Projection,
         shift=Array("shift"),
         scale=Array("scale"),
-        axes=Array("axes"),
+        axes=WideArray("axes"),
         offset=Array("offset"),
         unit=Value("unit"),
         is_cosine=Value("is_cosine"),

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.blocks.stored import Checkpoint, DamagedError, Stored, plain_name
 from bigspectral.store.folder import Folder
@@ -53,8 +51,7 @@ def _block_lists(group: Stored) -> dict[str, Any]:
 def read_step(folder: Folder, step: str, **given: Any) -> Any:
     """A stored step, with its blocks left in the store."""
     group = step_group(folder, step)
-    arrays = {name: np.array(group.only(name).load()[name]) for name in group.record["arrays"]}
-    contents = Contents(group.record["values"], arrays, _block_lists(group))
+    contents = Contents(group.record["values"], group.load(), _block_lists(group))
     return STEPS[group.record["kind"]].get(contents, **given)
 
 

@@ -6,7 +6,7 @@ import signal
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster, get_task_stream
+from distributed import Client, LocalCluster, Status, get_task_stream
 
 import bigspectral
 from bigspectral import SpectralClustering, build_affinity
@@ -107,6 +107,27 @@ def test_a_cluster_without_workers_says_so(monkeypatch):
         pytest.raises(ValueError, match="no workers"),
     ):
         fit()
+
+
+def test_an_adaptive_cluster_is_woken_from_no_workers(monkeypatch):
+    monkeypatch.setattr(remote, "WORKER_WAIT", 3)
+    with LocalCluster(n_workers=0, threads_per_worker=1, **LOOPBACK) as idle, Client(idle):
+        idle.adapt(minimum=0, maximum=1, interval="200ms")
+        assert fit(X[:300]).report_.plan["n_workers"] == 1
+
+
+def test_workers_that_pause_are_waited_for(cluster, monkeypatch):
+    def pause(dask_worker):
+        # The memory monitor would otherwise resume it at once.
+        dask_worker.memory_manager.memory_pause_fraction = False
+        dask_worker.status = Status.paused
+        dask_worker.loop.call_later(3, setattr, dask_worker, "status", Status.running)
+
+    monkeypatch.setattr(remote, "WORKER_WAIT", 0.2)
+    local = fit(X[:300])
+    with Client(cluster) as client:
+        client.run(pause)
+        assert np.array_equal(fit(X[:300]).labels_, local.labels_)
 
 
 def test_workers_without_the_package_are_named(cluster):

@@ -25,14 +25,21 @@ def test_a_parent_cgroup_binds_and_page_cache_does_not_count(cgroups):
     assert (process.free_memory(), process.usable_cores()) == (700, 1)
 
 
+def test_a_soft_limit_and_shared_memory_count_in_a_cgroup_with_a_space_in_its_name(cgroups):
+    files = {"my job/memory.high": "900\n", "my job/memory.stat": "anon 200\nshmem 300\n"}
+    cgroups("0::/my job\n", files | {"my job/memory.max": "2000\n"})
+    assert process.free_memory() == 400
+
+
 def test_version_one_cgroups_bind(cgroups):
     files = {"memory/a/memory.limit_in_bytes": "900", "memory/a/memory.stat": "total_rss 300"}
     cgroups("4:memory:/a\n", files)
     assert process.free_memory() == 600
 
 
-def test_a_slurm_allocation_binds(monkeypatch):
+@pytest.mark.parametrize("cpus", ["SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"])
+def test_a_slurm_allocation_binds(monkeypatch, cpus):
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "2000")
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    monkeypatch.setenv(cpus, "1")
     assert process.free_memory() < 2000 * 2**20
     assert process.usable_cores() == 1

@@ -1,15 +1,23 @@
+import shutil
+import tempfile
+from dataclasses import replace
+from types import SimpleNamespace
+
 import dask.array as da
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bigspectral import SpectralClustering, SpectralEmbedding
+from bigspectral import SpectralClustering, SpectralEmbedding, open_rows
 from bigspectral.pipeline import views
 from bigspectral.pipeline.job import Job
 from bigspectral.pipeline.plan import Machine, make_plan
 from bigspectral.pipeline.settings import Settings, parse_bytes
 from tests.problems import blobs
+
+WORKER = {"address": "w1", "nthreads": 1, "memory_limit": 1e9}
+WORKER |= {"spill_disk": 1e12, "temporary_disk": 1e12}
 
 
 def plan_for(n, limit, resident=200e6, cores=2, workers=()):
@@ -43,13 +51,38 @@ def test_the_blocks_do_not_follow_small_differences_in_the_starting_size():
 
 def test_blocks_follow_the_workers_own_limits():
     def blocks(limit):
-        return plan_for(
-            3_000_000, 9e9, workers=[{"nthreads": 1, "memory_limit": limit}] * 3
-        ).n_blocks
+        return plan_for(3_000_000, 9e9, workers=[WORKER | {"memory_limit": limit}] * 3).n_blocks
 
     assert blocks(1e9) > blocks(8e9)
     with pytest.raises(MemoryError, match="Each Dask worker needs about"):
         blocks(5e7)
+
+
+def test_each_disk_is_checked_for_what_goes_to_it(tmp_path, monkeypatch):
+    def disk_usage(folder):
+        return SimpleNamespace(free=1e12 if folder == str(tmp_path) else 1e9)
+
+    monkeypatch.setattr(shutil, "disk_usage", disk_usage)
+    job, settings = Job(3_000_000, 50, 16, 10, 16), Settings(store=tmp_path)
+    machine = Machine(10**9, 2 * 10**8, 2, [], str(tmp_path))
+    assert make_plan(job, settings, machine).scratch > 1e9
+    with pytest.raises(OSError, match="1 GB is free") as caught:
+        make_plan(replace(job, scratch=2 * 10**9), settings, machine)
+    assert caught.value.filename == tempfile.gettempdir()
+
+
+@pytest.mark.parametrize("disk", ["spill_disk", "temporary_disk"])
+def test_a_worker_with_too_little_disk_is_named(disk):
+    job = Job(3_000_000, 50, 16, 10, 16, scratch=10**9)
+    machine = Machine(9 * 10**9, 2 * 10**8, 2, [WORKER | {disk: 1e8}], None)
+    with pytest.raises(OSError, match="100 MB is free.*of the worker w1"):
+        make_plan(job, Settings(), machine)
+
+
+def test_the_textbook_pipeline_is_planned_under_1_gb():
+    settings = Settings(10, neighbor_search="nndescent", assign_labels="kmeans")
+    job = Job.of(open_rows(da.zeros((300_000, 50), dtype="f4", chunks=(20_000, -1))), settings)
+    assert make_plan(job, settings, Machine(10**9, 280 * 10**6, 2, [], None)).peak < 1e9
 
 
 def unreadable(shape):

@@ -13,7 +13,7 @@ import pytest
 import zarr
 
 import bigspectral
-from bigspectral import SpectralClustering, SpectralEmbedding
+from bigspectral import SpectralClustering, SpectralEmbedding, build_affinity
 from bigspectral.blocks import stored
 from bigspectral.pipeline import affinity, fitting
 from bigspectral.store import folder as folders
@@ -98,6 +98,26 @@ def test_changed_data_reuses_nothing_and_leaves_nothing_behind(path):
         fit(path, data=other, overwrite=True).labels_, fit(None, data=other).labels_
     )
     assert files() == before
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"metric": "manhattan"}, {"affinity": "precomputed"}], ids=str
+)
+def test_an_input_that_changes_between_passes_is_an_error(path, monkeypatch, options):
+    data = build_affinity(X[:300]).toarray() if "affinity" in options else X[:300]
+    array, survey = zarr.create_array(path.with_name("in.zarr"), data=data), fitting.survey
+
+    def survey_then_rewrite(*args):
+        found = survey(*args)
+        array[:] = data[::-1, ::-1]
+        return found
+
+    with monkeypatch.context() as patch, pytest.raises(ValueError, match="input changed"):
+        patch.setattr(fitting, "survey", survey_then_rewrite)
+        fit(path, data=path.with_name("in.zarr"), **options)
+    array[:] = data
+    found = fit(path, data=path.with_name("in.zarr"), **options)
+    assert np.array_equal(found.labels_, fit(None, data=data, **options).labels_)
 
 
 def test_the_old_result_stays_until_the_new_one_is_complete(path, monkeypatch):
