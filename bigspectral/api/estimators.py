@@ -16,9 +16,9 @@ from sklearn.base import (
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from bigspectral.api.interpreting import Interpreting
 from bigspectral.inputs import match_columns, open_rows
 from bigspectral.inputs.rows import Rows
-from bigspectral.interpret.mapping import map_rows
 from bigspectral.pipeline import fitting
 from bigspectral.pipeline.model import Model
 from bigspectral.pipeline.plan import Plan
@@ -66,7 +66,7 @@ class _Spectral(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
         `rows` are row numbers or a mask. An omitted row has NaN. `plot.map` draws the map.
         """
-        return map_rows(self._current(), rows)
+        return self._current().map(rows)
 
     def save(self, path: str | os.PathLike, overwrite: bool = False) -> None:
         """Write the result store, which `bigspectral.load` and plain Zarr read."""
@@ -135,7 +135,7 @@ class _Spectral(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return bundle | ({"text/html": self._repr_html_inner()} if "text/html" in bundle else {})
 
 
-class SpectralClustering(ClusterMixin, _Spectral):
+class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
     """Spectral clustering in memory, out of core, or on the active Dask cluster.
 
     Parameters
@@ -174,6 +174,8 @@ class SpectralClustering(ClusterMixin, _Spectral):
     assign_labels : str
         "cut" optimises the clusters on the graph. "kmeans", "cluster_qr" and "discretize" round
         the embedding, as in scikit-learn.
+    outliers : str
+        "keep", or "drop" to label rows whose outlier score is above 0.5 as −1, in `predict` too.
     memory_limit : str, number or None
         A ceiling on the process's peak resident size, such as "4GB". None takes most of what is
         free.
@@ -224,6 +226,7 @@ class SpectralClustering(ClusterMixin, _Spectral):
         n_components: int | None = None,
         eigen_tol: float | str = "auto",
         assign_labels: str = "cut",
+        outliers: str = "keep",
         memory_limit: str | float | None = None,
         store: str | os.PathLike | None = None,
         overwrite: bool = False,

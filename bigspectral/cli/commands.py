@@ -12,6 +12,7 @@ from bigspectral.cli import outputs
 from bigspectral.cli.arguments import open_input, scheduler, selection_of, settings_of
 from bigspectral.inputs import Rows, match_columns, open_rows
 from bigspectral.inputs.errors import InputError
+from bigspectral.interpret.lineage import numbers_of, renumbered
 from bigspectral.outputs.atomic import replacing
 from bigspectral.outputs.label_files import check_label_format, is_label_file, write_labels
 from bigspectral.pipeline import fitting
@@ -73,6 +74,7 @@ def predict(args: Namespace) -> None:
     rows = _new_rows(args, model.result.report)
     with scheduler(args.scheduler):
         labels, confidence = model.predict(rows)
+    labels = renumbered(labels, numbers_of(model))
     options = {"ids": id_batches(rows), "map_shape": rows.map_shape, "overwrite": args.overwrite}
     write_labels(args.labels, labels, confidence, **options)  # type: ignore[arg-type]
     outputs.say(args, f"Wrote the labels of {len(labels):,} rows to {args.labels}.")

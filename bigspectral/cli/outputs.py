@@ -8,9 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from bigspectral.cli import refitting
 from bigspectral.cli.spelling import as_options
 from bigspectral.inputs.rows import Rows
+from bigspectral.interpret.lineage import numbers_of, renumbered
 from bigspectral.outputs.atomic import already_exists, check_folder, replacing
+from bigspectral.outputs.frames import check_table_format, write_frame
 from bigspectral.outputs.label_files import check_label_format, write_labels
 from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline.model import Model
@@ -45,39 +48,53 @@ def _check_store(store: Folder) -> None:
 
 def check_results(args: Namespace, *sources: str | None) -> None:
     """Check the outputs of `cluster` or `recluster` against what they read."""
-    if not (
-        args.output or args.labels or args.report or args.json or getattr(args, "dry_run", False)
-    ):
+    if not (args.output or _files(args) or args.json or getattr(args, "dry_run", False)):
         raise ValueError("Say where the result goes: -o RESULT.zarr, --labels FILE, or both.")
+    if args.like:
+        refitting.check(args)
+    elif args.changes:
+        raise ValueError("--changes needs --like, the result to compare with.")
     if args.output:
         _check_store(Folder(args.output))
     # A finished store is either refused or repeated, and then its files come out the same.
     may_exist = args.overwrite or is_finished(args.output)
     if args.labels:
         check_label_format(args.labels)
-        check_file(args.labels, [*sources, args.output], may_exist)
-    if args.report:
-        check_file(args.report, [*sources, args.output, args.labels], may_exist)
+    if args.changes:
+        check_table_format(args.changes)
+    for place, name in enumerate(files := _files(args)):
+        check_file(name, [*sources, args.output, args.like, *files[:place]], may_exist)
+
+
+def _files(args: Namespace) -> list[str]:
+    return list(filter(None, [args.labels, args.changes, args.report]))
 
 
 def write_results(args: Namespace, model: Model, rows: Rows | None) -> None:
+    changes = None
+    if args.like:
+        model, changes = refitting.number_like(args, model)
     clustering, report = model.result.clustering, model.result.report
     assert clustering is not None
     if args.labels:
         write_labels(
             args.labels,
-            clustering.labels,
+            renumbered(clustering.labels, numbers_of(model)),
             clustering.confidence,
             ids=model.result.ids,
             map_shape=report.map_shape,
             overwrite=args.overwrite,
         )
+    if args.changes:
+        write_frame(args.changes, changes, args.overwrite)
     if args.report:
         write_page(model, args.report, args.overwrite, data=rows)
     if args.json:
         print(json.dumps(report.to_dict(), indent=2))
     say(args, repr(replace(report, notes=list(map(as_options, report.notes)))))
-    written = [args.output and str(Folder(args.output)), args.labels, args.report]
+    if changes is not None:
+        say(args, f"{'Changes':<13}{refitting.count_changes(changes)}")
+    written = [args.output and str(Folder(args.output)), *_files(args)]
     if any(written):
         say(args, f"{'Written':<13}{', '.join(filter(None, written))}")
     if args.quiet:

@@ -36,6 +36,7 @@ _SETTINGS: dict[str, dict[str, tuple[str | None, str]]] = {
         "n_clusters": ("N", "how many clusters, or auto"),
         "max_clusters": ("N", "the most that auto considers"),
         "assign_labels": (None, "how clusters are made from the graph"),
+        "outliers": (None, "drop gives outliers the label -1"),
     },
     "graph": {
         "affinity": (None, "the kind of graph"),
@@ -122,6 +123,10 @@ def _add_results(parser: ArgumentParser) -> Any:
     group.add_argument("-o", "--output", "--store", metavar="RESULT.zarr", help=text)
     _add_labels(group)
     group.add_argument("--report", metavar="FILE", help="write an HTML report")
+    text = "keep the numbers of the clusters that continue those of this result"
+    group.add_argument("--like", metavar="OLD.zarr", help=text)
+    text = "with --like, write a table of what continued, split, merged, appeared or vanished"
+    group.add_argument("--changes", metavar="FILE", help=text)
     group.add_argument("--json", action="store_true", help="print the report as JSON")
     _add_overwrite(group)
     return group

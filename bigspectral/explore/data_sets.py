@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from bigspectral.inputs import open_rows
+from bigspectral.interpret.membership import as_model
 from bigspectral.neighbors.pca import principal_axes
 from bigspectral.pipeline.model import Model
-from bigspectral.plot.sampling import as_model, subsample
+from bigspectral.plot.sampling import subsample
 from bigspectral.store.folder import CREATOR, Folder
 
 N_POINTS = 500

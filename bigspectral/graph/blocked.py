@@ -26,6 +26,7 @@ class Graph:
     - `mass`: how many distinct input rows it stands for; 0 for a copy.
     - `ground`, if regularised: what was added to D, so that the Laplacian is D − W.
     - `radius`, on a neighbour graph's finest level: the distance to the last neighbour.
+    - `spacing`, likewise: the mean distance to the nearest few, for outlier scores.
     """
 
     blocks: Blocks

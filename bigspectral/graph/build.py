@@ -15,6 +15,7 @@ ToMetric = Callable[[np.ndarray], np.ndarray]
 
 # Under automatic weights, a copy's edge is this light, so that it leaves the spectrum alone.
 _COPY_WEIGHT = 0.01
+_SPACING_NEIGHBORS = 10
 
 
 def radii(distances: np.ndarray) -> np.ndarray:
@@ -23,6 +24,14 @@ def radii(distances: np.ndarray) -> np.ndarray:
     short = np.flatnonzero(np.isinf(last))
     last[short] = np.nan_to_num(distances[short], posinf=0).max(axis=1)
     return last
+
+
+def spacings(distances: np.ndarray) -> np.ndarray:
+    """Each row's mean distance to its nearest few neighbours; infinite if it has none."""
+    nearest = distances[:, :_SPACING_NEIGHBORS]
+    is_found = np.isfinite(nearest)
+    counts = is_found.sum(axis=1, dtype=np.float32)
+    return np.where(counts, nearest.sum(axis=1, where=is_found) / counts.clip(1), np.inf)
 
 
 def sample_radii(engine: Engine, lists: Blocks, to_metric: ToMetric) -> np.ndarray:
@@ -94,6 +103,7 @@ def _weigh_neighbors(
         "halo": local["halo"],
         "mass": 1.0 - is_copy,
         "radius": radius,
+        "spacing": spacings(lists["distances"]),
     }
 
 
@@ -150,4 +160,5 @@ def _weigh_pairs(
         "halo": halo,
         "mass": 1.0 - (lists["original"] >= 0),
         "radius": radius,
+        "spacing": spacings(lists["distances"]),
     }

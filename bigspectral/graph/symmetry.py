@@ -1,7 +1,7 @@
 """Turns directed edges into the blocks of a symmetric graph.
 
 A directed block has `rows`, `columns` (numbered as in a graph block, −1 for none), `weights`,
-`halo`, and the per-row `mass` and perhaps `radius`.
+`halo`, and the per-row `mass` and perhaps `radius` and `spacing`.
 """
 
 from collections.abc import Iterable
@@ -45,7 +45,7 @@ def _assemble_graph(block: Block) -> Block:
 
 
 def _finish(csr: Block, halo: np.ndarray, directed: Block) -> Block:
-    per_row = {key: directed[key] for key in ("mass", "radius") if key in directed}
+    per_row = {key: directed[key] for key in ("mass", "radius", "spacing") if key in directed}
     return csr | per_row | {"halo": halo, "volume": volumes(csr)}
 
 

@@ -1,9 +1,24 @@
-"""The rows of each cluster, and samples that leave no cluster out."""
+"""A model's clusters: their rows, and samples that leave none out."""
+
+import os
+from typing import Any
 
 import numpy as np
 
 from bigspectral.numerics.groups import sort_by_group
 from bigspectral.pipeline.model import Model
+
+
+def as_model(source: Any) -> Model:
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return Model.load(source)
+    if not hasattr(source, "_current"):
+        raise ValueError(
+            f"Expected a fitted model or the path of a result; got a {type(source).__name__}."
+        )
+    return source._current()
 
 
 def labels_of(model: Model) -> np.ndarray:

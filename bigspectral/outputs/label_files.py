@@ -21,7 +21,7 @@ _BATCH = 1 << 16
 #: How a label file of each format starts.
 _STARTS = {".npy": b"\x93NUMPY", ".csv": b"id,label,", ".tsv": b"id\tlabel\t", ".parquet": b"PAR1"}
 #: What a spreadsheet would run, even in quotes. Signed numbers and "@name" are harmless.
-_FORMULA = re.compile(r"\s*(?![-+]\d*(\.\d*)?\Z|[-+]\d+(\.\d*)?[eE][-+]?\d+\Z|@\w*\Z)[-+=@]")
+FORMULA = re.compile(r"\s*(?![-+]\d*(\.\d*)?\Z|[-+]\d+(\.\d*)?[eE][-+]?\d+\Z|@\w*\Z)[-+=@]")
 
 
 def check_label_format(path: str | os.PathLike) -> str:
@@ -104,7 +104,7 @@ def _write_text(path: Path, batches: Batches, separator: str) -> None:
         for ids, labels, confidence in batches:
             cells = as_text(ids).tolist()
             if not pa.types.is_integer(ids.type):
-                marks = ["'" if _FORMULA.match(name) else "" for name in cells]
+                marks = ["'" if FORMULA.match(name) else "" for name in cells]
                 n_formulas += marks.count("'")
                 doubled = (name.replace('"', '""') for name in cells)
                 cells = [f'"{mark}{name}"' for mark, name in zip(marks, doubled, strict=True)]

@@ -11,6 +11,7 @@ from bigspectral.blocks import map_blocks
 from bigspectral.graph.coarsening import coarsen
 from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.survey import Survey, survey
+from bigspectral.interpret.outliers import drop_outliers
 from bigspectral.labels import assignment as labelling
 from bigspectral.neighbors.projection import fit_projection
 from bigspectral.neighbors.table import Table, group_means
@@ -163,6 +164,8 @@ def cluster_graph(
     if method and method != "cut":
         with engine.progress.stage("labels"):
             clustering = steps("rounding", partial(round_embedding, method, count, clustering))
+    if clustering and settings.outliers == "drop":
+        clustering = drop_outliers(engine, affinity, clustering)
     chosen = {"regularization": float(tau), "seed": seed}
     report = make_report(session, affinity, spectrum, clustering, chosen)
     return Result(table, affinity, spectrum, clustering, report)

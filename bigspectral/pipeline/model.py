@@ -16,6 +16,8 @@ from bigspectral.blocks import HERE, map_blocks
 from bigspectral.blocks.stored import Stored
 from bigspectral.inputs import match_columns
 from bigspectral.inputs.rows import Rows
+from bigspectral.interpret.mapping import row_numbers, whole_map
+from bigspectral.interpret.outliers import Gauge
 from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline import fitting, prediction, views
 from bigspectral.pipeline.checks import reconcile
@@ -71,7 +73,9 @@ class Model:
 
     def using(self, **changes: Any) -> "Model":
         """The same result under other `memory_limit`, `n_jobs`, `verbose` or `nan_policy`."""
-        return Model(self.result, replace(self.settings, **changes))
+        settings = replace(self.settings, **changes)
+        # An unchanged model keeps what it has cached.
+        return self if settings == self.settings else Model(self.result, settings)
 
     def recluster(
         self, n_clusters: int | str, store: Any = None, overwrite: bool = False
@@ -113,11 +117,26 @@ class Model:
 
     def predict(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Labels and confidences of new rows."""
+        found = self.assess(rows, self.settings.outliers == "drop")
+        found.warn_if_far()
+        return found.labels, found.confidence
+
+    def assess(self, rows: Rows, with_scores: bool = True) -> prediction.Assessment:
         if self.result.clustering is None:
             raise ValueError("This result is an embedding; it has no clusters to predict.")
-        rows = self._matched(rows)
+        rows, gauge = self._matched(rows), self._gauge if with_scores else None
         with self._session(rows) as session, session.engine.progress.stage("predict"):
-            return prediction.predict(session, self.result, rows)
+            return prediction.predict(session, self.result, rows, gauge)
+
+    @cached_property
+    def outlier_scores(self) -> np.ndarray:
+        return self._gauge.in_input_order(self.result.affinity)
+
+    @cached_property
+    def _gauge(self) -> Gauge:
+        assert self.result.clustering is not None
+        with self._session() as session:
+            return Gauge.of(session.engine, self.result.affinity, self.result.clustering)
 
     def transform(self, rows: Rows) -> Any:
         rows = self._matched(rows)
@@ -139,6 +158,18 @@ class Model:
     def affinity_matrix(self) -> csr_array:
         with self._session() as session:
             return views.affinity_matrix(session.engine, self.result.affinity, session.plan.limit)
+
+    def map(self, rows: Any = None) -> np.ndarray:
+        if rows is None:
+            return self._whole_map.copy()
+        rows = row_numbers(rows, self.result.report.n_rows)
+        return self._whole_map[rows]
+
+    @cached_property
+    def _whole_map(self) -> np.ndarray:
+        result = self.result
+        with self._session() as session, session.engine.progress.stage("map"):
+            return whole_map(session.engine, result.affinity, result.report.chosen["seed"])
 
     def sample(self, indices: np.ndarray) -> views.Sample:
         with self._session() as session:

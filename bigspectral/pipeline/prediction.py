@@ -7,7 +7,7 @@ embedding solves that row of the eigenproblem (Nyström).
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -26,6 +26,7 @@ from bigspectral.inputs.survey import (
     refuse_zero_rows,
     windows,
 )
+from bigspectral.interpret.outliers import THRESHOLD, Gauge
 from bigspectral.neighbors import pairwise
 from bigspectral.neighbors.finding import new_queries, search_new
 from bigspectral.neighbors.index import Index
@@ -50,8 +51,27 @@ _FEWEST_WARNED = 20
 _WAVE = 2
 
 
-def predict(session: Session, result: Result, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """Labels and confidences. An omitted row, or one with no neighbour at all, has −1 and 0."""
+class Assessment(NamedTuple):
+    """An omitted row, or one with no neighbour at all, has −1, 0 and 1."""
+
+    labels: np.ndarray
+    confidence: np.ndarray
+    #: Empty unless they were asked for.
+    outlier_scores: np.ndarray
+    n_far: int
+    n_labelled: int
+
+    def warn_if_far(self) -> None:
+        if 2 * self.n_far > self.n_labelled >= _FEWEST_WARNED:
+            warnings.warn(
+                f"Most new rows ({self.n_far:,} of {self.n_labelled:,}) lie far from all the "
+                "fitted rows, so their labels mean little. Are they in the same units, and "
+                "prepared in the same way?",
+                stacklevel=4,
+            )
+
+
+def predict(session: Session, result: Result, rows: Rows, gauge: Gauge | None) -> Assessment:
     engine, clustering, affinity = session.engine, result.clustering, result.affinity
     assert clustering is not None
     fitted = {
@@ -66,19 +86,19 @@ def predict(session: Session, result: Result, rows: Rows) -> tuple[np.ndarray, n
         np.empty(rows.shape[0], np.float32),
         0,
     )
-    n_far = 0
+    scores, n_far = np.empty(rows.shape[0] if gauge else 0, np.float32), 0
     for edges in _edges(session, result, rows):
-        for votes in engine.stream(_vote, edges, [shared] * len(edges)):
-            span = slice(filled, filled := filled + len(votes[0]))
-            labels[span], confidence[span], is_far = votes
+        votes = engine.stream(_vote, edges, [shared] * len(edges))
+        for block, (winners, trust, is_far) in zip(edges, votes, strict=True):
+            span = slice(filled, filled := filled + len(winners))
+            labels[span], confidence[span] = winners, trust
             n_far += int(is_far.sum())
-    if 2 * n_far > (n_labelled := int((labels >= 0).sum())) >= _FEWEST_WARNED:
-        warnings.warn(
-            f"Most new rows ({n_far:,} of {n_labelled:,}) lie far from all the fitted rows, so "
-            "their labels mean little. Are they in the same units, and prepared in the same way?",
-            stacklevel=4,
-        )
-    return labels, confidence
+            if gauge:
+                scores[span] = gauge.rate(block.load(), winners, trust)
+    n_labelled = int((labels >= 0).sum())
+    if session.settings.outliers == "drop":
+        labels[scores > THRESHOLD], confidence[scores > THRESHOLD] = -1, 0
+    return Assessment(labels, confidence, scores, n_far, n_labelled)
 
 
 def transform(session: Session, result: Result, rows: Rows) -> Blocks:
@@ -248,7 +268,9 @@ def _weigh(lists: Block, gamma: float | None, is_local: bool, projection: Projec
 def _vote(edges: Block, fitted: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     found, weights = edges["found"], edges["weights"].astype(np.float64)
     weights[edges["is_same"], 1:] = 0
-    labels, total = fitted["labels"][found], weights.sum(axis=1)
+    # Dropped rows have no vote.
+    weights *= fitted["labels"][found] >= 0
+    labels, total = fitted["labels"][found].clip(0), weights.sum(axis=1)
     starts = np.arange(0, found.size + 1, found.shape[1])
     support = csr_array((weights.flatten(), labels.flatten(), starts))
     support.sum_duplicates()

@@ -44,6 +44,9 @@ class Report:
     conductances: list[float] = field(default_factory=list)
     #: Under n_clusters="auto": {"n_clusters", "evidence"} for the best counts, best first.
     candidates: list[dict[str, Any]] = field(default_factory=list)
+    #: After `--like`: each cluster's number in output files, and the first number never yet used.
+    cluster_numbers: list[int] = field(default_factory=list)
+    next_number: int = 0
     #: Whole sentences that the user should read, such as that no structure was found.
     notes: list[str] = field(default_factory=list)
 

@@ -22,6 +22,7 @@ CHOICES = {
     "neighbor_search": ("auto", "exact", "nndescent"),
     "assign_labels": ("cut", "kmeans", "cluster_qr", "discretize"),
     "nan_policy": ("raise", "omit"),
+    "outliers": ("keep", "drop"),
 }
 
 #: The settings that decide the graph, and those that decide the rest of a result.
@@ -44,6 +45,7 @@ RESULT_SETTINGS = (
     "n_components",
     "eigen_tol",
     "assign_labels",
+    "outliers",
 )
 
 #: The most eigenpairs that "cut" returns unless `n_components` asks for more.
@@ -72,6 +74,7 @@ class Settings:
     n_components: int | None = None
     eigen_tol: Any = "auto"
     assign_labels: str | None = "cut"
+    outliers: str = "keep"
     memory_limit: str | float | None = None
     store: Any = field(default=None, repr=False)
     overwrite: bool = False

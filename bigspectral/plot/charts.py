@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import EngFormatter
 
+from bigspectral.interpret.membership import as_model
 from bigspectral.plot import style
-from bigspectral.plot.sampling import Subsample, as_model, subsample
+from bigspectral.plot.sampling import Subsample, subsample
 
 _ZERO = 1e-12
 

@@ -9,11 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bigspectral.inputs import Rows
-from bigspectral.interpret.membership import choose_rows, labels_of, members, spread_over
+from bigspectral.interpret.membership import as_model, choose_rows, labels_of, members, spread_over
 from bigspectral.pipeline.model import Model
 from bigspectral.plot import style
 from bigspectral.plot.exemplars import fitted_rows, read_features
-from bigspectral.plot.sampling import as_model
 
 #: Larger images are thinned to at most this many pixels a side.
 THUMBNAIL = 64

@@ -9,9 +9,9 @@ from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.image import AxesImage
 
 from bigspectral import metrics
-from bigspectral.interpret.membership import labels_of
+from bigspectral.interpret.membership import as_model, labels_of
 from bigspectral.plot import style
-from bigspectral.plot.sampling import Subsample, as_model, subsample
+from bigspectral.plot.sampling import Subsample, subsample
 
 # Few enough for every cell to get a pixel, so that no entry of a sparse matrix drops out.
 _MAX_CELLS = 250

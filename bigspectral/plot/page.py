@@ -14,14 +14,14 @@ from matplotlib.figure import Figure
 from scipy.special import comb, entr
 
 from bigspectral import metrics
-from bigspectral.interpret.membership import labels_of
+from bigspectral.interpret.membership import as_model, labels_of
 from bigspectral.outputs.atomic import replacing
 from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline.model import Model
 from bigspectral.plot import charts, images, matrices, points
 from bigspectral.plot.cluster_table import data_url, describe_clusters, overall_montage
 from bigspectral.plot.exemplars import fitted_rows
-from bigspectral.plot.sampling import Subsample, as_model, subsample
+from bigspectral.plot.sampling import Subsample, subsample
 
 _DPI = 120
 

@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from bigspectral.interpret.mapping import map_rows
-from bigspectral.interpret.membership import labels_of, members, spread_over
+from bigspectral.interpret.membership import as_model, labels_of, members, spread_over
 from bigspectral.plot import style
-from bigspectral.plot.sampling import MAP_AXES, Subsample, as_model, subsample
+from bigspectral.plot.sampling import MAP_AXES, Subsample, subsample
 
 _MAX_NAMED = 150
 _MAP_ROWS = 60_000
@@ -20,7 +19,7 @@ _MAP_ROWS = 60_000
 def map(model: Any, ax: Axes | None = None, *, names: Sequence[Any] | None = None) -> Axes:
     """The model's map coloured by cluster, with the clusters' `names` or numbers written on it."""
     model, ax = as_model(model), style.axes_for(ax)
-    labels, points, report = labels_of(model), map_rows(model), model.result.report
+    labels, points, report = labels_of(model), model.map(), model.result.report
     if names is not None and len(names) != report.n_clusters:
         raise ValueError(f"There are {len(names):,} names for {report.n_clusters:,} clusters.")
     placed = np.flatnonzero(~np.isnan(points[:, 0]))

@@ -1,6 +1,5 @@
 """Reads the few thousand rows of a result that its pictures show."""
 
-import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,8 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from bigspectral.graph.blocked import global_columns
-from bigspectral.interpret.mapping import map_rows
-from bigspectral.interpret.membership import choose_rows, labels_of
+from bigspectral.interpret.membership import as_model, choose_rows, labels_of
 from bigspectral.pipeline import fitting
 from bigspectral.pipeline.model import Model
 from bigspectral.pipeline.result import Affinity
@@ -57,18 +55,6 @@ class Subsample:
         return (np.array(self.cluster_sizes or [self.n_rows]) / np.bincount(self.labels))[
             self.labels
         ]
-
-
-def as_model(source: Any) -> Model:
-    if isinstance(source, Model):
-        return source
-    if isinstance(source, str | os.PathLike):
-        return Model.load(source)
-    if not hasattr(source, "_current"):
-        raise ValueError(
-            f"Expected a fitted model or the path of a result; got a {type(source).__name__}."
-        )
-    return source._current()
 
 
 def choose_edges(weights: np.ndarray, count: int) -> np.ndarray:
@@ -178,6 +164,6 @@ def _in_two_dimensions(
 ) -> tuple[np.ndarray, tuple[str, str]]:
     report = model.result.report
     if report.n_features > 2 or (points := sample.features) is None:
-        return map_rows(model, rows), MAP_AXES
+        return model.map(rows), MAP_AXES
     names = report.columns or [f"column {i}" for i in range(points.shape[1])]
     return np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), (names[0], [*names, ""][1])

@@ -48,6 +48,24 @@ def publish(
             if not checkpoints.has(name):
                 # The ids are in this process, and would gain nothing by going through a cluster.
                 write_step(HERE if name == "ids" else engine, folder, steps[name], value)
+    _make_current(engine, folder, result, steps, key)
+    sweep(folder, kept)
+
+
+def amend(engine: Engine, folder: Folder, result: Result) -> None:
+    """Store a new report for the folder's own result, leaving its large steps as they are."""
+    with folder.claim():
+        root = folder.attributes() or {}
+        if root.get("report", {}).get("timings") != result.report.timings:
+            raise refuse_to_replace(folder)
+        former = root["steps"].pop("result")
+        _make_current(engine, folder, result, root["steps"], root["key"])
+        folder.remove_steps(lambda step: step == former)
+
+
+def _make_current(
+    engine: Engine, folder: Folder, result: Result, steps: dict[str, str], key: str
+) -> None:
     last = f"{uuid.uuid4().hex[:16]}.result"
     write_step(engine, folder, last, result, steps=steps)
     root = {"creator": CREATOR, "format_version": FORMAT_VERSION, "key": key}
@@ -60,7 +78,6 @@ def publish(
         "inertia": result.clustering and result.clustering.inertia,
     }
     folder.set_attributes("", root | {"status": "complete"} | copies)
-    sweep(folder, kept)
 
 
 def sweep(folder: Folder, kept: list[str]) -> None:

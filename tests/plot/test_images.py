@@ -6,9 +6,9 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from bigspectral import SpectralClustering, open_rows, plot
+from bigspectral.interpret.membership import as_model
 from bigspectral.plot import exemplars
 from bigspectral.plot.images import tile
-from bigspectral.plot.sampling import as_model
 
 
 def fit(X):

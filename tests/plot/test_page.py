@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from bigspectral import SpectralClustering, SpectralEmbedding, metrics, plot
+from bigspectral.interpret.membership import as_model
 from bigspectral.pipeline.model import Model
 from bigspectral.plot import page
-from bigspectral.plot.sampling import as_model
 from tests.layout import unreadable_text
 
 # The frame may be inspected because it is given inline, and so has the outer page's origin.

@@ -1,0 +1,160 @@
+"""Outlier scores: how much farther a row is from its neighbours than is usual.
+
+A row's gap is the log of its mean distance to its nearest rows or, in a graph with no distances,
+minus the log of its degree. Its remoteness is that gap less a part of its neighbours' gaps: the gap
+alone misses rows beside a tight group, and the whole difference misses rows among other outliers.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bigspectral.blocks import Block, Engine
+from bigspectral.graph.blocked import extended, size_of
+from bigspectral.graph.build import radii, spacings
+from bigspectral.numerics.groups import sort_by_group
+from bigspectral.pipeline.result import Affinity, Clustering
+
+#: A row that scores above this is an outlier.
+THRESHOLD = 0.5
+
+# The part of the neighbours' gaps that is taken off.
+_LOCAL = 0.35
+# A row that no cluster holds counts as this much more remote than one at full confidence.
+_DOUBT = 0.1
+# A cluster under this conductance stands apart, so its rows may be sparse without being outliers.
+_APART = 0.01
+# The least margin from ordinary to outlying. On a grid, nearly all rows are equally remote.
+_LEAST_MARGIN = 0.25
+# Gaps of zero and infinity are clipped to this far below and above the median.
+_BOUNDS = (-7, 50)
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """What the fitted rows say of remoteness. Its arrays are in the graph's order."""
+
+    #: The per-row array of the graph that the gaps come from.
+    source: str
+    gaps: np.ndarray
+    #: The remoteness that is ordinary in each cluster, and last for rows with none.
+    baselines: np.ndarray
+    margin: float
+    scores: np.ndarray
+
+    @classmethod
+    def of(cls, engine: Engine, affinity: Affinity, clustering: Clustering) -> "Gauge":
+        graph, layout = affinity.graph, affinity.layout
+        engine = graph.runner(engine)
+        # Stores of format 1 have only the radius.
+        keys = engine.collect(list, graph.blocks[:1])[0]
+        source = next(key for key in ("spacing", "radius", "volume") if key in keys)
+        gaps = _gaps(engine.gather(graph.blocks, source), source)
+        gaps[layout.copies] = gaps[layout.originals]
+        is_finite = np.isfinite(gaps)
+        gaps = gaps.clip(*np.add(_BOUNDS, np.median(gaps[is_finite]) if is_finite.any() else 0))
+        gaps = gaps.astype(np.float32, copy=False)
+
+        own = engine.map(dict, graph.split(gap=gaps))
+        around = engine.stream(_gaps_around, graph.blocks, own, graph.halos(own, "gap"))
+        labels, confidence = clustering.labels[layout.order], clustering.confidence[layout.order]
+        remoteness = _remoteness(gaps, np.concatenate(list(around)), confidence, source)
+        remoteness[layout.copies] = remoteness[layout.originals]
+
+        is_usual = is_finite & (labels >= 0)
+        is_usual[layout.copies] = False
+        baselines, margin = _usual(remoteness[is_usual], labels[is_usual], clustering.conductances)
+        scores = _score((remoteness - baselines[labels]) / margin)
+        if clustering.outlier_scores is not None:
+            scores = clustering.outlier_scores[layout.order]
+        return cls(source, gaps, baselines, margin, scores)
+
+    def in_input_order(self, affinity: Affinity) -> np.ndarray:
+        """The fitted rows' scores. An omitted row has 1, as a new row with no neighbours has."""
+        return affinity.layout.to_input(self.scores, 1)
+
+    def rate(self, edges: Block, labels: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+        """Scores of new rows, from their edges. A row that has none scores 1."""
+        found, weights = edges["found"], edges["weights"].astype(np.float64)
+        total = weights.sum(axis=1)
+        measure = {"spacing": spacings, "radius": radii}.get(self.source)
+        gaps = _gaps(measure(edges["distances"]) if measure else total, self.source)
+        around = (weights * self.gaps[found]).sum(axis=1) / np.where(total > 0, total, 1)
+        remoteness = _remoteness(gaps, around, confidence, self.source)
+        scores = _score((remoteness - self.baselines[labels]) / self.margin)
+        scores[edges["is_same"]] = self.scores[found[edges["is_same"], 0]]
+        return np.where(total > 0, scores, np.float32(1))
+
+
+def _gaps(values: np.ndarray, source: str) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return (-1 if source == "volume" else 1) * np.log(values).astype(np.float32)
+
+
+def _gaps_around(block: Block, own: Block, halo: Iterable) -> np.ndarray:
+    """The weighted mean gap of each row's neighbours; its own if it has none."""
+    gaps = extended(block, own["gap"], halo)
+    edges = block["weights"], block["indices"], block["indptr"]
+    sums = csr_array(edges, shape=(size_of(block), len(gaps))) @ gaps
+    return np.divide(sums, block["volume"], out=own["gap"].copy(), where=block["volume"] > 1e-30)
+
+
+def _remoteness(
+    gaps: np.ndarray, around: np.ndarray, confidence: np.ndarray, source: str
+) -> np.ndarray:
+    # In a network, a row is no more remote for being attached to a hub.
+    return gaps - _LOCAL * (source != "volume") * around - _DOUBT * confidence
+
+
+def _usual(
+    remoteness: np.ndarray, labels: np.ndarray, conductances: list[float]
+) -> tuple[np.ndarray, float]:
+    """The baselines, and the margin above them at which outliers start."""
+    count = len(conductances) + 1
+    if not len(labels):
+        return np.zeros(count, np.float32), 1.0
+    ranked = np.argsort(remoteness)
+    order, starts = sort_by_group(labels[ranked], count)
+    middle, is_filled = remoteness[ranked[len(ranked) // 2]], np.diff(starts) > 0
+    medians = np.full(count, middle)
+    medians[is_filled] = remoteness[ranked[order[((starts[:-1] + starts[1:]) // 2)[is_filled]]]]
+    # The tail is long in few dimensions and short in many, so its own slope is continued. The
+    # bound holds if more than a tenth of the rows are outliers.
+    quartile, decile = np.quantile(remoteness - medians[labels], [0.75, 0.9]).tolist()
+    margin = max(min(decile + 1.25 * (decile - quartile), 5 * quartile), _LEAST_MARGIN)
+    is_sparse = (medians > middle + margin / 2) & (np.array([*conductances, 1]) < _APART)
+    return np.where(is_sparse, medians, middle), margin
+
+
+def _score(margins: np.ndarray) -> np.ndarray:
+    """Half at one margin. It nears 1 slowly enough that far rows keep their order in float32."""
+    excess = np.logaddexp(0, 4 * margins.clip(max=1e6)) / float(np.logaddexp(0, 4))
+    return (excess**2 / (1 + excess**2)).astype(np.float32)
+
+
+def drop_outliers(engine: Engine, affinity: Affinity, clustering: Clustering) -> Clustering:
+    """Label the outliers −1, and number the clusters by the sizes that are left."""
+    scores = Gauge.of(engine, affinity, clustering).in_input_order(affinity)
+    labels, count, hierarchy = clustering.labels, len(clustering.sizes), clustering.hierarchy
+    is_kept = (scores <= THRESHOLD) & (labels >= 0)
+    # The count stands, so a cluster of nothing but outliers stays.
+    is_kept |= np.append(np.bincount(labels[is_kept], minlength=count) == 0, False)[labels]
+    sizes = np.bincount(labels[is_kept], minlength=count)
+    ties = np.arange(count)
+    if hierarchy is not None:
+        hierarchy = replace(hierarchy, leaves=np.where(is_kept, hierarchy.leaves, np.int32(-1)))
+        ties[labels[is_kept]] = hierarchy.labels(count)[is_kept]
+    ranking = np.lexsort((ties, -sizes))
+    dropped = sum(clustering.sizes) - int(sizes.sum())
+    return replace(
+        clustering,
+        labels=np.where(is_kept, np.argsort(ranking).astype(np.int32)[labels], np.int32(-1)),
+        confidence=clustering.confidence * is_kept,
+        sizes=sizes[ranking].tolist(),
+        conductances=np.array(clustering.conductances)[ranking].tolist(),
+        notes=[*clustering.notes, f"Rows dropped as outliers, with the label -1: {dropped:,}."],
+        hierarchy=hierarchy,
+        outlier_scores=scores,
+    )
