@@ -157,7 +157,8 @@ class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
     epsilon : float or None
         The ε graph's radius. None lets 95% of the rows reach their last neighbour.
     metric : str
-        "euclidean" or "cosine"; for data that fits in memory, any metric of PyNNDescent.
+        "euclidean", "cosine" or "haversine"; for data that fits in memory, "manhattan", "jaccard",
+        "correlation" and others that the manual lists.
     neighbor_search : str
         "auto", "exact" or "nndescent".
     projection : int, "auto" or None

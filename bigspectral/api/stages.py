@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import HERE, Blocks, Held
+from bigspectral.blocks import HERE, Blocks, Held, process
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.build import neighbor_graph
 from bigspectral.inputs import open_rows
 from bigspectral.labels.assignment import round_embedding
 from bigspectral.neighbors.descent import smallest
 from bigspectral.neighbors.finding import neighbor_lists
+from bigspectral.neighbors.remeasuring import remeasure
 from bigspectral.numerics.groups import offsets
 from bigspectral.pipeline import fitting, views
 from bigspectral.pipeline.affinity import AS_GIVEN, choose_scales, gaussian_scale, searched_table
@@ -53,7 +54,8 @@ class Eigenpairs:
 def find_neighbors(X: Any, n_neighbors: int = 10, **options: Any) -> Neighbors:
     """Nearest neighbours of every row of anything that `fit` takes.
 
-    The options are the estimator's `metric`, `neighbor_search`, `projection`, `standardize`,
+    The distances are in the metric and in all the columns, even if a projection was searched. The
+    options are the estimator's `metric`, `neighbor_search`, `projection`, `standardize`,
     `random_state`, `n_jobs`, `memory_limit` and `verbose`.
     """
     rows, settings = open_rows(X), Settings(n_neighbors=n_neighbors, **options)
@@ -73,13 +75,17 @@ def find_neighbors(X: Any, n_neighbors: int = 10, **options: Any) -> Neighbors:
     indices[copies] = np.column_stack([originals, indices[originals, :-1]])
     distances[copies] = np.column_stack([np.zeros(len(copies)), distances[originals, :-1]])
     places = layout.places()
-    distances = table.projection.to_metric(distances[places])
+    indices, distances = names[indices[places]], distances[places]
+    indices[places < 0], distances[places < 0] = -1, np.inf
+    if table.projection.n_axes:
+        room = (session.plan.limit - process.resident()) / 2
+        indices, distances = smallest(indices, remeasure(rows, indices, table.projection, room), k)
     return Neighbors(
-        names[indices[places]],
-        distances,
+        indices,
+        table.projection.to_metric(distances),
         method.recall,
         method.name,
-        names[original[places]],
+        names[np.append(original, -1)[places]],
         settings.metric,
     )
 
@@ -104,7 +110,7 @@ def build_affinity(X: Any, *, affinity: str = "nearest_neighbors", **options: An
     settings = Settings(affinity=affinity, **options)
     if not settings.uses_neighbors:
         raise ValueError(f"affinity={affinity!r} needs the rows themselves, not their neighbours.")
-    space = replace(AS_GIVEN, is_cosine=X.metric == "cosine")
+    space = replace(AS_GIVEN, is_cosine=X.metric == "cosine", is_spherical=X.metric == "haversine")
     blocks: Blocks = [Held(lists | {"distances": space.from_metric(lists["distances"])})]
     gamma, space = gaussian_scale(choose_scales(HERE, blocks, settings, space), space)
     graph = neighbor_graph(

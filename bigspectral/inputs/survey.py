@@ -9,6 +9,7 @@ from xxhash import xxh3_128
 
 from bigspectral.blocks import Call, Engine
 from bigspectral.inputs import open_rows
+from bigspectral.inputs.errors import listed
 from bigspectral.inputs.rows import Chunk, Rows, stack
 from bigspectral.pipeline.settings import Settings
 
@@ -144,8 +145,11 @@ def complete_rows(
         name = repr(columns[column]) if columns else column
         if np.isinf(value):
             raise ValueError(f"Input contains infinity at row {start + row}, column {name}.")
+        others = [c for c in np.unique(_columns_of(chunk, refused)).tolist() if c != column]
+        more = listed(columns[c] if columns else c for c in others)
         raise ValueError(
-            f"Input contains NaN (a missing value) at row {start + row}, column {name}. "
+            f"Input contains NaN (a missing value) at row {start + row}, column {name}"
+            f"{f', and also in {more}' if others else ''}. "
             "For rows of features, nan_policy='omit' leaves such rows out and labels them -1."
         )
     if isinstance(chunk, np.ndarray):
@@ -153,7 +157,22 @@ def complete_rows(
     return ~np.isnan(chunk @ np.zeros(chunk.shape[1]))
 
 
-def refuse_zero_rows(chunk: Chunk, numbers: np.ndarray) -> None:
+def refuse_unmeasurable(chunk: Chunk, numbers: np.ndarray, settings: Settings) -> None:
+    """Raise at the first row from which the metric gives no distance."""
+    if settings.metric == "cosine" and not settings.standardize:
+        _refuse_zero_rows(chunk, numbers)
+    elif settings.metric == "haversine":
+        angles = chunk if isinstance(chunk, np.ndarray) else chunk.toarray()
+        if (is_beyond := np.abs(angles) > np.array([0.5, 2]) * 3.1416).any():
+            row = int(is_beyond.any(axis=1).argmax())
+            raise ValueError(
+                f"Row {numbers[row]} is ({angles[row, 0]:g}, {angles[row, 1]:g}), but "
+                "metric='haversine' takes latitude and then longitude, in radians. "
+                "If these are degrees, convert them with numpy.radians."
+            )
+
+
+def _refuse_zero_rows(chunk: Chunk, numbers: np.ndarray) -> None:
     filled = chunk.any(axis=1) if isinstance(chunk, np.ndarray) else chunk.count_nonzero(axis=1) > 0
     if not filled.all():
         raise ValueError(
@@ -170,6 +189,12 @@ def refuse_negative(chunk: Chunk, start: int) -> None:
             f"Negative values in data: entry ({start + row}, {column}) is {value:g}, "
             "but affinities and distances cannot be negative."
         )
+
+
+def _columns_of(chunk: Chunk, flags: np.ndarray) -> np.ndarray:
+    if isinstance(chunk, np.ndarray):
+        return np.flatnonzero(flags.any(axis=0))
+    return chunk.indices[flags]
 
 
 def _first(chunk: Chunk, flags: np.ndarray) -> tuple[int, int, float]:
@@ -201,28 +226,36 @@ def _check_features(
         complete := complete_rows(chunk, start, settings.nan_policy == "omit", columns)
     ) is not None:
         chunk, numbers = chunk[complete], numbers[complete]
-    if settings.metric == "cosine" and not settings.standardize:
-        refuse_zero_rows(chunk, numbers)
+    refuse_unmeasurable(chunk, numbers, settings)
     # The sample follows neither the chunks, so that every format gives one result, nor the seed,
     # which a resumed run learns only from the fingerprint.
     picked = np.flatnonzero(np.abs(_scrambled(numbers, 0)) <= share)
     part |= {"kept": len(numbers), "sample": chunk[picked]}
     if settings.standardize and len(numbers):
-        part["mean"] = mean = chunk.mean(axis=0, dtype=np.float64)
-        if isinstance(chunk, np.ndarray):
-            part["variance"] = chunk.var(axis=0, dtype=np.float64)
-        else:
-            part["variance"] = chunk.astype(np.float64).power(2).mean(axis=0) - mean**2
+        part["mean"], part["deviation"] = _moments(chunk)
     return part
 
 
+def _moments(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+    # In units of the largest value, as the squares of some finite numbers are not finite.
+    unit = max(abs(float(chunk.max())), abs(float(chunk.min())))
+    unit = 1.0 if not unit or 1e-100 < unit < 1e100 else unit
+    chunk = chunk if unit == 1 else chunk / unit
+    mean = chunk.mean(axis=0, dtype=np.float64)
+    if isinstance(chunk, np.ndarray):
+        variance = chunk.var(axis=0, dtype=np.float64)
+    else:
+        variance = chunk.astype(np.float64).power(2).mean(axis=0) - mean**2
+    return unit * mean, unit * np.sqrt(np.maximum(variance, 0))
+
+
 def _pooled(kept: np.ndarray, parts: list[dict]) -> tuple[np.ndarray, np.ndarray]:
-    means, variances = (
-        np.array([p[key] for p in parts if p["kept"]]) for key in ("mean", "variance")
+    means, deviations = (
+        np.array([p[key] for p in parts if p["kept"]]) for key in ("mean", "deviation")
     )
-    mean = np.average(means, axis=0, weights=kept[kept > 0])
-    variance = np.average(variances + (means - mean) ** 2, axis=0, weights=kept[kept > 0])
-    return mean, np.sqrt(np.maximum(variance, 0))
+    shares = kept[kept > 0, None] / kept.sum()
+    mean = (shares * means).sum(axis=0)
+    return mean, np.hypot.reduce(np.sqrt(shares) * np.hypot(deviations, means - mean), axis=0)
 
 
 def _check_graph(

@@ -18,6 +18,9 @@ def nn_descent(
     rows: Chunk, k: int, metric: str, seed: int, threads: int, effort: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's k approximate neighbours, itself excluded, padded with −1 and infinity."""
+    # numba's first choice, GNU OpenMP, kills a child that is forked once its threads have started.
+    if numba.config.THREADING_LAYER == "default":
+        numba.config.THREADING_LAYER = "forksafe"
     from pynndescent import NNDescent
     from scipy.sparse import csr_matrix
 

@@ -19,7 +19,7 @@ from bigspectral.neighbors.table import Table, first_equal
 from bigspectral.neighbors.visits import Rule, empty_lists
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.seeds import generator
-from bigspectral.pipeline.settings import Settings
+from bigspectral.pipeline.settings import EUCLIDEAN_METRICS, Settings
 
 # Sparse rows this narrow take little more room dense.
 _NARROW = 256
@@ -30,7 +30,7 @@ _BATCH = 1 << 22
 
 
 def needs_pairwise(rows: Rows, settings: Settings) -> bool:
-    if settings.metric not in ("euclidean", "cosine"):
+    if settings.metric not in EUCLIDEAN_METRICS:
         return True
     stays_whole = not is_projected(settings) or (
         settings.projection != "auto" and settings.projection >= rows.shape[1]

@@ -41,6 +41,8 @@ class Projection:
     keeps_rest: bool = False
     #: The variance that the axes drop.
     dropped: float = 0.0
+    #: Whether rows are latitude and longitude, which first become points on the unit sphere.
+    is_spherical: bool = False
 
     def __call__(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         """Searched rows, and a hash of each that is equal for identical input rows."""
@@ -75,6 +77,8 @@ class Projection:
         exact = np.result_type(chunk.dtype, np.float32)
         if not isinstance(chunk, np.ndarray) and not self._stays_sparse(chunk):
             chunk = chunk.toarray()
+        if self.is_spherical:
+            chunk, exact = _on_sphere(chunk), np.dtype(np.float64)
         if not isinstance(chunk, np.ndarray):
             data = chunk.data.astype(exact)
             if self.scale is not None:
@@ -98,7 +102,11 @@ class Projection:
         if self.axes is not None:
             rows = (rows[:, : self.axes.shape[1]] + self.offset) @ self.axes.T
         rows = rows if self.scale is None else rows / self.scale
-        return rows if self.shift is None else rows + self.shift
+        rows = rows if self.shift is None else rows + self.shift
+        if self.is_spherical:
+            x, y, z = rows.T
+            return np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+        return rows
 
     @property
     def n_axes(self) -> int | None:
@@ -106,14 +114,26 @@ class Projection:
 
     def width(self, n_columns: int) -> int:
         """Columns of the searched rows."""
-        return (self.n_axes or n_columns) + self.keeps_rest
+        return (self.n_axes or n_columns) + self.keeps_rest + self.is_spherical
 
     def from_metric(self, distances: Any) -> Any:
+        if self.is_spherical:
+            return 2 * np.sin(np.minimum(distances, np.pi) / 2)
         return (2 * distances) ** 0.5 if self.is_cosine else distances / self.unit
 
     def to_metric(self, distances: np.ndarray) -> np.ndarray:
         """Searched distances in the user's metric and units."""
+        if self.is_spherical:
+            arcs = 2 * np.arcsin(np.minimum(distances / 2, 1))
+            return np.where(np.isinf(distances), distances, arcs)
         return distances**2 / 2 if self.is_cosine else distances * np.float64(self.unit)
+
+
+def _on_sphere(angles: Chunk) -> np.ndarray:
+    """Unit vectors, whose straight distances are in the order of their arcs."""
+    angles = angles if isinstance(angles, np.ndarray) else angles.toarray()
+    cosines, sines = np.cos(angles.T, dtype=np.float64), np.sin(angles.T, dtype=np.float64)
+    return np.column_stack([cosines[0] * cosines[1], cosines[0] * sines[1], sines[0]])
 
 
 def _lengths(squares: np.ndarray) -> np.ndarray:
@@ -209,6 +229,9 @@ def _fit_scaling(
         return Projection(
             mean if is_dense else None, 1 / np.where(varies, deviation, 1), 1.0, is_cosine
         )
+    if settings.metric == "haversine":
+        middle = np.median(_on_sphere(sample), axis=0)
+        return Projection(middle, None, 1.0, False, is_spherical=True)
     if settings.metric not in ("euclidean", "cosine"):
         return Projection(None, None, 1.0, False)
     few = sample[:: 1 + sample.shape[0] // 128].astype(np.float64)

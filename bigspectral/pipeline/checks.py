@@ -6,7 +6,7 @@ import numpy as np
 
 from bigspectral.inputs import matrices
 from bigspectral.inputs.rows import Kind, Rows, View
-from bigspectral.pipeline.settings import MAX_NEIGHBORS, Settings
+from bigspectral.pipeline.settings import EUCLIDEAN_METRICS, MAX_NEIGHBORS, METRICS, Settings
 
 _SETTING_FOR = {
     "affinity": "affinity='precomputed'",
@@ -77,12 +77,13 @@ def _check_features(rows: Rows, settings: Settings) -> list[str]:
 
 
 def check_input(rows: Rows, settings: Settings) -> None:
-    n, d = rows.shape
+    n = rows.shape[0]
+    check_metric(rows, settings)
     if n < 2:
         raise ValueError(f"Clustering needs at least 2 rows; got {n} sample{'s' * (n != 1)}.")
-    if settings.affinity in ("rbf", "epsilon") and settings.metric not in ("euclidean", "cosine"):
+    if settings.affinity in ("rbf", "epsilon") and settings.metric not in EUCLIDEAN_METRICS:
         raise ValueError(
-            f"affinity={settings.affinity!r} needs metric 'euclidean' or 'cosine'; "
+            f"affinity={settings.affinity!r} needs the Euclidean, cosine or haversine metric; "
             f"got {settings.metric!r}."
         )
     if min(settings.n_neighbors, n - 1) > MAX_NEIGHBORS:
@@ -92,6 +93,17 @@ def check_input(rows: Rows, settings: Settings) -> None:
     check_counts(n, settings, "rows")
     if (settings.n_components or 0) > n:
         raise ValueError(f"n_components is {settings.n_components}, but there are only {n:,} rows.")
+
+
+def check_metric(rows: Rows, settings: Settings) -> None:
+    """Not part of `Settings`, so that a stored result opens whatever its metric was."""
+    if settings.metric not in METRICS:
+        raise ValueError(f"metric must be one of {', '.join(METRICS)}; got {settings.metric!r}.")
+    if settings.metric == "haversine" and not settings.is_precomputed and rows.shape[1] != 2:
+        raise ValueError(
+            "metric='haversine' needs two columns, latitude and longitude in radians; "
+            f"got {rows.shape[1]:,}."
+        )
 
 
 def check_kind(kind: Kind | None, settings: Settings) -> None:

@@ -23,7 +23,7 @@ from bigspectral.inputs.survey import (
     complete_rows,
     read,
     refuse_negative,
-    refuse_zero_rows,
+    refuse_unmeasurable,
     windows,
 )
 from bigspectral.interpret.outliers import THRESHOLD, Gauge
@@ -33,7 +33,7 @@ from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.lists import found_of, squares_of
 from bigspectral.neighbors.projection import Projection
 from bigspectral.pipeline.affinity import AS_GIVEN, gaussian_scale
-from bigspectral.pipeline.checks import check_kind
+from bigspectral.pipeline.checks import check_kind, check_metric
 from bigspectral.pipeline.result import Result
 from bigspectral.pipeline.session import Session
 from bigspectral.pipeline.settings import Settings
@@ -133,6 +133,7 @@ def _edges(session: Session, result: Result, rows: Rows) -> Iterator[Blocks]:
         result.affinity,
     )
     check_kind(rows.kind, settings)
+    check_metric(rows, settings)
     rows = without_rounding(rows) if settings.is_precomputed else rows
     bounds = chunk_bounds(rows)
     k = affinity.chosen.get("n_neighbors", _VOTERS)
@@ -186,8 +187,7 @@ def _read_features(
         complete := complete_rows(chunk, start, settings.nan_policy == "omit", columns)
     ) is not None:
         chunk, kept = chunk[complete], kept[complete]
-    if settings.metric == "cosine" and not settings.standardize:
-        refuse_zero_rows(chunk, start + kept)
+    refuse_unmeasurable(chunk, start + kept, settings)
     return chunk, kept, size
 
 

@@ -25,6 +25,18 @@ CHOICES = {
     "outliers": ("keep", "drop"),
 }
 
+#: Metrics that are searched as Euclidean distances, and so out of core.
+EUCLIDEAN_METRICS = ("euclidean", "cosine", "haversine")
+#: With those of PyNNDescent that the tests hold against SciPy's.
+METRICS = (
+    *EUCLIDEAN_METRICS,
+    *("l2", "minkowski", "sqeuclidean", "manhattan", "l1", "taxicab"),
+    *("chebyshev", "linf", "linfty", "linfinity", "canberra", "braycurtis"),
+    *("correlation", "spearmanr", "hellinger", "jensen_shannon", "jensen-shannon"),
+    *("hamming", "matching", "jaccard", "dice", "rogerstanimoto", "russellrao"),
+    *("sokalmichener", "sokalsneath", "yule"),
+)
+
 #: The settings that decide the graph, and those that decide the rest of a result.
 GRAPH_SETTINGS = (
     "affinity",
@@ -138,12 +150,8 @@ class Settings:
     def _check_metric(self) -> None:
         if _is_word(self.metric, ("euclidean", "cosine")):
             return
-        from pynndescent.distances import named_distances
-
-        if not _is_word(self.metric, tuple(named_distances)):
-            raise ValueError(
-                f"metric must be one of {', '.join(sorted(named_distances))}; got {self.metric!r}."
-            )
+        if self.standardize and self.metric == "haversine":
+            raise ValueError("standardize applies to columns in other units, not to angles.")
         if isinstance(self.projection, Integral):
             raise ValueError(
                 f"Principal components do not keep {self.metric} distances; leave projection unset."

@@ -51,6 +51,7 @@ TABLE = Part(
         offset=Array("offset"),
         unit=Value("unit"),
         is_cosine=Value("is_cosine"),
+        is_spherical=Value("is_spherical"),
         keeps_rest=Value("keeps_rest"),
         dropped=Value("dropped_variance"),
     ),
