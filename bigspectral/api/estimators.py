@@ -24,6 +24,7 @@ from bigspectral.pipeline.model import Model
 from bigspectral.pipeline.plan import Plan
 from bigspectral.pipeline.settings import Settings
 from bigspectral.pipeline.views import Sample
+from bigspectral.store.folder import scratch_beside
 
 _RUN_SETTINGS = ("memory_limit", "n_jobs", "verbose")
 
@@ -43,11 +44,15 @@ class _Spectral(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         `y` is ignored.
         """
         settings = self._settings()
-        return self._adopt(Model.fit(open_rows(X), settings))
+        with scratch_beside(settings.store):
+            rows = open_rows(X)
+        return self._adopt(Model.fit(rows, settings))
 
     def plan(self, X: Any) -> Plan:
         """The memory and disk that `fit` would use, without fitting."""
-        return fitting.preview_plan(open_rows(X), self._settings())
+        settings = self._settings()
+        with scratch_beside(settings.store):
+            return fitting.preview_plan(open_rows(X), settings)
 
     def transform(self, X: Any) -> Any:
         """The embedding of new rows. A fitted row gets its own embedding back."""

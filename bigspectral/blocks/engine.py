@@ -4,13 +4,15 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bigspectral.blocks import process
 from bigspectral.blocks.progress import Progress
-from bigspectral.blocks.refs import Block, Blocks, Call, Held, Ref, Scratch, resolve
+from bigspectral.blocks.refs import Block, Blocks, Call, Held, Ref, Spilled, resolve
+from bigspectral.inputs.scratch import Once, Scratch
 
 if TYPE_CHECKING:
     from bigspectral.blocks.stored import Checkpoint
@@ -107,22 +109,22 @@ class Engine:
             return blocks
         if stored and all(block.is_mapped for block in stored):
             return stored
-        scratch = Scratch(self.scratch)
+        scratch = Once(partial(Scratch, self.scratch))
         return [
-            scratch.add(b.block) if isinstance(b, Held) and _is_large(b.block) else b
+            Spilled(scratch(), b.block) if isinstance(b, Held) and _is_large(b.block) else b
             for b in blocks
         ]
 
     def _make(self, calls: list[Call], title: str) -> Blocks:
-        scratch = Scratch(self.scratch)
+        scratch = Once(partial(Scratch, self.scratch))
         kept = [Call(self._keep, call, scratch) for call in calls]
         return list(self._run(kept, title))
 
-    def _keep(self, block: Block, scratch: Scratch) -> Ref:
+    def _keep(self, block: Block, scratch: Once[Scratch]) -> Ref:
         if self.ceiling < math.inf and _is_large(block) and process.resident() > self.ceiling:
             process.release_freed()
             if process.resident() > self.ceiling:
-                return scratch.add(block)
+                return Spilled(scratch(), block)
         return Held(_in_memory(block))
 
     def _run(self, calls: list[Call], title: str) -> Iterator[Any]:

@@ -1,9 +1,6 @@
 """References to blocks, and deferred calls on them."""
 
 import mmap
-import tempfile
-import threading
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
@@ -12,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bigspectral.blocks import codec
+from bigspectral.inputs.scratch import Scratch
 
 Block = dict[str, np.ndarray]
 
@@ -62,31 +60,13 @@ class Held(Ref):
         return self.block
 
 
-class Scratch:
-    """A file with no name, so that it vanishes with its last block or with the process."""
-
-    def __init__(self, folder: str | None) -> None:
-        self.folder = folder
-        self.file: Any = None
-        self.lock = threading.Lock()
-
-    def add(self, block: Block) -> "Spilled":
-        with self.lock:
-            if self.file is None:
-                self.file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
-                weakref.finalize(self, self.file.close)
-            end = self.file.tell()
-            start = self.file.seek(end + -end % mmap.ALLOCATIONGRANULARITY)
-            self.file.writelines(codec.encode(block))
-            self.file.flush()
-            return Spilled(self, start, self.file.tell() - start)
-
-
 class Spilled(Ref):
     """A block in scratch. It is mapped only while in use, and only touched pages are resident."""
 
-    def __init__(self, scratch: Scratch, start: int, size: int) -> None:
-        self.scratch, self.start, self.size = scratch, start, size
+    def __init__(self, scratch: Scratch, block: Block) -> None:
+        parts = codec.encode(block)
+        self.scratch, self.size = scratch, sum(map(len, parts))
+        self.start = scratch.append(*parts, alignment=mmap.ALLOCATIONGRANULARITY)
 
     def load(self) -> Block:
         file = self.scratch.file.fileno()

@@ -20,12 +20,14 @@ from bigspectral.pipeline.ids import id_batches
 from bigspectral.pipeline.model import Model
 from bigspectral.pipeline.report import Report
 from bigspectral.pipeline.settings import GRAPH_SETTINGS, RESULT_SETTINGS, Settings
+from bigspectral.store.folder import scratch_beside
 
 
 def cluster(args: Namespace) -> None:
     settings = Settings(**settings_of(args), store=args.output)
     outputs.check_results(args, args.input)
-    rows = open_input(args)
+    with scratch_beside(args.output):
+        rows = open_input(args)
     with scheduler(args.scheduler):
         if args.dry_run:
             plan = fitting.preview_plan(rows, settings)

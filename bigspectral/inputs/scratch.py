@@ -1,4 +1,4 @@
-"""Temporary disk, for what cannot be read from the middle and so is decoded once."""
+"""Temporary disk: for input that must be decoded to be read, and for blocks that leave memory."""
 
 import tempfile
 import threading
@@ -33,8 +33,8 @@ def current_folder() -> str | None:
 class Scratch:
     """A nameless temporary file, which goes away however the process ends."""
 
-    def __init__(self) -> None:
-        self.folder = _FOLDER.get() or tempfile.gettempdir()
+    def __init__(self, folder: str | None = None) -> None:
+        self.folder = folder or _FOLDER.get() or tempfile.gettempdir()
         self.file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
         self.size, self.lock = 0, threading.Lock()
         weakref.finalize(self, self.file.close)
@@ -44,14 +44,15 @@ class Scratch:
         with self.lock:
             yield self.file
 
-    def append(self, data: Any) -> int:
-        """Write an array or bytes at the end, and return the offset written to."""
-        if isinstance(data, np.ndarray):
-            data = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+    def append(self, *parts: Any, alignment: int = 1) -> int:
+        """Write arrays or bytes at the end, and return the offset of the first."""
         with self.lock:
-            offset = self.file.seek(self.size)
+            offset = self.size = self.file.seek(self.size + -self.size % alignment)
             try:
-                self.size += self.file.write(data)
+                for data in parts:
+                    if isinstance(data, np.ndarray):
+                        data = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+                    self.size += self.file.write(data)
                 self.file.flush()
             except OSError as error:
                 raise OSError(error.errno, error.strerror, self.folder) from error

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_128
 
 from bigspectral.blocks import Blocks, Held
-from bigspectral.blocks.refs import Scratch
-from bigspectral.inputs.rows import Rows
+from bigspectral.blocks.refs import Spilled
+from bigspectral.inputs.rows import Rows, as_ids
+from bigspectral.inputs.scratch import Once, Scratch
 from bigspectral.numerics.groups import offsets
 
 _BATCH_BYTES = 4_000_000
@@ -40,7 +42,7 @@ class Ids:
         import pyarrow as pa
 
         blocks: Blocks = []
-        scratch, digest = Scratch(scratch_folder), xxh3_128()
+        scratch, digest = Once(partial(Scratch, scratch_folder)), xxh3_128()
         sizes, row_bytes, are_integers = [], 0, True
         for batch in batches:
             table = pa.table({"id": batch})
@@ -48,7 +50,8 @@ class Ids:
                 stream.write_table(table)
             block = {"arrow": np.frombuffer(sink.getvalue(), np.uint8)}
             digest.update(block["arrow"].data)
-            blocks.append(Held(block) if len(blocks) < _HELD_BATCHES else scratch.add(block))
+            is_held = len(blocks) < _HELD_BATCHES
+            blocks.append(Held(block) if is_held else Spilled(scratch(), block))
             sizes.append(len(batch))
             row_bytes = max(row_bytes, _row_bytes(batch))
             are_integers &= pa.types.is_integer(batch.type) and not batch.null_count
@@ -85,14 +88,13 @@ def id_batches(rows: Rows) -> Iterator[Any] | None:
             yield (batch := rows.typed_ids(start, min(start + size, rows.shape[0])))
             start, size = start + size, max(1, min(4 * size, _BATCH_BYTES // _row_bytes(batch)))
 
-    return None if rows.ids(0, 1) is None else batches()
+    return None if rows.read_ids is None else batches()
 
 
 def as_text(ids: Any) -> np.ndarray:
     """An Arrow array's values as text, with "" for those that are missing."""
-    values = ids.to_pylist()
-    text = ["" if v is None else v.hex() if isinstance(v, bytes) else str(v) for v in values]
-    return np.array(text, object)
+    values = as_ids(ids)
+    return values if values.dtype == object else values.astype(str).astype(object)
 
 
 def _row_bytes(batch: Any) -> int:

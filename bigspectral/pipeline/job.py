@@ -40,8 +40,9 @@ class Job:
     opening: float = 0
     #: Bytes of the projection's axes, which the caller holds throughout.
     axes: int = 0
-    #: Temporary disk that reading takes.
+    #: Temporary disk that reading takes, and where; None for the system's folder.
     scratch: int = 0
+    scratch_folder: str | None = None
     descends: bool = False
     is_fit: bool = True
 
@@ -76,6 +77,7 @@ class Job:
             opening=opening,
             axes=axes,
             scratch=rows.scratch_bytes,
+            scratch_folder=rows.scratch_folder,
             descends=descends,
         )
 

@@ -136,7 +136,9 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
         stages[stage] = int(start + compiler / 3 + caller / 2 + blocks * is_local)
     stored = 0.7 * held * (settings.store is not None and job.is_fit)
     disk = int(is_short * held + stored + job.scratch)
-    _check_disks(machine, is_short * held, stored, job.scratch * is_local)
+    # Only a local store gives a scratch folder.
+    beside_store = is_short * held + stored * bool(machine.scratch)
+    _check_disks((machine.scratch, beside_store), (job.scratch_folder, job.scratch * is_local))
     _check_worker_disks(machine, held, job.scratch)
     peak, n_workers = max(stages.values()), len(machine.workers)
     return Plan(n_blocks, threads, machine.limit, peak, stages, ceiling, disk, n_workers)
@@ -179,12 +181,10 @@ def _worker_allowance(machine: Machine, least: float) -> tuple[int, float]:
     )
 
 
-def _check_disks(machine: Machine, spilled: float, stored: float, decoded: float) -> None:
-    """Add up what each disk must hold. Readers decode into the system's temporary folder."""
+def _check_disks(*needs: tuple[str | None, float]) -> None:
+    """Add up what each disk must hold. A folder of None is the system's temporary one."""
     totals: Counter[int] = Counter()
-    # Only a local store gives a scratch folder.
-    blocks = spilled + stored * bool(machine.scratch)
-    for place, size in ((machine.scratch, blocks), (None, decoded)):
+    for place, size in needs:
         if size:
             folder = place or tempfile.gettempdir()
             totals[device := Path(folder).stat().st_dev] += int(size)

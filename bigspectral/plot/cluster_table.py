@@ -21,8 +21,6 @@ _MAX_LISTED = 500
 _THUMBNAIL_BYTES = 1_400_000
 _EXAMPLES = 6
 _MONTAGE = 64
-# Reading names means reading a text file again, which only a small one repays.
-_MAX_NAMED_ROWS = 200_000
 
 
 def data_url(pixels: np.ndarray) -> str:
@@ -47,10 +45,11 @@ def describe_clusters(
     typical = typical_rows(rows, found.confidence, _EXAMPLES)[:_MAX_LISTED]
     doubtful = doubtful_rows(found.labels, found.confidence, _EXAMPLES)[:_MAX_LISTED]
     groups = [group for pair in zip(typical, doubtful, strict=True) for group in pair]
-    ids = source.ids(0, source.shape[0]) if source and len(found.labels) < _MAX_NAMED_ROWS else None
+    shown = np.concatenate(groups)
+    names = dict(zip(shown, _names(model, source, shown), strict=True))
     examples = [
         {
-            "names": [style.shortened(str(row if ids is None else ids[row]), 40) for row in group],
+            "names": [style.shortened(str(names[row]), 40) for row in group],
             "confidence": found.confidence[group].mean() if len(group) else None,
             "picture": picture,
         }
@@ -69,6 +68,13 @@ def describe_clusters(
         }
         for label in range(len(typical))
     ]
+
+
+def _names(model: Model, source: Rows | None, rows: np.ndarray) -> Any:
+    if model.result.ids is not None:
+        return model.result.ids.take(rows)
+    named = (source.ids(row, row + 1) if source else None for row in rows.tolist())
+    return [row if name is None else name[0] for row, name in zip(rows, named, strict=True)]
 
 
 def _has_images(model: Model, source: Rows | None) -> bool:

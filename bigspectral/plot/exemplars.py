@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 # This confidence prints as 1.00.
 _SURE = 0.995
+_PROBES = 16
 
 
 def typical_rows(rows: Subsample, confidence: np.ndarray, count: int) -> list[np.ndarray]:
@@ -39,7 +40,7 @@ def doubtful_rows(labels: np.ndarray, confidence: np.ndarray, count: int) -> lis
 
 
 def fitted_rows(model: Model, data: Any) -> Rows | None:
-    """`data`, or else the fitted file if it is still on this machine with the same shape."""
+    """`data`, or else the fitted file if it is still on this machine with the same rows."""
     report = model.result.report
     shape = report.n_rows, report.n_features
     if data is not None:
@@ -56,7 +57,18 @@ def fitted_rows(model: Model, data: Any) -> Rows | None:
     except (ValueError, OSError, ImportError) as error:
         logger.info("The fitted file no longer opens: %s", error)
         return None
-    return rows if rows.shape == shape else None
+    return rows if rows.shape == shape and _has_fitted_rows(model, rows) else None
+
+
+def _has_fitted_rows(model: Model, rows: Rows) -> bool:
+    """Whether a few rows still project to what the result keeps of them."""
+    order = model.result.affinity.layout.order
+    probes = order[np.linspace(0, len(order) - 1, _PROBES).astype(np.int64)]
+    kept = model.sample(probes)
+    if kept.projection is None or kept.coordinates is None:
+        return False
+    found = kept.projection(rows.take(probes))[0]
+    return np.allclose(found, kept.coordinates, atol=1e-4 * np.abs(kept.coordinates).max())
 
 
 def read_features(model: Model, source: Rows | None, indices: np.ndarray) -> np.ndarray:

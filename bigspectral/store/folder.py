@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from bigspectral.blocks.stored import array_metadata, group_metadata, printable, write_whole
+from bigspectral.inputs.scratch import scratch_in
 from bigspectral.store.claims import Lease, Lock
 
 CREATOR = "bigspectral"
@@ -21,6 +22,11 @@ CREATOR = "bigspectral"
 LOCK = "blocks/lock"
 # Requests to an object store at one time.
 _REQUESTS = 16
+
+
+def scratch_beside(store: str | os.PathLike | None) -> AbstractContextManager:
+    """Input that is opened meanwhile is decoded onto a local store's disk, not into TMPDIR."""
+    return scratch_in(None if store is None else Folder(store).nearest_local_folder())
 
 
 class Folder:

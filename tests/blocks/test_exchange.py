@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays, floating_dtypes, integer_dtypes
 
 from bigspectral.blocks import Engine, Held, codec, joined, slices, take_rows
-from bigspectral.blocks.refs import Scratch
+from bigspectral.blocks.refs import Spilled
+from bigspectral.inputs.scratch import Scratch
 from bigspectral.numerics.groups import offsets
 
 
@@ -16,7 +17,7 @@ def test_a_block_survives_encoding(array):
 
 
 def test_a_spilled_block_leaves_no_file(tmp_path):
-    spilled = Scratch(str(tmp_path)).add({"x": np.arange(5)})
+    spilled = Spilled(Scratch(str(tmp_path)), {"x": np.arange(5)})
     assert not list(tmp_path.iterdir())
     assert spilled.load()["x"].tolist() == [0, 1, 2, 3, 4]
 

@@ -69,6 +69,13 @@ def test_each_disk_is_checked_for_what_goes_to_it(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="1 GB is free") as caught:
         make_plan(replace(job, scratch=2 * 10**9), settings, machine)
     assert caught.value.filename == tempfile.gettempdir()
+    make_plan(replace(job, scratch=2 * 10**9, scratch_folder=str(tmp_path)), settings, machine)
+
+
+def test_a_table_is_decoded_onto_the_stores_disk(tmp_path, monkeypatch):
+    np.savetxt(tmp_path / "x.csv", blobs()[0], delimiter=",")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    assert SpectralClustering(3, store=tmp_path / "r.zarr").fit(tmp_path / "x.csv").n_clusters_ == 3
 
 
 @pytest.mark.parametrize("disk", ["spill_disk", "temporary_disk"])
