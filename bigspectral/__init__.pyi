@@ -1,4 +1,4 @@
-from . import datasets, metrics, plot
+from . import datasets, metrics, plot, tl
 from .api.estimators import SpectralClustering, SpectralEmbedding, load
 from .api.stages import (
     Eigenpairs,
@@ -34,4 +34,5 @@ __all__ = [
     "open_rows",
     "plot",
     "smallest_eigenpairs",
+    "tl",
 ]

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bigspectral.inputs.rows import Rows
-from bigspectral.interpret import lineage
+from bigspectral.interpret import cubes, lineage
 from bigspectral.interpret.membership import as_model
+from bigspectral.interpret.summary import summarize
 from bigspectral.pipeline.model import Model
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
 
 
 class Interpreting(ABC):
@@ -20,6 +22,22 @@ class Interpreting(ABC):
 
     @abstractmethod
     def _open_new(self, X: Any) -> Rows: ...
+
+    def summary(self, data: Any = None, texts: Any = None) -> "pd.DataFrame":
+        """A row for each cluster: its size, conductance, parent, typical rows and marking columns.
+
+        `data` has the fitted rows in their order, with the fitted columns or any others. Without
+        it, the columns are rebuilt from the result. `texts`, one for each row, add `keywords` and
+        `examples`.
+        """
+        return summarize(self._current(), data, texts)
+
+    def to_xarray(self) -> "xr.Dataset":
+        """For a cube: `labels` and `confidence` on its coordinates, with its reference system."""
+        result = self._current().result
+        assert result.clustering is not None
+        arrays = result.clustering.labels.copy(), result.clustering.confidence.copy()
+        return cubes.as_dataset(*arrays, result.report.map_shape, result.grid)
 
     @property
     def outlier_scores_(self) -> np.ndarray:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
 
+from bigspectral.cli.describing import without_texts
 from bigspectral.inputs import Rows, open_rows
 from bigspectral.inputs.errors import require
 from bigspectral.pipeline.settings import Settings
@@ -43,7 +44,7 @@ def open_input(args: Namespace) -> Rows:
     if not args.edges:
         if ends:
             raise ValueError(f"{min(ends)} needs --edges.")
-        return open_rows(args.input, **selection)
+        return open_rows(args.input, **without_texts(args, selection))
     from bigspectral.inputs.networks.graphs import open_graph
 
     if others := selection.keys() - {"key", "header", "storage_options"}:

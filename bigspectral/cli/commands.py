@@ -10,11 +10,20 @@ import numpy as np
 
 from bigspectral.cli import outputs
 from bigspectral.cli.arguments import open_input, scheduler, selection_of, settings_of
+from bigspectral.cli.describing import describing_rows, open_texts
 from bigspectral.inputs import Rows, match_columns, open_rows
 from bigspectral.inputs.errors import InputError
+from bigspectral.interpret.cubes import grid_of
 from bigspectral.interpret.lineage import numbers_of, renumbered
+from bigspectral.interpret.sources import fitted_rows
 from bigspectral.outputs.atomic import replacing
-from bigspectral.outputs.label_files import check_label_format, is_label_file, write_labels
+from bigspectral.outputs.frames import check_table_format
+from bigspectral.outputs.label_files import (
+    check_label_format,
+    check_label_shape,
+    is_label_file,
+    write_labels,
+)
 from bigspectral.pipeline import fitting
 from bigspectral.pipeline.ids import id_batches
 from bigspectral.pipeline.model import Model
@@ -28,12 +37,14 @@ def cluster(args: Namespace) -> None:
     outputs.check_results(args, args.input)
     with scratch_beside(args.output):
         rows = open_input(args)
+        texts = open_texts(args, rows)
+    check_label_shape(args.labels, rows.map_shape)
     with scheduler(args.scheduler):
         if args.dry_run:
             plan = fitting.preview_plan(rows, settings)
             print(json.dumps(plan.to_dict(), indent=2) if args.json else plan)
         else:
-            outputs.write_results(args, Model.fit(rows, settings), rows)
+            outputs.write_results(args, Model.fit(rows, settings), rows, texts)
 
 
 def recluster(args: Namespace) -> None:
@@ -44,10 +55,13 @@ def recluster(args: Namespace) -> None:
             f"{args.result} was fitted by bigspectral 0.1.0, which did not store the ids. "
             "Write the labels as .npy, in the order of the fitted rows, or cluster the file again."
         )
+    check_label_shape(args.labels, source.result.report.map_shape)
+    rows = fitted_rows(source) if args.summary or args.report else None
+    texts = open_texts(args, rows) if args.summary or args.report else None
     with scheduler(args.scheduler):
         model = None if args.overwrite else _earlier_reclustering(source, args.output)
         model = model or source.recluster(args.n_clusters, args.output, args.overwrite)
-        outputs.write_results(args, model, None)
+        outputs.write_results(args, model, rows, texts)
 
 
 def _earlier_reclustering(wanted: Model, store: str | None) -> Model | None:
@@ -74,11 +88,12 @@ def predict(args: Namespace) -> None:
     model = Model.load(args.result).using(**settings_of(args))
     outputs.check_file(args.labels, [args.input, args.result, model.fitted_file], may_exist)
     rows = _new_rows(args, model.result.report)
+    check_label_shape(args.labels, rows.map_shape)
     with scheduler(args.scheduler):
         labels, confidence = model.predict(rows)
     labels = renumbered(labels, numbers_of(model))
     options = {"ids": id_batches(rows), "map_shape": rows.map_shape, "overwrite": args.overwrite}
-    write_labels(args.labels, labels, confidence, **options)  # type: ignore[arg-type]
+    write_labels(args.labels, labels, confidence, grid=grid_of(rows), **options)  # type: ignore[arg-type]
     outputs.say(args, f"Wrote the labels of {len(labels):,} rows to {args.labels}.")
 
 
@@ -99,10 +114,18 @@ def report(args: Namespace) -> None:
     path = Path(args.output)
     may_exist = args.overwrite or path.suffix.lower() in (".html", ".htm")
     model = Model.load(args.result)
-    outputs.check_file(args.output, [args.result, args.truth, model.fitted_file], may_exist)
+    sources = [args.result, args.truth, model.fitted_file]
+    outputs.check_file(args.output, sources, may_exist)
+    if args.summary:
+        check_table_format(args.summary)
+        outputs.check_file(args.summary, [*sources, args.output], args.overwrite)
     truth = None if args.truth is None else read_labels(args.truth, args.truth_key)
-    outputs.write_page(model, path, args.overwrite, truth=truth)
-    outputs.say(args, f"Wrote {path}.")
+    texts = open_texts(args, rows := fitted_rows(model))
+    rows = describing_rows(args, rows)
+    if args.summary:
+        outputs.write_summary(args, model, rows, texts)
+    outputs.write_page(model, path, args.overwrite, truth=truth, data=rows, texts=texts)
+    outputs.say(args, f"Wrote {' and '.join(filter(None, [args.output, args.summary]))}.")
 
 
 def explore(args: Namespace) -> None:

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from bigspectral.cli import refitting
+from bigspectral.cli.describing import describing_rows
 from bigspectral.cli.spelling import as_options
 from bigspectral.inputs.rows import Rows
 from bigspectral.interpret.lineage import numbers_of, renumbered
+from bigspectral.interpret.summary import summarize
 from bigspectral.outputs.atomic import already_exists, check_folder, replacing
 from bigspectral.outputs.frames import check_table_format, write_frame
 from bigspectral.outputs.label_files import check_label_format, write_labels
@@ -60,17 +62,17 @@ def check_results(args: Namespace, *sources: str | None) -> None:
     may_exist = args.overwrite or is_finished(args.output)
     if args.labels:
         check_label_format(args.labels)
-    if args.changes:
-        check_table_format(args.changes)
+    for table in filter(None, [args.summary, args.changes]):
+        check_table_format(table)
     for place, name in enumerate(files := _files(args)):
         check_file(name, [*sources, args.output, args.like, *files[:place]], may_exist)
 
 
 def _files(args: Namespace) -> list[str]:
-    return list(filter(None, [args.labels, args.changes, args.report]))
+    return list(filter(None, [args.labels, args.summary, args.changes, args.report]))
 
 
-def write_results(args: Namespace, model: Model, rows: Rows | None) -> None:
+def write_results(args: Namespace, model: Model, rows: Rows | None, texts: Rows | None) -> None:
     changes = None
     if args.like:
         model, changes = refitting.number_like(args, model)
@@ -83,12 +85,17 @@ def write_results(args: Namespace, model: Model, rows: Rows | None) -> None:
             clustering.confidence,
             ids=model.result.ids,
             map_shape=report.map_shape,
+            grid=model.result.grid,
             overwrite=args.overwrite,
         )
     if args.changes:
         write_frame(args.changes, changes, args.overwrite)
+    if args.summary or args.report:
+        rows = describing_rows(args, rows)
+    if args.summary:
+        write_summary(args, model, rows, texts)
     if args.report:
-        write_page(model, args.report, args.overwrite, data=rows)
+        write_page(model, args.report, args.overwrite, data=rows, texts=texts)
     if args.json:
         print(json.dumps(report.to_dict(), indent=2))
     say(args, repr(replace(report, notes=list(map(as_options, report.notes)))))
@@ -99,6 +106,12 @@ def write_results(args: Namespace, model: Model, rows: Rows | None) -> None:
         say(args, f"{'Written':<13}{', '.join(filter(None, written))}")
     if args.quiet:
         model.warn_if_inaccurate()
+
+
+def write_summary(args: Namespace, model: Model, rows: Rows | None, texts: Rows | None) -> None:
+    summary = summarize(model.using(verbose=False), rows, texts)
+    table = summary.reset_index().assign(cluster=numbers_of(model))
+    write_frame(args.summary, table, args.overwrite)
 
 
 def write_page(model: Model, path: Any, overwrite: bool, **options: Any) -> None:

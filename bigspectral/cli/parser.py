@@ -85,7 +85,7 @@ def _add_selection(parser: ArgumentParser) -> None:
     add("--columns", nargs="+", action="extend", metavar="A,B", help="the columns to use")
     add("--exclude", nargs="+", action="extend", metavar="A,B", help="the columns to leave out")
     add("--id-column", metavar="NAME", help="the column that names the rows")
-    add("--feature-axis", metavar="AXIS", help="for a cube, the name or number of the bands' axis")
+    add("--feature-axis", metavar="AXIS", help="a cube's axis of bands, or several: time,band")
     add("--header", action=BooleanOptionalAction, help="whether the first row names the columns")
     add("--transpose", action="store_true", default=None, help="cluster the columns")
     add("--storage-options", type=_json_object, metavar="JSON", help="fsspec's options for a URL")
@@ -113,8 +113,17 @@ def _add_overwrite(group: Any) -> None:
 
 
 def _add_labels(group: Any, required: bool = False) -> None:
-    text = "write .npy, or a .csv, .tsv or .parquet table of id, label and confidence"
+    text = (
+        "write .npy; a .csv, .tsv or .parquet table of id, label and confidence; a .nc or .tif map"
+    )
     group.add_argument("--labels", metavar="FILE", required=required, help=text)
+
+
+def _add_summary(group: Any) -> None:
+    text = "write what each cluster is, as .csv, .tsv or .parquet"
+    group.add_argument("--summary", metavar="FILE", help=text)
+    text = "the column of texts, for keywords and examples in the summary and the report"
+    group.add_argument("--text-column", metavar="NAME", help=text)
 
 
 def _add_results(parser: ArgumentParser) -> Any:
@@ -123,6 +132,7 @@ def _add_results(parser: ArgumentParser) -> Any:
     group.add_argument("-o", "--output", "--store", metavar="RESULT.zarr", help=text)
     _add_labels(group)
     group.add_argument("--report", metavar="FILE", help="write an HTML report")
+    _add_summary(group)
     text = "keep the numbers of the clusters that continue those of this result"
     group.add_argument("--like", metavar="OLD.zarr", help=text)
     text = "with --like, write a table of what continued, split, merged, appeared or vanished"
@@ -185,6 +195,7 @@ def build_parser() -> ArgumentParser:
     report.add_argument("-o", "--output", metavar="FILE", required=True, help="the page to write")
     report.add_argument("--truth", metavar="FILE", help="true labels in row order, for scores")
     report.add_argument("--truth-key", metavar="NAME", help="their array or column in that file")
+    _add_summary(report)
     _add_overwrite(report)
 
     explore = command("explore", "open the interactive explorer", "[INPUT or RESULT.zarr]")

@@ -11,7 +11,7 @@ from dask.base import get_scheduler
 from dask.optimization import cull
 from scipy.sparse import csr_array, issparse
 
-from bigspectral.inputs.dense import GridRows
+from bigspectral.inputs.dense import Axes, GridRows
 from bigspectral.inputs.rows import Chunk, stack
 from bigspectral.inputs.values import Packing, decode, decoded_type
 
@@ -24,21 +24,19 @@ def _scheduler() -> Any:
 class DaskRows(GridRows):
     """A Dask array, reshaped to two dimensions with whole rows in each block."""
 
-    def __init__(
-        self, array: da.Array, axis: int | None = None, packing: Packing | None = None
-    ) -> None:
+    def __init__(self, array: da.Array, axes: Axes = None, packing: Packing | None = None) -> None:
         self.dtype = decoded_type(array.dtype, packing, np.ma.isMaskedArray(array._meta))
         if np.isnan(array.shape).any():
             with dask.config.set(scheduler=_scheduler()):
                 array = array.copy().compute_chunk_sizes()
-        super().__init__(tuple(int(size) for size in array.shape), axis)
+        super().__init__(tuple(int(size) for size in array.shape), axes)
         self.lock = threading.Lock()
         self.graph: dict | None = None
         if 0 in self.shape:
             return
         sparse = issparse(array._meta)
-        if axis is not None:
-            array = da.moveaxis(array, axis, -1)
+        if axes:
+            array = da.moveaxis(array, axes, range(-len(axes), 0))
         array = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
         line = self.shape[0] // array.shape[0]
         sizes = tuple(size * line for size in array.chunks[0])

@@ -10,17 +10,19 @@ import numpy as np
 from bigspectral.inputs.binary import Box
 from bigspectral.inputs.errors import InputError, listed
 from bigspectral.inputs.rows import PIECE_BYTES, Rows, stack
-from bigspectral.inputs.selection import Opened, Selection
+from bigspectral.inputs.selection import FeatureAxis, Opened, Selection
 from bigspectral.inputs.values import Packing, decode, decoded_type
 
 #: How many chunks Zarr decodes at once.
 _CHUNKS_IN_FLIGHT = 10
 
+Axes = tuple[int, ...] | None
+
 
 def find_feature_axis(
-    shape: tuple[int, ...], feature_axis: str | int | None, dims: Sequence[str] | None = None
-) -> int | None:
-    """The number of the feature axis, or None if each position on the first axis is a row."""
+    shape: tuple[int, ...], feature_axis: FeatureAxis, dims: Sequence[str] | None = None
+) -> Axes:
+    """The numbers of the feature axes, or None if each position on the first axis is a row."""
     if len(shape) < 2:
         raise InputError(
             f"Expected a 2D array, got {len(shape)}D array of shape {shape} instead. Reshape your "
@@ -34,6 +36,16 @@ def find_feature_axis(
                 "Say which one holds the features with feature_axis=NAME."
             )
         return None
+    asked = feature_axis.split(",") if isinstance(feature_axis, str) else feature_axis
+    axes = tuple(_find_axis(shape, a, dims) for a in (asked if np.iterable(asked) else [asked]))  # type: ignore
+    if not 0 < len(set(axes)) == len(axes) < len(shape):
+        raise InputError(
+            f"feature_axis must name distinct axes and leave one for the rows; got {feature_axis}."
+        )
+    return axes
+
+
+def _find_axis(shape: tuple[int, ...], feature_axis: str | int, dims: Sequence[str] | None) -> int:
     if dims and feature_axis in dims:
         return list(dims).index(feature_axis)  # type: ignore[arg-type]
     if str(feature_axis) in map(str, range(-len(shape), len(shape))):
@@ -45,26 +57,28 @@ def find_feature_axis(
 
 
 class GridRows(Rows):
-    """Rows laid over some axes of an array. With `axis` past the last, each value is a row."""
+    """Rows laid over some axes of an array. With no feature axis, each value is a row."""
 
-    def __init__(self, shape: tuple[int, ...], axis: int | None) -> None:
-        self.axis, self.grid = axis, self.without_features(shape, axis)
-        width = math.prod(shape[1:] if axis is None else shape[axis : axis + 1])
+    def __init__(self, shape: tuple[int, ...], axes: Axes) -> None:
+        self.axes, self.grid = axes, self.without_features(shape, axes)
+        width = math.prod(shape[1:] if axes is None else [shape[axis] for axis in axes])
         self.shape = (math.prod(self.grid), width)
-        self.row_shape = shape[1:] if axis is None and len(shape) > 2 else None
+        self.row_shape = shape[1:] if axes is None and len(shape) > 2 else None
         self.map_shape = self.grid if len(self.grid) > 1 else None
 
     @staticmethod
-    def without_features(per_axis: Sequence, axis: int | None) -> tuple:
-        return tuple(per_axis[:1]) if axis is None else (*per_axis[:axis], *per_axis[axis + 1 :])
+    def without_features(per_axis: Sequence, axes: Axes) -> tuple:
+        if axes is None:
+            return tuple(per_axis[:1])
+        return tuple(value for axis, value in enumerate(per_axis) if axis not in axes)
 
 
 class ArrayRows(GridRows):
     """Rows of anything with a shape and slicing."""
 
-    def __init__(self, array: Any, axis: int | None = None, packing: Packing | None = None) -> None:
+    def __init__(self, array: Any, axes: Axes = None, packing: Packing | None = None) -> None:
         shape = tuple(int(size) for size in array.shape)
-        super().__init__(shape, axis)
+        super().__init__(shape, axes)
         has_type = isinstance(getattr(array, "dtype", None), np.dtype)
         self.stored = array.dtype if has_type else np.asarray(array[:1]).dtype
         is_masked = np.ma.isMaskedArray(array) or not has_type or hasattr(array, "set_auto_mask")
@@ -77,7 +91,7 @@ class ArrayRows(GridRows):
             self._follow_chunks(shape, chunks)
 
     def _follow_chunks(self, shape: tuple[int, ...], chunks: tuple[int, ...]) -> None:
-        along = self.without_features(chunks, self.axis)
+        along = self.without_features(chunks, self.axes)
         first = next((i for i, size in enumerate(along) if size > 1), len(along) - 1)
         lines = min(along[first], self.grid[first])
         self.chunk_rows = max(1, lines * math.prod(self.grid[first + 1 :]))
@@ -92,10 +106,11 @@ class ArrayRows(GridRows):
 
     def stored_rows(self, array: Any, box: Box) -> np.ndarray:
         """The values of the rows in a box of the grid, with the grid's axes first."""
-        if self.axis is None or self.axis == len(array.shape):
+        if not self.axes:
             return np.asanyarray(array[box if len(box) > 1 else box[0]])
-        values = array[(*box[: self.axis], slice(None), *box[self.axis :])]
-        return np.moveaxis(np.asanyarray(values), self.axis, -1)
+        sides = iter(box)
+        index = (slice(None) if a in self.axes else next(sides) for a in range(len(array.shape)))
+        return np.moveaxis(np.asanyarray(array[tuple(index)]), self.axes, range(-len(self.axes), 0))
 
     def _decoded(self, values: np.ndarray) -> np.ndarray:
         return decode(values, self.dtype, self.packing).reshape(-1, self.shape[1])
@@ -105,7 +120,7 @@ class ArrayRows(GridRows):
         total = n_rows * self.row_bytes
         array = getattr(self.array, "array", self.array)
         is_strided = isinstance(array, np.ndarray) and not array.flags.c_contiguous
-        is_reordered = self.axis is not None or is_strided or getattr(array, "order", "") == "F"
+        is_reordered = self.axes is not None or is_strided or getattr(array, "order", "") == "F"
         if self.packing or self.dtype != self.stored or is_reordered:
             total += n_rows * (self.row_bytes + self.shape[1] * (self.stored.itemsize + 1))
         if array is not self.array or self.scratch_bytes:
@@ -115,14 +130,14 @@ class ArrayRows(GridRows):
         return total + 2 * min(touched, _CHUNKS_IN_FLIGHT) * self.chunk_bytes
 
     def take(self, indices: np.ndarray) -> np.ndarray:
-        if self.axis is None and isinstance(self.array, np.ndarray):
+        if self.axes is None and isinstance(self.array, np.ndarray):
             return self._decoded(self.array[np.asarray(indices, dtype=np.intp)])
         return super().take(indices)
 
 
 def array_rows(array: Any, selection: Selection) -> Opened:
-    axis = find_feature_axis(tuple(array.shape), selection.feature_axis)
-    return ArrayRows(array, axis), replace(selection, feature_axis=None)
+    axes = find_feature_axis(tuple(array.shape), selection.feature_axis)
+    return ArrayRows(array, axes), replace(selection, feature_axis=None)
 
 
 def _boxes(grid: tuple[int, ...], start: int, stop: int) -> Iterator[Box]:

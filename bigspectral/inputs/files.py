@@ -20,6 +20,7 @@ _SIGNATURES = {
     rb"\x93NUMPY": "npy",
     rb"\x89HDF|MATLAB 7\.3": "hdf5",
     rb"CDF[\x01\x02]": "netcdf3",
+    rb"II[*+]\x00|MM\x00[*+]": "geotiff",
     rb"PAR1": "parquet",
     rb"%%?MatrixMarket": "mtx",
     rb"\x00\x00[\x08\x09\x0b-\x0e]": "idx",
@@ -65,7 +66,7 @@ def detect_format(location: Location, default: str | None = None) -> str:
     if named is None:
         raise InputError(
             f"{location.name} is in no format that bigspectral reads: Zarr, HDF5, .h5ad, netCDF, "
-            ".npy, .npz, IDX, Matrix Market, Parquet, CSV or TSV."
+            "GeoTIFF, .npy, .npz, IDX, Matrix Market, Parquet, CSV or TSV."
         )
     return named
 

@@ -56,8 +56,8 @@ def open_object(source: Any, selection: Selection) -> Opened:
     if is_instance(source, "dask.array", "Array"):
         from bigspectral.inputs.dask_rows import DaskRows
 
-        axis = find_feature_axis(source.shape, selection.feature_axis)
-        return DaskRows(source, axis), replace(selection, feature_axis=None)
+        axes = find_feature_axis(source.shape, selection.feature_axis)
+        return DaskRows(source, axes), replace(selection, feature_axis=None)
     return array_rows(_sliceable(source), selection)
 
 

@@ -12,13 +12,14 @@ from bigspectral.inputs.errors import InputError
 from bigspectral.inputs.objects import open_object
 from bigspectral.inputs.rows import Reopening, Rows, View
 from bigspectral.inputs.scratch import current_folder
-from bigspectral.inputs.selection import Selection, check_size, find_names
+from bigspectral.inputs.selection import FeatureAxis, Selection, check_size, find_names
 
 #: The module that defines `open_<format>`, imported only when a file needs it.
 _READERS = {
     "zarr": "formats.zarr_store",
     "hdf5": "formats.hdf5",
     "netcdf3": "formats.xarray_data",
+    "geotiff": "formats.geotiff",
     "npy": "formats.npy",
     "npz": "formats.npy",
     "idx": "formats.idx",
@@ -34,7 +35,7 @@ def open_rows(
     key: str | None = None,
     columns: Sequence[str | int] | None = None,
     id_column: str | int | None = None,
-    feature_axis: str | int | None = None,
+    feature_axis: FeatureAxis = None,
     storage_options: dict[str, Any] | None = None,
     *,
     exclude: Sequence[str | int] | None = None,
@@ -56,8 +57,8 @@ def open_rows(
     id_column
         The column of a table that names its rows.
     feature_axis
-        The number or name of the axis that holds the features. Every position along the other
-        axes is then a row, as for the pixels of a (band, y, x) cube.
+        The number or name of the axis that holds the features, or a list of several. Every
+        position along the other axes is then a row, as for the pixels of a (band, y, x) cube.
     storage_options
         Passed to fsspec for a URL. They are never stored or logged.
     exclude
@@ -150,7 +151,7 @@ def _finish(rows: Rows, rest: Selection, asked: Selection) -> Rows:
             raise InputError(
                 f"Found array with 0 {unit} (shape={rows.shape}) while a minimum of 1 is required."
             )
-    if find_feature_axis(rows.shape, rest.feature_axis) == 0:
+    if find_feature_axis(rows.shape, rest.feature_axis) == (0,):
         rows = transposed(rows)
     if rest.columns is not None or rest.exclude:
         rows = with_columns(rows, rest.chosen(rows.columns, rows.shape[1]))

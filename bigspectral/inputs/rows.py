@@ -18,6 +18,8 @@ Kind: TypeAlias = Literal["features", "affinity", "distances"]
 
 #: Bytes that a reader handles at a time where it has the choice.
 PIECE_BYTES = 4 << 20
+#: The usual name of the variable that describes a cube's reference system.
+GRID_MAPPING = "spatial_ref"
 
 
 class Rows(ABC):
@@ -41,6 +43,8 @@ class Rows(ABC):
     #: For a cube: the shape of the map that the labels form, and any named axes' coordinates.
     map_shape: tuple[int, ...] | None = None
     map_coordinates: dict[str, np.ndarray | None] | None = None
+    #: By axis, its CF attributes; and under `GRID_MAPPING`, those of the reference system.
+    map_attributes: dict[str, dict[str, Any]] | None = None
     #: What the source says it holds, if it says.
     kind: Kind | None = None
     #: Whether it came from `open_graph`, and so needs no `affinity` setting.

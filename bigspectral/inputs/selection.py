@@ -10,6 +10,8 @@ from bigspectral.inputs.rows import Rows
 #: Rows and columns are numbered in 32 bits.
 MAX_SIZE = 2**31 - 1
 
+FeatureAxis = str | int | Sequence[str | int] | None
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -19,7 +21,7 @@ class Selection:
     columns: Sequence[str | int] | None = None
     exclude: Sequence[str | int] | None = None
     id_column: str | int | None = None
-    feature_axis: str | int | None = None
+    feature_axis: FeatureAxis = None
     header: bool | None = None
     transpose: bool | None = None
     #: Columns that a fitted model wants: a table that has them all need offer no others.

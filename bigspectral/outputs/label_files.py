@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 
 from bigspectral.inputs.errors import InputError
+from bigspectral.interpret.cubes import as_dataset
 from bigspectral.outputs.atomic import replacing
+from bigspectral.outputs.map_files import MAP_SUFFIXES, check_map_format, write_map
 from bigspectral.pipeline.ids import as_text
+from bigspectral.pipeline.result import Grid
 
 #: An Arrow array of ids, and their labels and confidences, a range of rows at a time.
 Batches = Iterator[tuple[Any, np.ndarray, np.ndarray]]
@@ -27,14 +30,20 @@ FORMULA = re.compile(r"\s*(?![-+]\d*(\.\d*)?\Z|[-+]\d+(\.\d*)?[eE][-+]?\d+\Z|@\w
 def check_label_format(path: str | os.PathLike) -> str:
     """The suffix, if labels can be written in that format."""
     suffix = Path(path).suffix.lower()
-    if suffix not in _STARTS:
-        raise InputError(f"A label file's name must end in {', '.join(_STARTS)}; got {path}.")
+    if suffix not in (known := [*_STARTS, *MAP_SUFFIXES]):
+        raise InputError(f"A label file's name must end in {', '.join(known)}; got {path}.")
     return suffix
+
+
+def check_label_shape(path: str | os.PathLike | None, map_shape: Sequence[int] | None) -> None:
+    """Refuse a map's format for rows that form no such map."""
+    if path and (suffix := check_label_format(path)) in MAP_SUFFIXES:
+        check_map_format(suffix, map_shape)
 
 
 def is_label_file(path: str | os.PathLike) -> bool:
     """Whether a file exists and starts as `write_labels` would start it."""
-    if not Path(path).is_file():
+    if not Path(path).is_file() or check_label_format(path) in MAP_SUFFIXES:
         return False
     with Path(path).open("rb") as file:
         return file.read(16).startswith(_STARTS[check_label_format(path)])
@@ -47,9 +56,10 @@ def write_labels(
     *,
     ids: Iterable[Any] | None = None,
     map_shape: Sequence[int] | None = None,
+    grid: Grid | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write .npy, in `map_shape` if given, or a .csv, .tsv or .parquet table.
+    """Write .npy, in `map_shape` if given, a map on the `grid`, or a .csv, .tsv or .parquet table.
 
     `ids` are Arrow arrays, end to end; without them the rows are numbered from 0. The file
     appears only when it is complete.
@@ -58,6 +68,8 @@ def write_labels(
     with replacing(path, overwrite) as draft:
         if suffix == ".npy":
             _write_array(draft, labels.reshape(map_shape or -1))
+        elif suffix in MAP_SUFFIXES:
+            write_map(draft, as_dataset(labels, confidence, map_shape, grid))
         elif suffix == ".parquet":
             _write_parquet(draft, _batches(labels, confidence, ids))
         else:

@@ -11,6 +11,7 @@ from bigspectral.blocks import map_blocks
 from bigspectral.graph.coarsening import coarsen
 from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.survey import Survey, survey
+from bigspectral.interpret import cubes
 from bigspectral.interpret.outliers import drop_outliers
 from bigspectral.labels import assignment as labelling
 from bigspectral.neighbors.projection import fit_projection
@@ -38,7 +39,8 @@ def fit(rows: Rows, settings: Settings) -> Result:
         if run.finished is not None:
             return run.finished
         table, affinity = make_graph(session, run, rows, found)
-        return run.finish(cluster_graph(session, run.result_steps, table, affinity, run.seed))
+        result = cluster_graph(session, run.result_steps, table, affinity, run.seed)
+        return run.finish(replace(result, grid=cubes.grid_of(rows)))
 
 
 @contextmanager
@@ -49,7 +51,8 @@ def start(rows: Rows, settings: Settings) -> Iterator[tuple[Session, Run, Survey
             found = survey(session.engine, rows, settings)
             ids = Ids.of(rows, session.machine.scratch)
         check_counts(int(found.kept.sum()), settings, "rows")
-        with open_run(session, folder, found.fingerprint, ids) as run:
+        fingerprint = found.fingerprint + cubes.digest(cubes.grid_of(rows))
+        with open_run(session, folder, fingerprint, ids) as run:
             yield session, run, found
 
 

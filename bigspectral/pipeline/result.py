@@ -94,9 +94,8 @@ class Grid:
     #: The name of each axis of `report.map_shape`, and the coordinates of those that have any.
     dims: list[str]
     coordinates: dict[str, np.ndarray]
-    #: The reference system as WKT, and the six coefficients that take a pixel to it.
-    crs: str | None = None
-    transform: list[float] | None = None
+    #: As `Rows.map_attributes`.
+    attributes: dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from bigspectral.plot.images import cluster_montages, label_map, montage
 from bigspectral.plot.matrices import affinity, confusion, laplacian
 from bigspectral.plot.page import write_report
 from bigspectral.plot.points import clusters, data, eigenvectors, embedding, graph, map
+from bigspectral.plot.relations import communities, tree
 from bigspectral.plot.sampling import Subsample, subsample
 from bigspectral.plot.style import cluster_color
 
@@ -19,6 +20,7 @@ __all__ = [
     "cluster_montages",
     "cluster_sizes",
     "clusters",
+    "communities",
     "components",
     "confusion",
     "data",
@@ -33,5 +35,6 @@ __all__ = [
     "montage",
     "subsample",
     "timings",
+    "tree",
     "write_report",
 ]

@@ -84,7 +84,7 @@ def cluster_sizes(model: Any, ax: Axes | None = None) -> Axes:
         raise ValueError("This result is an embedding; it has no clusters.")
     ax = style.axes_for(ax)
     _bars(ax, sizes, style.COLORS)
-    ax.set(title="Cluster sizes", xlabel="cluster", ylabel="rows")
+    ax.set(title="Cluster sizes", xlabel="cluster, largest first", ylabel="rows")
     return ax
 
 

@@ -3,23 +3,26 @@
 import base64
 import io
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from bigspectral.inputs import Rows
+from bigspectral.interpret import exemplars
+from bigspectral.interpret.lineage import numbers_of
 from bigspectral.interpret.membership import choose_rows, labels_of
+from bigspectral.interpret.summary import EXAMPLES, summarize
+from bigspectral.interpret.texts import Texts
 from bigspectral.metrics import Confusion
 from bigspectral.pipeline.model import Model
 from bigspectral.plot import images, style
-from bigspectral.plot.exemplars import doubtful_rows, read_features, typical_rows
-from bigspectral.plot.sampling import Subsample
 
 # These bound the page's size, even if its thumbnails do not compress.
-_MAX_LISTED = 500
+_MAX_LISTED = 3000
+_MAX_PICTURED = 300
 _THUMBNAIL_BYTES = 1_400_000
-_EXAMPLES = 6
 _MONTAGE = 64
 
 
@@ -36,45 +39,63 @@ def overall_montage(model: Model, source: Rows | None) -> str | None:
     return data_url(images.tile(images.read_images(model, source, chosen), math.isqrt(_MONTAGE)))
 
 
+@dataclass(frozen=True)
+class Examples:
+    """Some rows of a cluster: as text, and perhaps as a line of thumbnails."""
+
+    names: list[str]
+    picture: str | None
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    color: str
+    size: int
+    conductance: float
+    #: Keywords, or the columns that mark it.
+    about: list[str]
+    main_class: str | None
+    typical: Examples
+    doubtful: Examples
+
+
 def describe_clusters(
-    model: Model, rows: Subsample, source: Rows | None, table: Confusion | None
-) -> list[dict[str, Any]]:
+    model: Model, source: Rows | None, texts: Any, table: Confusion | None
+) -> list[Line]:
     """What the page says of each of the largest clusters."""
     if (found := model.result.clustering) is None:
         return []
-    typical = typical_rows(rows, found.confidence, _EXAMPLES)[:_MAX_LISTED]
-    doubtful = doubtful_rows(found.labels, found.confidence, _EXAMPLES)[:_MAX_LISTED]
-    groups = [group for pair in zip(typical, doubtful, strict=True) for group in pair]
-    shown = np.concatenate(groups)
-    names = dict(zip(shown, _names(model, source, shown), strict=True))
+    typical = exemplars.typical_rows(model, EXAMPLES)
+    summary = summarize(model, source, texts, typical)[:_MAX_LISTED]
+    doubtful = exemplars.doubtful_rows(found.labels, found.confidence, EXAMPLES)
+    groups = [*typical[: len(summary)], *doubtful[: len(summary)]]
+    if texts is None:
+        names = exemplars.name_rows(model, source, groups)
+    else:
+        groups = [group[:3] for group in groups]
+        names = exemplars.regrouped(
+            list(Texts(texts, len(found.labels)).take(np.concatenate(groups))), groups
+        )
+    length = 40 if texts is None else 120
     examples = [
-        {
-            "names": [style.shortened(str(names[row]), 40) for row in group],
-            "confidence": found.confidence[group].mean() if len(group) else None,
-            "picture": picture,
-        }
-        for group, picture in zip(groups, _strips(model, source, groups), strict=True)
+        Examples([style.shortened(str(name), length) for name in group], picture)
+        for group, picture in zip(names, _strips(model, source, groups), strict=True)
     ]
-    marks = _marking_columns(model, rows)
+    about = summary.get("keywords", summary.get("marks", [[]] * len(summary)))
     return [
-        {
-            "color": style.cluster_color(label),
-            "marker": style.MARKERS[style.cluster_marker(label)],
-            "size": found.sizes[label],
-            "conductance": found.conductances[label],
-            "main_class": table and _main_class(table, label),
-            "marks": marks and marks[label],
-            "examples": examples[2 * label : 2 * label + 2],
-        }
-        for label in range(len(typical))
+        Line(
+            number,
+            style.cluster_color(label),
+            found.sizes[label],
+            found.conductances[label],
+            [style.shortened(part, 110) for part in about[label]],
+            table and _main_class(table, number),
+            examples[label],
+            examples[len(summary) + label],
+        )
+        for label, number in enumerate(numbers_of(model)[: len(summary)].tolist())
     ]
-
-
-def _names(model: Model, source: Rows | None, rows: np.ndarray) -> Any:
-    if model.result.ids is not None:
-        return model.result.ids.take(rows)
-    named = (source.ids(row, row + 1) if source else None for row in rows.tolist())
-    return [row if name is None else name[0] for row, name in zip(rows, named, strict=True)]
 
 
 def _has_images(model: Model, source: Rows | None) -> bool:
@@ -85,6 +106,9 @@ def _strips(model: Model, source: Rows | None, groups: list[np.ndarray]) -> list
     """A line of thumbnails for each group, coarser if there are many."""
     if not _has_images(model, source):
         return [None] * len(groups)
+    # The groups are the typical rows of each cluster, and then the doubtful ones.
+    half = len(groups) // 2
+    groups = [rows if i % half < _MAX_PICTURED else rows[:0] for i, rows in enumerate(groups)]
     indices = np.concatenate(groups)
     found = images.read_images(model, source, indices)
     step = math.ceil(math.sqrt(found.nbytes / _THUMBNAIL_BYTES))
@@ -98,18 +122,3 @@ def _main_class(table: Confusion, label: int) -> str:
         return "none"
     name = style.shortened(str(table.classes[counts.argmax()]), 40)
     return f"{name} ({counts.max() / counts.sum():.0%})"
-
-
-def _marking_columns(model: Model, rows: Subsample) -> list[list[str]] | None:
-    """Per cluster, the named columns whose mean is most deviations from that of all rows."""
-    if not (names := model.result.report.columns) or model.result.table is None:
-        return None
-    values, shares = read_features(model, None, rows.indices), rows.shares
-    values = values - np.average(values, 0, shares)
-    values /= np.sqrt(np.average(values**2, 0, shares)) + np.finfo(float).tiny
-    counts = np.bincount(rows.labels)
-    means = np.add.reduceat(values, np.cumsum(counts) - counts) / counts[:, None]
-    return [
-        [f"{style.shortened(names[i], 60)} {mean[i]:+.1f}σ" for i in np.argsort(-np.abs(mean))[:3]]
-        for mean in means[:_MAX_LISTED]
-    ]

@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 
 from bigspectral.inputs import Rows
 from bigspectral.interpret.membership import as_model, choose_rows, labels_of, members, spread_over
+from bigspectral.interpret.sources import fitted_rows, read_features
 from bigspectral.pipeline.model import Model
+from bigspectral.pipeline.result import Grid
 from bigspectral.plot import style
-from bigspectral.plot.exemplars import fitted_rows, read_features
 
 #: Larger images are thinned to at most this many pixels a side.
 THUMBNAIL = 64
@@ -87,12 +88,30 @@ def label_map(model: Any, ax: Axes | None = None) -> Axes:
         raise ValueError("A label map needs a cube opened with feature_axis.")
     middle = tuple(size // 2 for size in shape[:-2])
     plane, ax = labels_of(model).reshape(shape)[middle], style.axes_for(ax)
-    step, (height, width) = math.ceil(max(plane.shape) / _MAP_PIXELS), plane.shape
+    step, grid = math.ceil(max(plane.shape) / _MAP_PIXELS), model.result.grid
+    (down, top, bottom), (across, left, right) = (_extent(grid, shape, axis) for axis in (-2, -1))
     colors = style.rgba(plane[::step, ::step])
-    ax.imshow(colors, extent=(0, width, height, 0), interpolation="nearest")
+    ax.imshow(colors, extent=(left, right, bottom, top), interpolation="nearest")
+    if grid and down in grid.coordinates:
+        # North is up, in whichever order the lines are stored.
+        ax.set_ylim(sorted((top, bottom)))
+    ax.locator_params(nbins=4)
+    ax.ticklabel_format(style="plain", useOffset=False)
+    ax.set_xlabel(across, parse_math=False)
+    ax.set_ylabel(down, parse_math=False)
     title = f"Map of the clusters at {list(middle)}" if middle else "Map of the clusters"
-    ax.set(title=title, xlabel="pixel column", ylabel="pixel row")
+    ax.set_title(title)
     return ax
+
+
+def _extent(grid: Grid | None, shape: Sequence[int], axis: int) -> tuple[str, float, float]:
+    """An axis's name and outer edges: in its coordinates if they are evenly spaced numbers."""
+    values = grid.coordinates.get(grid.dims[axis]) if grid else None
+    if grid and values is not None and values.dtype.kind in "iuf" and len(values) > 1:
+        steps = np.diff(values.astype(float))
+        if (step := steps.mean()) and np.allclose(steps, step, rtol=0.05, atol=0):
+            return grid.dims[axis], values[0] - step / 2, values[-1] + step / 2
+    return ("pixel row", "pixel column")[axis], 0, shape[axis]
 
 
 def is_image(shape: Sequence[int] | None) -> bool:
@@ -111,6 +130,7 @@ def read_images(
 ) -> np.ndarray:
     """Thumbnails as (image, y, x, 1 or 3 channels) bytes, on one scale of brightness."""
     shape, width = shape or shape_of_rows(model, source), model.result.report.n_features
+    source = source if source and source.shape[1] == width else None
     if shape is None or not is_image(shape) or math.prod(shape) != width:
         raise ValueError(
             f"Rows of {width:,} values and shape {shape} are not images. Give image_shape, "

@@ -79,7 +79,7 @@ def _mark_clusters(ax: Axes, rows: Subsample, name: str) -> Axes:
     ticks: dict[float, str] = {}
     for label, middle in enumerate(np.cumsum(counts) - counts / 2):
         if middle - max(ticks, default=-n) > n * (0.045 if len(counts) <= 10 else 0.11):
-            ticks[middle] = str(label)
+            ticks[middle] = rows.names[label]
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_ticks(list(ticks), list(ticks.values()))
         axis.set_label_text("rows, by cluster")

@@ -8,11 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from bigspectral.interpret.membership import as_model, labels_of, members, spread_over
+from bigspectral.interpret.membership import as_model, labels_of, spread_over
 from bigspectral.plot import style
 from bigspectral.plot.sampling import MAP_AXES, Subsample, subsample
 
-_MAX_NAMED = 150
 _MAP_ROWS = 60_000
 
 
@@ -20,20 +19,19 @@ def map(model: Any, ax: Axes | None = None, *, names: Sequence[Any] | None = Non
     """The model's map coloured by cluster, with the clusters' `names` or numbers written on it."""
     model, ax = as_model(model), style.axes_for(ax)
     labels, points, report = labels_of(model), model.map(), model.result.report
-    if names is not None and len(names) != report.n_clusters:
-        raise ValueError(f"There are {len(names):,} names for {report.n_clusters:,} clusters.")
+    names = style.cluster_names(names, report.n_clusters)
     placed = np.flatnonzero(~np.isnan(points[:, 0]))
     shown = spread_over(placed, _MAP_ROWS, np.random.default_rng(0))
     part = f"{len(shown):,} of " * (len(shown) < len(placed))
     points, labels = points[shown], labels[shown]
-    size = np.clip(0.6 * ax.bbox.width * 72 / ax.figure.dpi / np.sqrt(len(shown)), 1.3, 5)
+    size = np.clip(0.5 * ax.bbox.width * 72 / ax.figure.dpi / np.sqrt(len(shown)), 1.3, 5)
     shades = np.where(labels < 0, -1, labels % len(style.COLORS))
     for shade in np.unique(shades):
         color = style.cluster_color(shade) if report.cluster_sizes else style.NEUTRAL
         ax.plot(*points[shades == shade].T, "o", color=color, ms=size, mew=0)
     ax.set(xticks=[], yticks=[], title=f"Map of {part}{style.counted(len(placed), 'row')}")
     if report.cluster_sizes:
-        _name_clusters(ax, points, labels, None if names is None else list(names))
+        style.name_clusters(ax, points, labels, names)
     return ax
 
 
@@ -62,7 +60,7 @@ def clusters(model: Any, ax: Axes | None = None) -> Axes:
     rows, ax = subsample(model), style.axes_for(ax)
     _scatter(ax, rows, rows.points)
     if rows.cluster_sizes:
-        _name_clusters(ax, rows.points, rows.labels)
+        style.name_clusters(ax, rows.points, rows.labels, rows.names)
     return _frame(ax, rows, style.counted(len(rows.cluster_sizes), "cluster"))
 
 
@@ -143,39 +141,3 @@ def _scatter(ax: Axes, rows: Subsample, points: np.ndarray) -> None:
             mew=0,
             label=f"cluster {label}",
         )
-
-
-def _name_clusters(
-    ax: Axes, points: np.ndarray, labels: np.ndarray, names: Sequence[Any] | None = None
-) -> None:
-    """Write each name over a central row of its cluster, largest first, wherever it has room."""
-    ax.autoscale_view()
-    scale = 72 / ax.figure.dpi
-    places, taken = scale * ax.transData.transform(points), np.empty((0, 4))
-    low, high = scale * ax.bbox.get_points()
-    groups = members(labels)
-    size = 10 if len(groups) <= 30 else 8
-    for label, group in enumerate(groups[:_MAX_NAMED]):
-        if not len(group):
-            continue
-        text = style.shortened(str(label if names is None else names[label]), 28)
-        # The margin allows for the box, and for a layout that shrinks the axes afterwards.
-        half = np.array([style.text_width(text, size), size]) * 0.55 + 4
-        distances = np.square(places[group] - np.median(places[group], axis=0)).sum(axis=1)
-        central = group[distances.argsort()[: len(group) // 2 + 1 : 1 + len(group) // 60]]
-        spots = np.clip(places[central] + (0, half[1]), low + half, high - half)
-        is_clear = (np.abs(spots[:, None] - taken[:, :2]) > half + taken[:, 2:]).any(axis=2)
-        if len(free := np.flatnonzero(is_clear.all(axis=1))):
-            taken = np.vstack([taken, [*spots[free[0]], *half]])
-            row, color = central[free[0]], style.cluster_color(label)
-            ax.annotate(
-                text,
-                points[row],
-                spots[free[0]] - places[row],
-                textcoords="offset points",
-                ha="center",
-                va="center",
-                size=size,
-                parse_math=False,
-                bbox={"boxstyle": "round,pad=0.15", "fc": "#ffffffd9", "ec": color},
-            ).set_in_layout(False)

@@ -48,6 +48,12 @@ class Subsample:
     eigenvalues: np.ndarray
     n_components: int
     component_sizes: list[int]
+    #: What to write for each cluster, if not its label.
+    given_names: list[str] | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return self.given_names or list(map(str, range(len(self.cluster_sizes))))
 
     @property
     def shares(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What the views share: colours, markers and their axes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
+
+from bigspectral.interpret.membership import members
 
 #: From the colour-blind-safe sets of Okabe and Ito and of Paul Tol.
 COLORS = (
@@ -30,6 +33,7 @@ N_STYLES = len(COLORS) * len(MARKERS)
 NEUTRAL = "#44546a"
 UNLABELLED = "#c8ccd2"
 ACCENT = "#d55e00"
+_MAX_NAMED = 150
 
 
 def cluster_color(label: int) -> str:
@@ -73,8 +77,52 @@ def text_width(text: str, size: float) -> float:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{('es' if noun.endswith('ch') else 's') * (number != 1)}"
 
 
 def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def cluster_names(names: Sequence[Any] | None, count: int) -> list[str]:
+    """The given names as single lines, or else the clusters' numbers."""
+    if names is not None and len(names) != count:
+        raise ValueError(f"There are {len(names):,} names for {count:,} clusters.")
+    return [" ".join(str(name).split()) for name in (range(count) if names is None else names)]
+
+
+def name_clusters(
+    ax: Axes, points: np.ndarray, labels: np.ndarray, names: list[str], is_over: bool = False
+) -> None:
+    """Write each name at a central row of its cluster, largest first, wherever it has room."""
+    ax.autoscale_view()
+    ax.apply_aspect()
+    scale = 72 / ax.figure.dpi
+    places, taken = scale * ax.transData.transform(points), np.empty((0, 4))
+    low, high = scale * ax.bbox.get_points()
+    groups = members(labels)
+    size = 10 if len(groups) <= 30 else 8
+    for label, group in enumerate(groups[:_MAX_NAMED]):
+        if not len(group):
+            continue
+        text = shortened(names[label], 28)
+        # The margin allows for the box, and for a layout that shrinks the axes afterwards.
+        half = np.array([text_width(text, size), size]) * 0.55 + 4.5
+        distances = np.square(places[group] - np.median(places[group], axis=0)).sum(axis=1)
+        central = group[distances.argsort()[: len(group) // 2 + 1 : 1 + len(group) // 60]]
+        spots = np.clip(places[central] + (0, 0 if is_over else half[1]), low + half, high - half)
+        is_clear = (np.abs(spots[:, None] - taken[:, :2]) > half + taken[:, 2:]).any(axis=2)
+        if len(free := np.flatnonzero(is_clear.all(axis=1))):
+            taken = np.vstack([taken, [*spots[free[0]], *half]])
+            row, color = central[free[0]], cluster_color(label)
+            ax.annotate(
+                text,
+                points[row],
+                spots[free[0]] - places[row],
+                textcoords="offset points",
+                ha="center",
+                va="center",
+                size=size,
+                parse_math=False,
+                bbox={"boxstyle": "round,pad=0.22", "fc": "#ffffffd9", "ec": color},
+            ).set_in_layout(False)

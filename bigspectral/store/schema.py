@@ -128,8 +128,7 @@ RESULT = Part(
         Grid,
         dims=Value("dims"),
         coordinates=NamedArrays("coordinates"),
-        crs=Value("crs"),
-        transform=Value("transform"),
+        attributes=Value("map_attributes"),
     ),
     lacks_ids=Value("lacks_ids"),
 )

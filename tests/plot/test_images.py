@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,8 +7,9 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from bigspectral import SpectralClustering, open_rows, plot
+from bigspectral.interpret import exemplars, sources
 from bigspectral.interpret.membership import as_model
-from bigspectral.plot import exemplars
+from bigspectral.pipeline.model import Model
 from bigspectral.plot.images import tile
 
 
@@ -43,7 +45,7 @@ def test_images_come_from_the_fitted_file_while_it_fits_and_then_from_the_result
         return first_image(plot.montage(model, Figure().add_subplot(), cluster=1))
 
     assert is_copy(shown(), stripes[60])
-    for spoil in (lambda: np.save(path, stripes[::2]), path.unlink):
+    for spoil in (*(partial(np.save, path, stripes[::step]) for step in (2, -1)), path.unlink):
         spoil()
         rebuilt = shown()
         assert not is_copy(rebuilt, stripes[60])
@@ -56,8 +58,8 @@ def test_a_url_in_a_result_is_never_opened(stripes, source, monkeypatch):
     model.result = replace(
         model.result, report=replace(model.result.report, source={"source": source})
     )
-    monkeypatch.setattr(exemplars, "open_rows", lambda **_: pytest.fail("It was opened."))
-    assert exemplars.fitted_rows(model, None) is None
+    monkeypatch.setattr(sources, "open_rows", lambda **_: pytest.fail("It was opened."))
+    assert sources.fitted_rows(model, None) is None
 
 
 @pytest.mark.parametrize("axis", [1, 3])
@@ -75,7 +77,7 @@ def test_flat_rows_need_an_image_shape(stripes, ax):
 
 
 def test_other_data_than_was_fitted_is_refused(stripes, ax):
-    with pytest.raises(ValueError, match=r"fitted on \(100, 120\)"):
+    with pytest.raises(ValueError, match=r"fitted on 100 rows"):
         plot.montage(fit(stripes), ax, data=stripes[:50])
 
 
@@ -94,8 +96,10 @@ def test_doubtful_rows_are_the_least_confident_and_never_sure():
 
 def test_typical_rows_are_confident_and_central(blobs):
     X, truth, model = blobs
-    rows, confidence = plot.subsample(model), np.ones(len(X))
+    model, confidence = as_model(model), np.ones(len(X))
+    clustering = replace(model.result.clustering, confidence=confidence)
+    model = Model(replace(model.result, clustering=clustering), model.settings)
     own = np.flatnonzero(truth == 0)
     central = own[np.argsort(np.linalg.norm(X[own] - X[own].mean(axis=0), axis=1))]
     confidence[central[0]] = 0.1
-    assert list(exemplars.typical_rows(rows, confidence, 2)[0]) == list(central[1:3])
+    assert list(exemplars.typical_rows(model, 2)[0]) == list(central[1:3])

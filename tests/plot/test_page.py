@@ -26,7 +26,7 @@ onload = () => {{
     images: page.images.length,
     broken: [...page.images].filter(image => !image.naturalWidth).length,
     overflow: root.scrollWidth - root.clientWidth,
-    lines: page.querySelectorAll(".clusters tr").length - 1,
+    lines: page.querySelectorAll(".clusters td.name").length,
   }});
 }};
 </script>"""
@@ -43,9 +43,10 @@ def pictures(text):
 def test_the_page_holds_every_view_and_refers_to_nothing_else(stripes, tmp_path):
     model = SpectralClustering(2, random_state=0).fit(stripes)
     text = written(model, tmp_path, truth=np.arange(100) < 50)
-    views = "clusters,cluster sizes,affinity,laplacian,confusion,eigenvalues,eigenvectors,embedding"
+    views = "map,cluster sizes,affinity,laplacian,confusion,eigenvalues,eigenvectors,embedding"
     views += ",graph,degrees,components,timings,montage,the rows named below"
-    assert pictures(text) == set(views.split(","))
+    assert pictures(text) - {"tree"} == set(views.split(","))
+    assert text.index('alt="map"') < text.index("Typical rows") < text.index('alt="eigenvalues"')
     assert not re.search(r'src="(?!data:)|href=|<script|url\(|@import', text)
     for fact in ("0.9000", "n_neighbors", "Doubtful rows", np.__version__):
         assert fact in text
@@ -62,6 +63,15 @@ def test_names_from_the_user_stay_text(blobs, tmp_path):
     for name in (*columns, path.name, "<u>row", "<em>0"):
         assert html.escape(name) in text
     assert not re.search("<(script|i|u|em)>", text)
+
+
+@pytest.mark.filterwarnings("error")
+def test_texts_stay_text_and_name_the_clusters(blobs, tmp_path):
+    _, truth, model = blobs
+    texts = np.array([r"<script>apples</script> $\oops$", "{{7*7}} pears", "香蕉 很好"])[truth]
+    text = written(model, tmp_path, texts=texts)
+    assert all(html.escape(str(shown)) in text for shown in set(texts))
+    assert "<script" not in text and "<bdi>pears</bdi>" in text
 
 
 def test_bad_truth_leaves_an_earlier_report_alone(blobs, tmp_path):
@@ -110,7 +120,14 @@ def test_no_text_overlaps_or_is_cut_off(n_clusters, lopsided, hundred):
     model = as_model(lopsided if n_clusters == 2 else hundred[1])
     labels = model.result.clustering.labels
     table = metrics.confusion([f"a long name for class {label}" for label in labels], labels)
-    for name, figure in page.figures(model, plot.subsample(model), table):
+    rows, names = (
+        plot.subsample(model),
+        [f"{n}: a name that is far too long" for n in range(n_clusters)],
+    )
+    for name, figure in (
+        *page.opening_figures(model, rows, names),
+        *page.figures(model, rows, table),
+    ):
         assert not unreadable_text(figure), name
 
 
@@ -133,4 +150,4 @@ def test_a_browser_shows_every_image_within_the_window(hundred, width, tmp_path)
     command = [browser, *flags, f"--user-data-dir={tmp_path / 'profile'}", outer.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     found = json.loads(re.search(r"<body>(\{.*?\})", dom)[1])
-    assert found == {"images": 12, "broken": 0, "overflow": 0, "lines": 100}
+    assert found == {"images": text.count("&lt;img "), "broken": 0, "overflow": 0, "lines": 100}

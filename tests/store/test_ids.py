@@ -18,11 +18,11 @@ from hypothesis import strategies as st
 
 from bigspectral import SpectralClustering, open_rows
 from bigspectral.cli import main
+from bigspectral.interpret.sources import fitted_rows
 from bigspectral.metrics import accuracy
 from bigspectral.pipeline import ids as id_batches
 from bigspectral.pipeline.ids import Ids
 from bigspectral.pipeline.model import Model
-from bigspectral.plot.exemplars import fitted_rows
 from tests.problems import blobs
 
 X, Y = blobs((40, 30, 20), columns=3)

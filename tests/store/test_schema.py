@@ -81,7 +81,7 @@ def test_the_optional_members_come_back(model, tmp_path):
     scores = np.linspace(0, 1, len(X), dtype=np.float32)
     days = np.arange("2020-01-01", "2020-01-10", dtype="M8[D]").astype("M8[ns]")
     coordinates = {"time/utc": days, "site": np.array(list("abcdefghij"))}
-    grid = Grid(list(coordinates), coordinates, 'GEOGCRS["WGS 84"]', [1, 0, 5, 0, -1, 9])
+    grid = Grid(list(coordinates), coordinates, {"spatial_ref": {"crs_wkt": 'GEOGCRS["WGS 84"]'}})
     clustering = replace(model.result.clustering, hierarchy=TREE, outlier_scores=scores)
     result = saved(model, tmp_path, clustering=clustering, grid=grid)
     np.testing.assert_equal(vars(result.clustering.hierarchy), vars(TREE))

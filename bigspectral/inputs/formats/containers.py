@@ -4,18 +4,23 @@ import posixpath
 import re
 from dataclasses import replace
 from functools import partial
+from itertools import product
+from typing import Any
 
-from bigspectral.inputs.dense import GridRows, find_feature_axis
+import numpy as np
+
+from bigspectral.inputs.dense import Axes, GridRows, find_feature_axis
 from bigspectral.inputs.derived import SideBySide
 from bigspectral.inputs.errors import InputError, listed
 from bigspectral.inputs.formats.annotated import annotate, frames_of
 from bigspectral.inputs.formats.cell_ranger import as_cells
 from bigspectral.inputs.formats.trees import Tree, is_array, sparse_layout
-from bigspectral.inputs.rows import Rows
+from bigspectral.inputs.rows import GRID_MAPPING, Rows
 from bigspectral.inputs.selection import Opened, Selection, choose_key, find_names
 from bigspectral.inputs.sparse import stored_sparse
 
 _SPATIAL = re.compile(r"[nr]?([xy]|lat|lon)|l\w+itude|(nor|eas)\w+ing|south_north|west_east", re.I)
+_AXIS_FACTS = ("units", "calendar", "axis", "standard_name", "long_name")
 
 
 def open_tree(tree: Tree, selection: Selection, inside: str = "") -> Opened:
@@ -74,8 +79,8 @@ def _sparse(tree: Tree, key: str, selection: Selection) -> Opened:
 
 def _dense(tree: Tree, key: str, selection: Selection) -> Opened:
     dims, folder = tree.dims(tree.node(key)), posixpath.dirname(key)
-    axis = find_feature_axis(tuple(tree.array(key).shape), selection.feature_axis, dims)
-    if axis is None and _is_band(tree, key):
+    axes = find_feature_axis(tuple(tree.array(key).shape), selection.feature_axis, dims)
+    if axes is None and _is_band(tree, key):
         bands = _bands(tree, list(tree.matrices(folder)))
         if key in bands and len(bands) > 1:
             raise InputError(
@@ -83,22 +88,51 @@ def _dense(tree: Tree, key: str, selection: Selection) -> Opened:
                 f"cluster the pixels leave out key={key!r}, and all bands are the features, or "
                 f"choose with columns={[key]!r}. To cluster its lines give feature_axis=1."
             )
-    rows = tree.rows(key, axis)
+    rows = tree.rows(key, axes)
     if dims:
-        _place_on_map(rows, tree, key, axis)
-        values = tree.coordinate(f"{folder}/{dims[1 if axis is None else axis]}")
-        if values is not None and len(set(values.tolist())) == rows.shape[1]:
-            # To seven digits, a wavelength has one name in single and in double precision.
-            names = [f"{v:.7g}" if values.dtype.kind == "f" else str(v) for v in values]
-            rows.columns = tuple(names if len(set(names)) == len(names) else map(str, values))
+        _place_on_map(rows, tree, key, axes)
+        shape = tree.array(key).shape
+        names = [_names_along(tree, f"{folder}/{dims[axis]}", shape[axis]) for axis in axes or [1]]
+        if all(names):
+            rows.columns = tuple(map(" ".join, product(*names)))
     return rows, replace(selection, feature_axis=None)
 
 
-def _place_on_map(rows: Rows, tree: Tree, key: str, axis: int | None) -> None:
-    dims = GridRows.without_features(tree.dims(tree.node(key)) or (), axis)
-    if rows.map_shape:
-        folder = posixpath.dirname(key)
-        rows.map_coordinates = {dim: tree.coordinate(f"{folder}/{dim}") for dim in dims}
+def _names_along(tree: Tree, path: str, size: int) -> list[str]:
+    """Empty unless the axis has distinct coordinates."""
+    values = tree.coordinate(path)
+    if values is None or len(set(values.tolist())) != size:
+        return []
+    if values.dtype.kind == "M":
+        return np.datetime_as_string(values, "auto").tolist()
+    # To seven digits, a wavelength has one name in single and in double precision.
+    names = [f"{v:.7g}" if values.dtype.kind == "f" else str(v) for v in values]
+    return names if len(set(names)) == len(names) else list(map(str, values))
+
+
+def _place_on_map(rows: Rows, tree: Tree, key: str, axes: Axes) -> None:
+    if not rows.map_shape:
+        return
+    dims = GridRows.without_features(tree.dims(tree.node(key)) or (), axes)
+    folder = posixpath.dirname(key)
+    rows.map_coordinates = {dim: tree.coordinate(f"{folder}/{dim}") for dim in dims}
+    rows.map_attributes = {
+        dim: {k: v for k, v in _attributes(tree, f"{folder}/{dim}").items() if k in _AXIS_FACTS}
+        for dim in dims
+    }
+    mapping = _attributes(tree, key).get("grid_mapping", GRID_MAPPING)
+    if reference := _attributes(tree, f"{folder}/{mapping}"):
+        rows.map_attributes[GRID_MAPPING] = reference
+
+
+def _attributes(tree: Tree, path: str) -> dict[str, Any]:
+    """The public ones, ready for JSON."""
+    attributes = tree.attributes(node) if is_array(node := tree.node(path)) else {}
+    public = {k: attributes[k] for k in attributes if k[:1].islower() or k == "GeoTransform"}
+    return {
+        name: value.decode() if isinstance(value, bytes) else np.squeeze(value).tolist()
+        for name, value in public.items()
+    }
 
 
 def _is_band(tree: Tree, key: str) -> bool:
@@ -126,7 +160,7 @@ def _stacked(tree: Tree, bands: list[str], selection: Selection) -> Opened:
         places = selection.chosen(bands, len(bands))
     if not places:
         raise InputError(f"Every band of {tree.name} is left out.")
-    rows = SideBySide([tree.rows(bands[place], 2) for place in places])
+    rows = SideBySide([tree.rows(bands[place], ()) for place in places])
     rows.columns = tuple(bands[place] for place in places)
-    _place_on_map(rows, tree, bands[0], 2)
+    _place_on_map(rows, tree, bands[0], ())
     return rows, Selection(transpose=selection.transpose)

@@ -74,7 +74,7 @@ class MatrixMarket:
             return sorted_rows(self._entries(transpose), shape, float)
         if self.symmetry != "general":
             body = "".join(body for body, _ in self._bodies())
-            return ArrayRows(self._parse(self.symmetry, shape, body), 0 if transpose else None)
+            return ArrayRows(self._parse(self.symmetry, shape, body), (0,) if transpose else None)
         scratch = Scratch()
         for body, count in self._bodies():
             scratch.append(self._parse("general", (count, 1), body))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bigspectral.inputs.dense import ArrayRows
+from bigspectral.inputs.dense import ArrayRows, Axes
 from bigspectral.inputs.errors import InputError
 from bigspectral.inputs.rows import Rows, as_ids
 from bigspectral.inputs.values import Packing
@@ -53,8 +53,8 @@ class Tree(ABC):
         """As `array`, for the values of a sparse matrix."""
         return self.array(path)
 
-    def rows(self, path: str, axis: int | None) -> Rows:
-        return ArrayRows(self.array(path), axis, self.packing(self.node(path)))
+    def rows(self, path: str, axes: Axes) -> Rows:
+        return ArrayRows(self.array(path), axes, self.packing(self.node(path)))
 
     def attributes(self, array: Any) -> Mapping[str, Any]:
         return array.attrs

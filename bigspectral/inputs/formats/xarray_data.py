@@ -1,6 +1,6 @@
 """xarray's arrays and data sets, and netCDF-3, which xarray opens."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bigspectral.inputs.dask_rows import DaskRows
+from bigspectral.inputs.dense import Axes
 from bigspectral.inputs.formats.containers import open_tree
 from bigspectral.inputs.formats.trees import Tree
 from bigspectral.inputs.location import Location
@@ -20,11 +21,15 @@ class DatasetTree(Tree):
     def node(self, path: str) -> Any:
         return self.root.variables.get(path.strip("/")) if path else self.root
 
-    def rows(self, path: str, axis: int | None) -> Rows:
+    def rows(self, path: str, axes: Axes) -> Rows:
         # Asking a variable that is still in its file for `data` would load all of it.
-        if (variable := self.node(path)).chunks and axis != variable.ndim:
-            return DaskRows(variable.data, axis, self.packing(variable))
-        return super().rows(path, axis)
+        if (variable := self.node(path)).chunks and axes != ():
+            return DaskRows(variable.data, axes, self.packing(variable))
+        return super().rows(path, axes)
+
+    def attributes(self, array: xr.Variable) -> Mapping[str, Any]:
+        mapping = array.encoding.get("grid_mapping")
+        return array.attrs | ({"grid_mapping": mapping} if mapping else {})
 
     def packing(self, array: xr.Variable) -> Packing | None:
         attributes, encoding = dict(array.attrs), array.encoding
@@ -51,7 +56,8 @@ def xarray_rows(source: xr.DataArray | xr.Dataset, selection: Selection) -> Open
     if isinstance(source, xr.DataArray):
         selection.allow("an array")
         selection = replace(selection, key="values of the array")
-        source = source.reset_coords(drop=True).to_dataset(name=selection.key)
+        grids = [name for name, values in source.coords.items() if values.ndim > 1]
+        source = source.drop_vars(grids).to_dataset(name=selection.key)
     return open_tree(DatasetTree(source, "The data set"), selection)
 
 

@@ -14,7 +14,7 @@ from fsspec.implementations.zip import ZipFileSystem
 from zarr.storage import FsspecStore, LocalStore, StorePath, WrapperStore, ZipStore
 
 from bigspectral.inputs.binary import Box
-from bigspectral.inputs.dense import ArrayRows
+from bigspectral.inputs.dense import ArrayRows, Axes
 from bigspectral.inputs.derived import Guarded
 from bigspectral.inputs.errors import InputError, reading
 from bigspectral.inputs.formats.containers import open_tree
@@ -52,7 +52,7 @@ class _ZarrRows(ArrayRows):
         if not (values[(slice(None),) * len(box) + (0,) * len(features)] == fill).any():
             return values
         is_filled = (values == fill).all(axis=features)
-        for axis, size in enumerate(self.without_features(array.chunks, self.axis)):
+        for axis, size in enumerate(self.without_features(array.chunks, self.axes)):
             first = -(box[axis].start or 0) % size
             borders = np.union1d([0], np.arange(first, is_filled.shape[axis], size)).astype(int)
             is_filled = np.logical_and.reduceat(is_filled, borders, axis)
@@ -67,7 +67,7 @@ class _Entries:
     """The values of a sparse matrix, masked where they are absent."""
 
     def __init__(self, array: zarr.Array) -> None:
-        self.rows, self.chunks = _ZarrRows(array, 1), array.chunks
+        self.rows, self.chunks = _ZarrRows(array, ()), array.chunks
         self.shape, self.dtype = array.shape, array.dtype
 
     def __getitem__(self, span: slice) -> np.ndarray:
@@ -87,8 +87,8 @@ class ZarrTree(Tree):
     def entries(self, path: str) -> _Entries:
         return _Entries(self.array(path))
 
-    def rows(self, path: str, axis: int | None) -> Rows:
-        return _ZarrRows(self.array(path), axis, self.packing(self.node(path)))
+    def rows(self, path: str, axes: Axes) -> Rows:
+        return _ZarrRows(self.array(path), axes, self.packing(self.node(path)))
 
     def attributes(self, array: zarr.Array) -> Mapping[str, Any]:
         attributes: dict[str, Any] = dict(array.attrs)
