@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from bigspectral.api.interpreting import Interpreting
 from bigspectral.inputs import match_columns, open_rows
 from bigspectral.inputs.rows import Rows
+from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline import fitting
 from bigspectral.pipeline.model import Model
 from bigspectral.pipeline.plan import Plan
@@ -46,6 +47,9 @@ class _Spectral(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         settings = self._settings()
         with scratch_beside(settings.store):
             rows = open_rows(X)
+        if settings.store is not None:
+            # An open Zarr array knows its place, as a path does.
+            refuse_overlap(settings.store, [str(getattr(X, "store_path", ""))])
         return self._adopt(Model.fit(rows, settings))
 
     def plan(self, X: Any) -> Plan:

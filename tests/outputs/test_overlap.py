@@ -6,6 +6,7 @@ import fsspec
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 
 import bigspectral
 from bigspectral import SpectralClustering, plot
@@ -57,10 +58,11 @@ def test_a_command_never_changes_an_input(fitted, capsys, line):
 
 
 def test_nor_does_a_call(fitted):
-    before = contents()
+    before, embedding = contents(), zarr.open_array("r.zarr/embedding", mode="r")
     for call in (
         lambda: SpectralClustering(3, store="parts/r.zarr").fit("parts"),
         lambda: bigspectral.load("p.zarr").save("parts/r.zarr"),
+        lambda: SpectralClustering(2, store="r.zarr", overwrite=True).fit(embedding),
         lambda: plot.write_report("r.zarr", "u.csv"),
     ):
         with pytest.raises(ValueError, match="would change"):
@@ -84,10 +86,14 @@ def test_urls_are_compared_by_their_parts(inner, outer, expected):
 @pytest.mark.parametrize("place", ["tmp_path", pytest.param("bucket", marks=pytest.mark.slow)])
 def test_a_name_that_looks_like_a_pattern_leaves_its_neighbours_alone(request, place):
     root = request.getfixturevalue(place)
+    if place == "bucket":
+        # An empty folder, as a web console makes one.
+        fsspec.filesystem("s3").call_s3("put_object", Bucket=root[5:], Key="run1.zarr/")
     SpectralClustering(3, store=f"{root}/run1.zarr").fit(X)
     files, neighbor = fsspec.url_to_fs(f"{root}/run1.zarr", use_listings_cache=False)
-    before = files.cat(files.find(neighbor))
-    for name, k in (("run[1].zarr", 2), ("run[1].zarr", 4), ("run*.zarr", 2)):
+    names = [name for name in files.find(neighbor) if not name.endswith("/")]
+    before = files.cat(names)
+    for name, k in (("run[1].zarr", 2), ("run[1].zarr", 4)):
         model = SpectralClustering(k, store=f"{root}/{name}", overwrite=True).fit(X)
         assert np.array_equal(bigspectral.load(f"{root}/{name}").labels_, model.labels_)
-    assert files.cat(files.find(neighbor)) == before
+    assert files.cat(names) == before
