@@ -107,11 +107,11 @@ def transposed(source: Rows) -> Rows:
         rows = sorted_rows(transposed_entries(source), source.shape[::-1], source.dtype)
     rows.kind, ids = source.kind, source.ids(0, source.shape[0])
     rows.columns = None if ids is None else tuple(map(str, ids))
-    name_rows(rows, source.columns and np.array(source.columns, object))
+    name_rows(rows, np.array(source.columns, object) if source.columns else None)
     return rows
 
 
 def name_rows(rows: Rows, ids: Any) -> None:
     """Give the rows these ids, unless there are none."""
-    if isinstance(ids, np.ndarray):
+    if ids is not None:
         rows.read_ids = lambda start, stop: ids[start:stop]

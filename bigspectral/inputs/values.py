@@ -1,13 +1,17 @@
 """From stored values to numbers, with NaN for what is missing."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from bigspectral.inputs.errors import InputError
 
+#: Some writers give attributes as text.
+_NUMBER = r"-?\d+\.?\d*(?:[eE][-+]?\d+)?"
 #: What netCDF leaves in values that were never written, by type.
 _DEFAULT_FILLS = {"i2": -32767, "u2": 65535, "i4": -2147483647, "u4": 4294967295}
 _DEFAULT_FILLS |= {"i8": -9223372036854775806, "f4": 15 * 2**119, "f8": 15 * 2**119}
@@ -45,7 +49,10 @@ class Packing:
 
         def values(*names: str) -> list[Any]:
             given = [v for name in names for v in np.ravel(attributes.get(name, []))]
-            return [float(v) if isinstance(v, str) else v for v in given if v is not None]
+            words = (
+                re.findall(_NUMBER, str(v)) if isinstance(v, str | bytes) else [v] for v in given
+            )
+            return [float(v) if isinstance(v, str) else v for v in chain(*words) if v is not None]
 
         markers = values("_FillValue", "missing_value", "nodata")
         if is_netcdf and "_FillValue" not in attributes and dtype.str[1:] in _DEFAULT_FILLS:

@@ -78,6 +78,7 @@ def _check_features(rows: Rows, settings: Settings) -> list[str]:
 
 def check_input(rows: Rows, settings: Settings) -> None:
     n = rows.shape[0]
+    check_kind(rows.kind, settings)
     check_metric(rows, settings)
     if n < 2:
         raise ValueError(f"Clustering needs at least 2 rows; got {n} sample{'s' * (n != 1)}.")

@@ -1,10 +1,14 @@
 """One matrix, written by each format's own library."""
 
+import graphlib
 import gzip
 import json
 import pickle
+import re
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import anndata as ad
 import h5py
@@ -19,6 +23,8 @@ import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bigspectral.inputs import open_rows, sparse
+from bigspectral.inputs.formats import matrix_market
+from bigspectral.inputs.scratch import scratch_in
 from tests.inputs.contract import assert_reads, everything
 from tests.inputs.writers import WRITERS, cells
 
@@ -173,3 +179,39 @@ def test_arrays_are_read_without_the_heavy_libraries(tmp_path):
         subprocess.check_output([sys.executable, "-c", code, tmp_path / "x.npy"]).strip()
         == b"set()"
     )
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_any_matrix_can_be_transposed_without_some_columns(tmp_path, name):
+    WRITERS[name](tmp_path / name, X)
+    assert_reads(open_rows(tmp_path / name, transpose=True), X.T)
+    if name != "lists.parquet":
+        rows = open_rows(tmp_path / name, exclude=[1, 4], transpose=True)
+        assert_reads(rows, X[:, [0, 2, 3, 5]].T)
+
+
+@pytest.mark.parametrize("banner", ["%%MatrixMarket", "%MatrixMarket"])
+def test_matrix_market_as_archives_write_it(tmp_path, monkeypatch, banner):
+    monkeypatch.setattr(matrix_market, "PIECE_BYTES", 80)
+    entries = "".join(f" {row} {row - 1}\r\n\n% note\n" for row in range(2, 21))
+    text = f"{banner} matrix coordinate pattern symmetric\n%\n\n20 20 19\n{entries}"
+    (tmp_path / "x.mtx").write_text(text)
+    assert_reads(open_rows(tmp_path / "x.mtx"), np.eye(20, k=1) + np.eye(20, k=-1))
+
+
+def test_scratch_files_go_to_the_folder_given(tmp_path, monkeypatch):
+    WRITERS["x.npz"](tmp_path / "x.npz", X)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    with scratch_in(str(tmp_path)):
+        rows = open_rows(tmp_path / "x.npz", transpose=True)
+    assert_array_equal(everything(rows), X.T)
+    assert rows.scratch_folder == str(tmp_path)
+
+
+def test_the_readers_import_one_another_in_no_circle():
+    root = Path(sparse.__file__).parent
+    imports = {}
+    for path in set(root.rglob("*.py")) - set(root.rglob("__init__.py")):
+        module = ".".join(path.relative_to(root).with_suffix("").parts)
+        imports[module] = re.findall(r"from bigspectral\.inputs\.([\w.]+) import", path.read_text())
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) >= len(imports)

@@ -1,15 +1,24 @@
+import os
+import pickle
+import re
+import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import fsspec
 import numpy as np
 import pytest
 import s3fs
+import scipy.sparse as sp
+import zarr
+from distributed import Client
 from moto.server import ThreadedMotoServer
 
+from bigspectral import SpectralClustering, load
 from bigspectral.inputs import open_rows
 from tests.inputs.contract import assert_reads, everything
-from tests.inputs.writers import WRITERS
+from tests.inputs.writers import WRITERS, cells
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:::zarr", "ignore:::anndata")]
 
@@ -59,3 +68,57 @@ def test_credentials_in_a_url_are_neither_stored_nor_shown(tmp_path):
                 open_rows(url % name)
             assert "hunter2" not in f"{caught.value} {caught.value.__cause__}"
         server.shutdown()
+
+
+def other_client(bucket):
+    """A writer whose changes no cache in this process hears of."""
+    return s3fs.S3FileSystem(**bucket[1], skip_instance_cache=True)
+
+
+def test_a_folder_is_listed_afresh_and_its_markers_are_not_files(tmp_path, bucket):
+    WRITERS["x.parquet"](tmp_path / "x", X)
+    for key in ("grows/", "grows/empty/", "grows/empty_$folder$"):
+        bucket[0].call_s3("put_object", Bucket="rows", Key=key)
+    for count in (1, 2):
+        other_client(bucket).put(str(tmp_path / "x"), f"rows/grows/{count}.parquet")
+        assert open_rows("s3://rows/grows", storage_options=bucket[1]).shape == (40 * count, 6)
+
+
+def test_a_zipped_store_is_read_by_url(tmp_path, bucket):
+    WRITERS["x.zarr"](tmp_path / "x.zarr", X)
+    bucket[0].put(shutil.make_archive(tmp_path / "x.zarr", "zip", tmp_path / "x.zarr"), "rows/")
+    assert_reads(open_rows("s3://rows/x.zarr.zip", storage_options=bucket[1]), X)
+    assert_reads(open_rows(tmp_path / "x.zarr.zip"), X)
+
+
+def test_a_key_inside_an_anndata_store_keeps_its_meaning_by_url(tmp_path, bucket):
+    data = cells(X)
+    data.obsp["distances"] = sp.eye(40, format="csr")
+    data.write_zarr(tmp_path / "a.zarr")
+    bucket[0].put(str(tmp_path / "a.zarr"), "rows/a.zarr", recursive=True)
+    rows = open_rows("s3://rows/a.zarr/obsp/distances", storage_options=bucket[1])
+    assert (rows.kind, rows.ids(0, 1).tolist()) == ("distances", ["cell0"])
+
+
+def test_an_empty_folder_with_a_marker_can_take_a_result(bucket, monkeypatch):
+    monkeypatch.setitem(fsspec.config.conf, "s3", bucket[1])
+    bucket[0].call_s3("put_object", Bucket="rows", Key="made.zarr/")
+    model = SpectralClustering(2, store="s3://rows/made.zarr").fit(X)
+    assert (load("s3://rows/made.zarr").labels_ == model.labels_).all()
+
+
+def test_a_worker_that_cannot_see_the_input_is_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    array = zarr.create_array("x.zarr", data=X)
+    with Client(n_workers=1, host="127.0.0.1", dashboard_address=None) as client:
+        [address] = client.run(os.chdir, tmp_path.parent)
+        with pytest.raises(ValueError, match=f"worker {re.escape(address)} cannot read"):
+            SpectralClustering(2, nan_policy="omit").fit(array)
+
+
+def test_a_store_that_is_not_where_a_window_arrives_is_not_read_as_zeros(tmp_path):
+    WRITERS["x.zarr"](tmp_path / "x.zarr", X)
+    sent = pickle.dumps(open_rows(tmp_path / "x.zarr").window(0, 9))
+    shutil.rmtree(tmp_path / "x.zarr")
+    with pytest.raises(ValueError, match="cannot read the input.*x.zarr does not exist"):
+        pickle.loads(sent).read(0, 9)

@@ -1,4 +1,6 @@
 import csv
+import shlex
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,11 +10,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from sklearn.metrics import adjusted_rand_score as ari
 
+from bigspectral import SpectralClustering
+from bigspectral.cli import main
 from bigspectral.inputs import match_columns, open_rows
 from bigspectral.inputs.tables import parquet, text_table
 from tests.inputs.contract import assert_reads, everything
 from tests.inputs.writers import frame
+from tests.problems import blobs
 
 
 @pytest.fixture
@@ -35,6 +41,7 @@ def table(tmp_path):
         "Survey of 2024\n\nid, a, b\n007, 1.5, -2\n\nNA, 3, 400\n\n",
         "Survey,,\n,,\nid,a,b\n007,1.5,-2\n,,\nNA,3,400\n,,\n",
         '"id","a","b",\n"007","1.5","-2",\n"NA","3","400",\n',
+        "Year,2021,\nSites,2,\nid,a,b\n007,1.5,-2\nNA,3,400\n",
         "sep=|\nid|a|b\n007|1.5|-2\nNA|3|400\n",
     ],
 )
@@ -59,6 +66,7 @@ def test_a_table_as_people_save_it_gives_the_clean_result(table, contents):
         ("a;b\n0,5;1.200\n", "'1.200'.*decimals or thousands"),
         ("a\n1,5\n2,5\n", "header of 1 column"),
         ("0,1\n5,6\n", "header or data"),
+        ("about 3,0.5,7\n1,2,3\n", "header or data"),
         ("a,b\n", "0 sample"),
         ("é,b\n1,2\n".encode("cp1252"), "UTF-8"),
         ("a,b\n1,2\n".encode("utf-16-le"), "UTF-8"),
@@ -67,6 +75,14 @@ def test_a_table_as_people_save_it_gives_the_clean_result(table, contents):
 def test_an_unclear_table_is_refused_with_its_cause(table, contents, message):
     with pytest.raises(ValueError, match=message):
         table(contents)
+
+
+def test_thousands_that_cannot_be_decimals_are_read(table):
+    assert everything(table('a,b\n"1,234.5","1,000,000"\n')).tolist() == [[1234.5, 1e6]]
+    assert everything(table("a;b\n1.234,5;2\u00a0000\n0,5;1\n")).tolist() == [
+        [1234.5, 2000],
+        [0.5, 1],
+    ]
 
 
 def test_a_row_of_totals_is_refused(table):
@@ -151,3 +167,135 @@ def test_a_file_is_matched_to_fitted_columns_by_name(tmp_path, name):
     data = pd.DataFrame({"b": [1, 2], "note": ["x", "y"], "a": [3, 4]})
     (data.to_csv if name == "x.csv" else data.to_parquet)(tmp_path / name)
     assert_array_equal(everything(match_columns(tmp_path / name, ["a", "b"])), [[3, 1], [4, 2]])
+
+
+RNG = np.random.default_rng(0)
+
+
+def lines_of(header, values):
+    return "\n".join(",".join(map(str, row)) for row in [header, *values.tolist()])
+
+
+@pytest.mark.parametrize(
+    ("header", "values"),
+    [
+        (400 + 2.5 * np.arange(30), RNG.random((50, 30))),
+        (np.linspace(4000, 400, 9).round(2), RNG.random((50, 9))),
+        (range(2019, 2023), RNG.integers(0, 100, (50, 4))),
+    ],
+)
+def test_a_scale_above_the_data_is_a_header(table, header, values):
+    assert_array_equal(everything(table(lines_of(header, values))), values)
+
+
+@pytest.mark.parametrize(
+    ("header", "values"),
+    [
+        ([1990, 2000, 2015], RNG.integers(0, 5000, (50, 3))),
+        ([2019, 2020], RNG.integers(0, 5000, (50, 2))),
+        ([443.5, 865.5, 490.5], RNG.random((50, 3))),
+    ],
+)
+def test_a_doubtful_header_must_be_stated(table, header, values):
+    contents = lines_of(header, values)
+    with pytest.raises(ValueError, match="header=True or header=False"):
+        table(contents)
+    assert_array_equal(everything(table(contents, header=True)), values)
+    assert_array_equal(everything(table(contents, header=False)), [header, *values])
+
+
+@settings(max_examples=60)
+@given(
+    st.integers(0, 9999),
+    st.integers(2, 12),
+    st.sampled_from([",", ";", "\t", "|", " ", "   "]),
+    st.sampled_from(
+        [
+            "",
+            "Results\n",
+            "Run 7 as of 3 May 2021 at the two sites on the far side of the river\n\n",
+            "# notes\n# more notes\n",
+        ]
+    ),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    st.booleans(),
+)
+def test_any_layout_gives_the_numbers(table, seed, width, separator, title, end, has_header):
+    rng = np.random.default_rng(seed)
+    values = (rng.normal(size=(30, width)) * 10.0 ** rng.integers(-1, 4, width)).round(2)
+    rows = [[f"x{i}" for i in range(width)]] * has_header + values.tolist()
+    body = end.join(separator.join(map(str, row)) for row in rows)
+    body = body.replace(".", ",") if separator == ";" else body
+    assert_array_equal(everything(table(title + body)), values)
+
+
+@pytest.mark.parametrize("name", ["customer_id", "CustomerID", "Member Id", "userid", "index"])
+def test_a_numeric_id_is_not_clustered(table, name):
+    data = pd.DataFrame({name: np.arange(20) * 3, "lipid": np.arange(20) / 3, "paid": [0, 1] * 10})
+    for opened in (lambda **o: open_rows(data, **o), partial(table, data.to_csv(index=False))):
+        with pytest.raises(ValueError, match=f"id_column='{name}'"):
+            opened()
+        assert opened(id_column=name).columns == ("lipid", "paid")
+        assert opened(columns=[name]).shape == (20, 1)
+
+
+@pytest.mark.parametrize("name", ["export.csv", "export.parquet"])
+def test_one_message_says_all_that_an_export_needs(tmp_path, capsys, name):
+    values, truth = blobs((30, 30))
+    data = frame(values).assign(city="Oslo", signed=pd.Timestamp("2020-01-01"), fax=np.nan)
+    data.insert(0, "Customer ID", np.arange(60) + 100)
+    data.loc[7, "c1"] = data.loc[9, "c2"] = np.nan
+    (data.to_csv if name.endswith("csv") else data.to_parquet)(tmp_path / name, index=False)
+    command = ["cluster", str(tmp_path / name), "-k", "2", "--labels", str(tmp_path / "out.csv")]
+    assert main(command) == 2
+    message = capsys.readouterr().err
+    assert all(f"'{column}'" in message for column in ("Customer ID", "city", "signed", "c1", "c2"))
+    advice = message.splitlines()[-1]
+    assert advice == "Add --id-column 'Customer ID' --exclude city signed fax --nan-policy omit."
+    assert main(command + shlex.split(advice[4:-1])) == 0
+    found = pd.read_csv(tmp_path / "out.csv").drop([7, 9])
+    assert ari(truth[found["id"] - 100], found["label"]) == 1
+
+
+def test_blank_rows_between_groups_keep_their_places(table):
+    values, truth = blobs((30, 30))
+    lines = frame(values).to_csv(index=False).splitlines()
+    labels = SpectralClustering(2).fit_predict(table("\n".join([*lines[:31], ",,,,", *lines[31:]])))
+    assert labels[30] == -1 and ari(truth, np.delete(labels, 30)) == 1
+
+
+def test_text_far_down_a_column_is_named_by_its_line(table, monkeypatch):
+    monkeypatch.setattr(text_table, "BLOCK", 20)
+    with pytest.raises(ValueError, match="'b'.*line 1002 has 'oops'"):
+        table("a,b\n" + "1,2\n" * 1000 + "1,oops\n")
+
+
+def test_the_parts_of_a_folder_are_read_in_numeric_order_whatever_their_suffix(tmp_path):
+    suffixes = [".parquet", ".parquet.gzip", "_0"] * 4
+    for number, suffix in enumerate(suffixes):
+        pq.write_table(pa.table({"a": [number]}), tmp_path / f"part.{number}{suffix}")
+    (tmp_path / "README.md").write_text("Twelve parts.")
+    assert everything(open_rows(tmp_path)).ravel().tolist() == list(range(12))
+
+
+@pytest.mark.parametrize(
+    ("log", "name"), [("_delta_log/0.json", "Delta Lake"), ("metadata/v1.metadata.json", "Iceberg")]
+)
+def test_a_table_with_a_log_of_deletions_is_refused(tmp_path, log, name):
+    pq.write_table(pa.table({"a": [1]}), tmp_path / "part-0.parquet")
+    (tmp_path / log).parent.mkdir()
+    (tmp_path / log).write_text("{}")
+    with pytest.raises(ValueError, match=name):
+        open_rows(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "ids", [[7, 5], ["007", "x"], pd.to_datetime(["2020-01-01", "2021-01-01"]), pd.array([1, None])]
+)
+def test_ids_keep_their_type(tmp_path, ids):
+    data = pd.DataFrame({"key": ids, "vector": [np.ones(3), np.zeros(3)]})
+    data.to_parquet(tmp_path / "x.parquet")
+    for source in (data, pa.table(data), tmp_path / "x.parquet"):
+        rows = open_rows(source, id_column="key")
+        assert_array_equal(everything(rows), [[1] * 3, [0] * 3])
+        assert rows.typed_ids(0, 2).to_pylist() == pa.array(data["key"]).to_pylist()

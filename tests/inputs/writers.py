@@ -61,5 +61,6 @@ WRITERS = {
     "folder": _parquet_folder,
     "x.csv": lambda path, X: frame(X).to_csv(path, index=False),
     "x.tsv.gz": lambda path, X: frame(X).to_csv(path, sep="\t", index=False),
+    "x.csv.zip": lambda path, X: frame(X).to_csv(path, index=False),
     "plain.txt": lambda path, X: np.savetxt(path, X, "%d"),
 }

@@ -20,7 +20,7 @@ _FRAMES: dict[str, tuple[str | None, str | None]] = {
 
 def frames_of(key: str, rows: Rows) -> tuple[str | None, str | None]:
     down, across = _FRAMES.get(key) or _FRAMES.get(key.partition("/")[0], (None, None))
-    return (across, down) if getattr(rows, "axis", None) == 0 else (down, across)
+    return (across, down) if getattr(rows, "axes", None) == (0,) else (down, across)
 
 
 def annotate(rows: Rows, key: str, columns: Any) -> None:

@@ -28,8 +28,6 @@ def open_geotiff(location: Location, selection: Selection) -> Opened:
     if not (isinstance(names, tuple) and all(names) and len(set(names)) == len(names)):
         names = [f"band {number}" for number in cube["band"].values]
     cube = cube.assign_coords(band=list(names))
-    # GDAL has marked what is missing, so netCDF's default fill values do not apply.
-    cube.encoding.pop("source", None)
     if selection.feature_axis is None:
         selection = replace(selection, feature_axis="band")
     rows, rest = xarray_rows(cube, selection)

@@ -16,8 +16,12 @@ from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.selection import Opened, Selection
 from bigspectral.inputs.values import Packing
 
+_SLACK = {"valid_min": [-0.5], "valid_max": [0.5], "valid_range": [-0.5, 0.5]}
+
 
 class DatasetTree(Tree):
+    is_netcdf = False
+
     def node(self, path: str) -> Any:
         return self.root.variables.get(path.strip("/")) if path else self.root
 
@@ -36,16 +40,10 @@ class DatasetTree(Tree):
         if "scale_factor" in encoding or "add_offset" in encoding:
             # xarray has unpacked the values, but not their limits, which get half a step of slack.
             scale, offset = encoding.get("scale_factor", 1), encoding.get("add_offset", 0)
-            for name, slack in (
-                ("valid_min", -0.5),
-                ("valid_max", 0.5),
-                ("valid_range", [-0.5, 0.5]),
-            ):
-                if name in attributes and np.asarray(attributes[name]).dtype.kind != "f":
-                    attributes[name] = np.sort(
-                        np.ravel(attributes[name] + np.array(slack)) * scale + offset
-                    )
-        is_netcdf = "source" in encoding or "source" in self.root.encoding
+            for name in _SLACK.keys() & attributes.keys():
+                if (limits := np.ravel(attributes[name])).dtype.kind in "iu":
+                    attributes[name] = np.sort((limits + _SLACK[name]) * scale + offset)
+        is_netcdf = self.is_netcdf or str(encoding.get("source")).endswith((".nc", ".nc4"))
         return Packing.declared(attributes, array.dtype, is_netcdf)
 
     def dims(self, array: xr.Variable) -> Sequence[str]:
@@ -64,5 +62,6 @@ def xarray_rows(source: xr.DataArray | xr.Dataset, selection: Selection) -> Open
 def open_netcdf3(location: Location, selection: Selection) -> Opened:
     source = location.path if location.is_local else location.open()
     data = xr.open_dataset(source, engine="scipy", decode_cf=False, cache=False)
-    data.encoding["source"] = location.name
-    return open_tree(DatasetTree(data, location.name), selection)
+    tree = DatasetTree(data, location.name)
+    tree.is_netcdf = True
+    return open_tree(tree, selection)

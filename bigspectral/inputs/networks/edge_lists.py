@@ -21,6 +21,7 @@ from bigspectral.inputs.selection import find_columns
 from bigspectral.inputs.sparse import BATCH
 from bigspectral.inputs.tables.arrow import numpy_type, to_numpy
 from bigspectral.inputs.tables.dialect import (
+    MISSING,
     Dialect,
     has_decimal_commas,
     is_number,
@@ -149,6 +150,10 @@ def rows_edge_list(rows: Rows, options: EdgeColumns) -> Rows:
     return typed_edge_list(schema, scan, options, "the array", rows.columns is not None)
 
 
+def _names_ends(row: list[str]) -> bool:
+    return any(map(SOURCE.fullmatch, row)) and any(map(TARGET.fullmatch, row))
+
+
 def _split(lines: list[str]) -> tuple[str, int, list[tuple[int, list[str]]]]:
     """The separator under which most lines have one number of cells, that number, and the rows."""
     samples = {separator: sample_rows(lines, separator) for separator in "\t,;| "}
@@ -159,6 +164,12 @@ def _split(lines: list[str]) -> tuple[str, int, list[tuple[int, list[str]]]]:
     # Spaces also occur inside names, so any other separator that most lines have comes first.
     best = max(shapes, key=lambda s: shapes[s][1] * (0.6 if s == " " else 1))
     return best, shapes[best][0], samples[best]
+
+
+def _without_missing(names: pa.Array) -> pa.Array:
+    """Among numbers, NA is no node's name."""
+    is_missing = pa.compute.is_in(pa.compute.ascii_lower(names), pa.array(MISSING, names.type))
+    return pa.compute.if_else(is_missing, None, names)
 
 
 class _TextEdges:
@@ -185,9 +196,13 @@ class _TextEdges:
             problem = "needs two nodes on each line" if sample else "holds no edges"
             raise InputError(f"{self.source} {problem}.")
         full = [(line, row) for line, row in sample if len(row) == width and any(row[1:])]
+        known = [i for i, (_, row) in enumerate(full[:10]) if _names_ends(row)]
+        full = full[known[0] :] if known and self.options.header is not False else full
         (line, first), below = (full or sample)[0], [row for _, row in full[1:]]
         columns = list(enumerate(zip(*(below or [first]), strict=False)))
-        self.numeric = {p for p, cells in columns if 2 * sum(map(is_number, cells)) > len(cells)}
+        self.numeric = {
+            p for p, cells in columns if 2 * sum(map(is_number, cells)) > sum(map(bool, cells))
+        }
         names = [first[0].lstrip("#%"), *first[1:]]
         is_header = self._is_header(names) if self.options.header is None else self.options.header
         self.first = None if is_header or self.options.header is not None else first[:2]
@@ -196,7 +211,7 @@ class _TextEdges:
         if not is_header and (any(map(is_number, above)) or not self.numeric):
             line = 1
         padding = {p for p, cells in columns if p > 1 and not any(cells) and not first[p]}
-        comma = has_decimal_commas([cell for row in below for cell in row[2:]])
+        comma = has_decimal_commas([cell for row in below for cell in row])
         layout = names if is_header else None, width, line - (not is_header), frozenset(padding)
         return Dialect(separator, comma, *layout)
 
@@ -204,7 +219,7 @@ class _TextEdges:
         asked = {self.options.source, self.options.target, self.options.weight}
         if any(cell in asked and not cell.isdecimal() for cell in row):
             return True
-        if any(map(SOURCE.fullmatch, row)) and any(map(TARGET.fullmatch, row)):
+        if _names_ends(row):
             return True
         headings = [row[place] for place in self.numeric if row[place]]
         return bool(headings) and not any(map(is_number, headings))
@@ -221,6 +236,8 @@ class _TextEdges:
                 ends = table.columns[:2]
                 weights = to_numpy(table[2]) if self.places[2:] else None
             ends = as_ends(ends, as_names, are_text=True)
+            if not pa.types.is_integer(ends[0].type) and self.numeric >= set(self.places[:2]):
+                ends = [_without_missing(column) for column in ends]
             yield Edges(ends[0], ends[1], weights, partial(self._place_of, block))
 
     def _records(self, block: Block) -> Iterator[tuple[int, list[str]]]:

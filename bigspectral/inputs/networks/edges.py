@@ -1,7 +1,9 @@
 """From edges in any order, between nodes with any names, to a symmetric sparse matrix."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +11,7 @@ import pyarrow.compute
 
 from bigspectral.inputs.derived import name_rows
 from bigspectral.inputs.errors import InputError
-from bigspectral.inputs.rows import Rows, as_ids
+from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.scratch import Scratch, Spool
 from bigspectral.inputs.sparse import BATCH, Entries, sorted_rows
 from bigspectral.inputs.tables.arrow import plain, to_numpy
@@ -50,37 +52,65 @@ class MixedNames(Exception):
     """Nodes that were integers until now have turned out to be names."""
 
 
-def edge_matrix(batches: Iterable[Edges], source: str, ids: np.ndarray | None = None) -> Rows:
+class _Names:
+    """Numbers names in the order of their first mention, and spools the edges as such numbers."""
+
+    def __init__(self) -> None:
+        self.known: pa.Array | None = None
+        self.waiting: list[pa.Array] = []
+
+    @property
+    def is_used(self) -> bool:
+        return self.known is not None
+
+    def add(self, edges: Edges, ends: Spool) -> None:
+        count = len(edges.sources)
+        in_turn = np.arange(2 * count).reshape(2, -1).T.flatten()
+        order = pa.Array.from_buffers(pa.int64(), 2 * count, [None, pa.py_buffer(in_turn)])
+        self.waiting.append(pa.concat_arrays([edges.sources, edges.targets]).take(order))
+        self.known = self.known or edges.sources[:0]
+        # Each flush hashes all known names again, so it waits for as many new mentions.
+        if sum(map(len, self.waiting)) > max(2 * BATCH, len(self.known)):
+            self.flush(ends)
+
+    def flush(self, ends: Spool) -> pa.Array:
+        assert self.known is not None
+        coded = pa.concat_arrays([self.known, *self.waiting]).dictionary_encode()
+        if self.waiting:
+            ends.append(to_numpy(coded.indices)[len(self.known) :].reshape(-1, 2))
+        self.known, self.waiting = coded.dictionary, []
+        return self.known
+
+
+def edge_matrix(batches: Iterable[Edges], source: str, ids: Any = None) -> Rows:
     """Each pair of nodes once, with the sum of its weights, or else 1, and no self edges.
 
     Integer nodes come in ascending order, and names in the order of their first mention. If `ids`
     are given, the ends are already positions among those.
     """
-    scratch, names = Scratch(), dict[str, int]()
+    scratch, names = Scratch(), _Names()
     ends, weights = Spool(scratch), Spool(scratch)
     low = high = 0
-    for edges in batches:
+    for edges in (edges for edges in batches if len(edges.sources)):
         edges.check()
-        if not len(edges.sources):
-            continue
-        if is_named := not pa.types.is_integer(edges.sources.type):
-            if ends.tiles and not names:
-                raise MixedNames
-        elif names:
+        is_named = not pa.types.is_integer(edges.sources.type)
+        if (ends.tiles or names.is_used) and is_named != names.is_used:
             raise MixedNames
-        pairs = _numbered(edges, names) if is_named else _paired(edges)
-        low, high = min(low, int(pairs.min())), max(high, int(pairs.max()))
-        ends.append(pairs.astype(np.int32) if low >= 0 and high < 2**31 else pairs)
+        if is_named:
+            names.add(edges, ends)
+        else:
+            pairs = np.stack([to_numpy(edges.sources), to_numpy(edges.targets)], 1)
+            low, high = min(low, int(pairs.min())), max(high, int(pairs.max()))
+            ends.append(pairs.astype(np.int32) if low >= 0 and high < 2**31 else pairs)
         if edges.weights is not None:
             weights.append(edges.weights[:, None])
+    if names.is_used:
+        ids = names.flush(ends)
     if not (count := ends.starts[-1]) and ids is None:
         raise InputError(f"{source} holds no edges.")
     spans = [(start, start + BATCH) for start in range(0, count, BATCH)]
     number: Callable[[np.ndarray], np.ndarray] = np.asarray
-    if names:
-        ids = np.array(list(names), object)
-        names.clear()
-    elif ids is None:
+    if ids is None:
         is_small = low >= 0 and high < min(_TABLE_IDS + 4 * count, _MOST_TABLE_IDS)
         pieces = (ends.read(*span) for span in spans)
         ids, number = _by_table(pieces, high) if is_small else _by_search(pieces)
@@ -97,22 +127,6 @@ def edge_matrix(batches: Iterable[Edges], source: str, ids: np.ndarray | None = 
     rows = sorted_rows(entries(), (len(ids), len(ids)), float if weights.tiles else bool)
     name_rows(rows, ids)
     return rows
-
-
-def _paired(edges: Edges) -> np.ndarray:
-    return np.stack([to_numpy(edges.sources), to_numpy(edges.targets)], 1, dtype=np.int64)
-
-
-def _numbered(edges: Edges, names: dict[str, int]) -> np.ndarray:
-    """The ends as numbers, with new names added to `names`."""
-    coded = pa.concat_arrays([edges.sources, edges.targets]).dictionary_encode()
-    codes = to_numpy(coded.indices).reshape(2, -1).T.reshape(-1)
-    mentions = np.empty(len(coded.dictionary), np.int64)
-    mentions[codes[::-1]] = np.arange(len(codes))[::-1]
-    order = np.argsort(mentions)
-    numbers = np.empty(len(order), np.int32)
-    numbers[order] = [names.setdefault(n, len(names)) for n in as_ids(coded.dictionary)[order]]
-    return numbers[codes].reshape(-1, 2)
 
 
 def _by_table(pieces: Iterable[np.ndarray], high: int) -> tuple[np.ndarray, Callable]:
@@ -156,13 +170,12 @@ def as_ends(columns: list[pa.Array], as_names: bool, are_text: bool = False) -> 
     columns = [plain(column) for column in columns]
     if are_text:
         columns = [pa.compute.ascii_trim_whitespace(column) for column in columns]
-    kinds = [column.type for column in columns]
-    are_numbers = all(pa.types.is_integer(k) or pa.types.is_floating(k) for k in kinds)
-    try:
-        if not as_names and (are_numbers or are_text):
+    are_numbers = all(pa.types.is_integer(c.type) or pa.types.is_floating(c.type) for c in columns)
+    if not as_names and (are_numbers or are_text):
+        with suppress(pa.ArrowInvalid):
             numbers = [column.cast(pa.int64()) for column in columns]
-            if are_numbers or [column.cast(pa.string()) for column in numbers] == columns:
-                return numbers
-    except pa.ArrowInvalid:
-        pass
+            is_exact = are_numbers or [n.cast(pa.string()) for n in numbers] == columns
+            return numbers if is_exact else as_ends(columns, as_names=True)
+        with suppress(pa.ArrowInvalid):  # As numpy.savetxt writes them: 7.0, or 7e+00.
+            return [column.cast(pa.float64()).cast(pa.int64()) for column in columns]
     return [column.cast(pa.large_string()) for column in columns]

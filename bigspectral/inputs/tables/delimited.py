@@ -112,6 +112,11 @@ class DelimitedRows(Rows):
                     "decimals or thousands. Write numbers in the form 1234.5."
                 )
             unusable[place] = f"does not hold numbers (line {line} has {cell[:40]!r})"
+            if 4 * numbers.count(None) < len(numbers):
+                unusable[place] = (
+                    f"holds numbers, but line {line} has {cell[:40]!r}; mend or drop it"
+                )
+                heads[place] = np.array(numbers, float)
         self.chosen.check(unusable, heads.__getitem__)
 
     def read(self, start: int, stop: int) -> np.ndarray:

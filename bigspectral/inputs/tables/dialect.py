@@ -18,11 +18,15 @@ MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 
 _SEPARATORS = ",\t;| "
 _SAMPLE_ROWS = 200
-_NUMBER = re.compile(r"[-+−]?(\d+([.,]\d+)*\.?|[.,]\d+|inf)(e[-+]?\d+)?|true|false", re.IGNORECASE)
-_WITH_COMMA = re.compile(r"[-+−]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"[-+−]?(\d+([.,\xa0\u202f]\d+)*\.?|[.,]\d+|inf)(e[-+]?\d+)?|true|false", re.IGNORECASE
+)
+_WITH_COMMA = re.compile(r"[-+−]?[\d\xa0\u202f]*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 #: Thousands that cannot be decimals, as a second separator follows.
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}((,\d{3})+(\.\d*)?|\.\d*)")
+#: The minus sign, and the unbreakable spaces that group thousands.
+_PLAIN = str.maketrans("−", "-", "\xa0\u202f")
 _SWAPPED = str.maketrans(",.", ".,")
 
 
@@ -51,7 +55,7 @@ def is_number(cell: str) -> bool:
 
 def to_number(cell: str, decimal_comma: bool) -> float | None:
     """A cell's value, NaN if it is missing, or None if it is text or could be read two ways."""
-    word = cell.strip().lower().replace("−", "-")
+    word = cell.strip().lower().translate(_PLAIN)
     if word in MISSING or word in _WORDS:
         return _WORDS.get(word, np.nan)
     word = word.translate(_SWAPPED) if decimal_comma else word
@@ -103,8 +107,19 @@ def find_dialect(
         raise InputError(f"{source} holds no rows.")
     rows = [row for _, row in sample]
     width = _width(rows)
-    first, is_header = _find_top(rows, width, set(named), header, source)
-    names, body, n_skipped = None, rows[first:], sample[first - 1][0] if first else 0
+    first, is_header = _find_top(rows, separator, width, set(named), header, source)
+    # Above two columns between commas, one word may be the heading of numbers such as 1,5.
+    is_pair = (separator, width, header, is_header) == (",", 2, None, False)
+    if (
+        is_pair
+        and first
+        and all("".join(row).isdecimal() for row in rows[first:])
+        and rows[first - 1][0][:1] not in "#%"
+    ):
+        first, is_header = first - 1, True
+    names, body, n_skipped = None, rows[first:], 0
+    if 0 < first < len(rows):
+        n_skipped = sample[first][0] - 1 - "".join(rows[first]).count("\n")
     if is_header:
         (n_skipped, names), body = sample[first], body[1:]
         names = _column_names(names, width, f"Line {n_skipped} of {source}")
@@ -141,15 +156,23 @@ def _column_names(cells: list[str], width: int, place: str) -> list[str]:
 
 
 def _find_top(
-    rows: list[list[str]], width: int, named: set[str], header: bool | None, source: str
+    rows: list[list[str]],
+    separator: str,
+    width: int,
+    named: set[str],
+    header: bool | None,
+    source: str,
 ) -> tuple[int, bool]:
     """The table's first row, and whether that names the columns. Any rows above are a title."""
     full = (i for i, row in enumerate(rows) if len(row) == width and any(map(is_number, row)))
     first = next(full, len(rows))
-    # A comment is a header only if it fits, as those of numpy.savetxt do.
-    above = [i for i in range(first) if rows[i][0][:1] not in ("#", "%") or _fits(rows[i], width)]
     if header is False:
         return next((i for i in range(first) if len(rows[i]) == width > 1), first), False
+    # Comments, and words between spaces, are a header only if they fit and come last.
+    is_prose = [separator == " " or row[0][:1] in ("#", "%") for row in rows[:first]]
+    above = [
+        i for i in range(first) if not is_prose[i] or (i + 1 == first and _fits(rows[i], width))
+    ]
     # The first heading is not counted, as it is often blank.
     headings = {i: sum(map(bool, rows[i][1:width])) for i in above}
     best = max(above, key=lambda i: (_fits(rows[i], width), headings[i]), default=None)
@@ -157,60 +180,80 @@ def _find_top(
         return best, True
     if first == len(rows):
         raise InputError(f"{source} holds no rows.")
+    # A title may have numbers too, in lines such as "Year,2021".
+    for i, row in enumerate(rows[first:20], first):
+        if len(row) == width and all(map(_is_text, row)):
+            return i, True
+        if not _is_text(row[0]) or any(row[2:]):
+            break
     if header or _is_header(rows[first], rows[first + 1 :], named, source):
         return first, True
-    # Text above rows of numbers is a title, but numbers there are a row that is cut short.
-    if best is None or not any(is_number(cell) for i in above for cell in rows[i][:1]):
-        is_title = best is None or width > 2
-        return (first, False) if is_title else (best, True)  # type: ignore[return-value]
-    return 0, False
+    # Text above rows of numbers is a title, but a number there is a row that is cut short.
+    return (0 if any(is_number(rows[i][0]) for i in range(first)) else first), False
 
 
 def _fits(row: list[str], width: int) -> bool:
-    return len(row) - (row[0] == "#") in (width, width - 1)
+    """Whether a row has a cell for each column, or for each but a first one of row names."""
+    count = len(row) - (row[0] == "#")
+    return count == width or (count == width - 1 > 1 and row[0][:1] != "#")
 
 
 def _is_header(row: list[str], below: list[list[str]], named: set[str], source: str) -> bool:
     """Whether a row with numbers in it is a header all the same."""
     below = [other for other in below if len(other) == len(row)]
-    over_numbers = (
+    places = [place for place, cell in enumerate(row) if is_number(cell)]
+    n_words = sum(
         _is_text(cell) and any(is_number(other[place]) for other in below)
         for place, cell in enumerate(row)
     )
-    if any(over_numbers) or any(_is_text(cell) for cell in named.intersection(row)):
+    if n_words > len(places) or any(_is_text(cell) for cell in named.intersection(row)):
         return True
-    places = [place for place, cell in enumerate(row) if is_number(cell)]
-    if not below or len(places) < 2:
-        return False
-    cells = [[cells[place].replace(",", ".") for place in places] for cells in [row, *below]]
-    table = np.array([[to_number(cell, False) for cell in line] for line in cells], float)
-    table = np.nan_to_num(table, nan=np.nan, posinf=np.nan, neginf=np.nan)
-    first, rest, steps = table[0], table[1:], np.diff(table)
-    is_ordered = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
-    is_even = is_ordered & (np.ptp(steps, axis=1) <= 0.02 * np.abs(steps).max(axis=1))
-    is_whole = all(cell.isdecimal() for cell in cells[0])
-    is_counting = is_whole and (first == np.arange(len(first))).all()
-    are_years = is_whole and is_ordered[0] and ((first > 1800) & (first < 2200)).all()
-    is_only_whole = is_whole and all("." in "".join(line) for line in cells[1:])
-    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
-    is_apart = len(rest) >= 10 and (np.maximum(low - first, first - high) > high - low).all()
-    is_scale = is_even[0] and len(first) > 2 and is_even[1:].mean() < 0.02
-    # pandas heads unnamed columns 0, 1, 2 and so on, and its index with nothing.
-    if (is_ordered[0] and not row[0]) or (is_counting and (is_only_whole or len(first) > 4)):
-        return True
-    if is_scale and (len(first) > 7 or is_apart):
-        return True
-    is_rare = is_ordered[0] and is_ordered[1:].mean() < 0.02
-    signs = [
-        is_counting,
-        are_years and not is_even[1:].all(),
-        is_apart,
-        is_scale and len(first) > 4,
-    ]
-    signs += [is_ordered[0] and len(first) > 2 and is_only_whole, is_rare and len(first) > 7]
-    if any(signs):
+    verdict: bool | None = False
+    if below and len(places) > 1:
+        # pandas heads its index with nothing.
+        has_corner = n_words > 0 or (not row[0] and all(other[0] for other in below))
+        numbers = [[line[place] for place in places[:1000]] for line in [row, *below]]
+        verdict = _judge_numbers(numbers, has_corner)
+    if n_words and not verdict:  # A heading, or a bad cell in the first row of data.
+        verdict = all(row[place].isdecimal() for place in places) or None
+    if verdict is None:
         raise InputError(
             f"The first row of {source} ({', '.join(row[:4])}…) could be a header or data. "
             "Say which with header=True or header=False."
         )
-    return False
+    return verdict
+
+
+def _judge_numbers(rows: list[list[str]], has_corner: bool) -> bool | None:
+    """Whether the first row is a header, by how it differs from the rest; None if in doubt."""
+    cells = [[cell.replace(",", ".") for cell in row] for row in rows]
+    table = np.array([[to_number(cell, False) for cell in row] for row in cells], float)
+    table[~(np.abs(table) < 1e300)] = np.nan
+    first, rest, steps, width = table[0], table[1:], np.diff(table), table.shape[1]
+    is_ordered: Any = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
+    is_even = is_ordered & (np.ptp(steps, axis=1) <= 0.02 * np.abs(steps).max(axis=1))
+    is_whole = all(cell.isdecimal() for cell in cells[0])
+    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+    # The ways in which headings stand out: 0, 1, 2; wavelengths; years; another range of values.
+    is_counting = is_whole and (first == np.arange(width)).all()
+    is_only_whole = is_whole and all("." in "".join(row) for row in cells[1:])
+    is_only_even = is_even[0] and width > 2 and is_even[1:].mean() < 0.02
+    is_only_ordered = is_ordered[0] and is_ordered[1:].mean() < 0.02
+    are_years = is_whole and is_ordered[0] and (np.abs(first - 2000) < 100).all()
+    is_apart = len(rest) >= 10 and (np.maximum(low - first, first - high) > high - low).all()
+    if (
+        (has_corner and (is_only_whole or is_only_even or (is_whole and is_ordered[0])))
+        or (is_counting and (is_only_whole or width > 4))
+        or (is_only_even and (width > 7 or is_apart))
+    ):
+        return True
+    is_doubtful = (
+        is_counting
+        or is_apart
+        or (has_corner and is_whole and len(set(first)) == width)
+        or (are_years and (np.abs(rest - 2000) < 200).mean() < 0.9)
+        or (is_only_whole and is_ordered[0] and width > 2)
+        or (is_only_even and width > 4)
+        or (is_only_ordered and width > 7)
+    )
+    return None if is_doubtful else False

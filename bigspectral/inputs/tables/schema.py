@@ -106,11 +106,10 @@ class Columns:
     def _mending(self, faults: Mapping[int, str], head: Head) -> str:
         """The options under which the first column that could be the id is, and the rest go."""
         options, dropped = [], list(faults)
-        if self.id_place is None:
-            values = ((p, head(p).tolist()) for p in dropped[:20] if faults[p] != "is mostly blank")
-            if (first := next((p for p, v in values if len(set(v)) == len(v)), None)) is not None:
-                options.append(f"id_column={self._called(first)!r}")
-                dropped.remove(first)
+        first = next((place for place in dropped[:20] if _could_name(head(place))), None)
+        if self.id_place is None and first is not None:
+            options.append(f"id_column={self._called(first)!r}")
+            dropped.remove(first)
         kept = [self._called(place) for place in self.features if place not in faults]
         if self.selection.columns is not None or len(kept) < len(dropped) > 20:
             return ", ".join([*options, f"columns={kept!r}"])
@@ -119,6 +118,11 @@ class Columns:
                 f"exclude={[*(self.selection.exclude or ()), *map(self._called, dropped)]!r}"
             )
         return ", ".join(options)
+
+
+def _could_name(values: np.ndarray) -> bool:
+    has_gaps = values.dtype.kind == "f" and np.isnan(values).any()
+    return not has_gaps and len(set(values.tolist())) == len(values)
 
 
 def _are_ids(values: np.ndarray) -> bool:
