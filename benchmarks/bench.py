@@ -13,6 +13,7 @@ class Bench:
     mnist: Path | None
     fashion: Path | None
     embeddings: Path | None
+    intents: Path | None
     peers: list[str]
     stop_at: float
     scale: float

@@ -118,6 +118,15 @@ def embeddings(bench: Bench) -> Data | None:
     return _labelled(bench, f"embeddings-{bench.embeddings.stem}", make).but(truth=None)
 
 
+def intents(bench: Bench) -> Data | None:
+    """Sentence embeddings of 150 intents, with −1 for the queries that are out of scope."""
+    if bench.intents is None:
+        return None
+    with np.load(bench.intents) as file:
+        data = _labelled(bench, "intents", lambda: (file["X"].astype(np.float32), file["y"]))
+    return data.but(n_clusters=150, settings={"metric": "cosine"})
+
+
 def mnist_columns(bench: Bench, n_columns: int) -> Data:
     """MNIST's leading principal components, or for 4,096 its enlarged images."""
     from sklearn.decomposition import PCA

@@ -9,9 +9,9 @@ file, the network is a random one with eight planted communities and very uneven
 import sys
 
 import numpy as np
-from scipy.sparse import coo_array
+import pandas as pd
 
-from bigspectral import SpectralClustering
+from bigspectral import SpectralClustering, open_graph
 
 
 def planted_edges(n_nodes: int = 20_000, n_communities: int = 8) -> np.ndarray:
@@ -28,25 +28,13 @@ def planted_edges(n_nodes: int = 20_000, n_communities: int = 8) -> np.ndarray:
     return edges
 
 
-def read_edges(file: str) -> np.ndarray:
-    return np.loadtxt(file, object, usecols=(0, 1), ndmin=2, encoding="utf-8").astype(str)
-
-
 def main(file: str | None = None) -> dict[str, int]:
-    edges = read_edges(file) if file else planted_edges()
-    names, ends = np.unique(edges, return_inverse=True)
-    directed = coo_array((np.ones(len(edges)), ends.reshape(-1, 2).T), shape=(len(names),) * 2)
-    graph = (directed + directed.T).tocsr()
-
-    # For a network the defaults regularise the degrees, so that no thin branch becomes a cluster.
-    model = SpectralClustering(affinity="precomputed", random_state=0).fit(graph)
+    network = open_graph(file or pd.DataFrame(planted_edges(), columns=["source", "target"]))
+    model = SpectralClustering(random_state=0).fit(network)
     print(model.report_, end="\n\n")
-
-    degrees = graph.sum(axis=1)
-    for community, conductance in enumerate(model.report_.conductances):
-        members = np.flatnonzero(model.labels_ == community)
-        hubs = ", ".join(map(str, names[members[np.argsort(-degrees[members])[:3]]]))
-        print(f"{community}: {len(members):,} nodes, conductance {conductance:.2f}, hubs {hubs}")
+    # A community's typical rows are its hubs.
+    print(model.summary()[["size", "conductance", "typical_rows"]].to_string())
+    names = network.ids(0, network.shape[0])
     return dict(zip(map(str, names), model.labels_.tolist(), strict=True))
 
 

@@ -1,6 +1,6 @@
 """Topics in short texts, from their sentence embeddings. Needs the `examples` extra.
 
-python examples/sentence_embeddings.py [TEXT_FILE] [N_TOPICS]
+python examples/sentence_embeddings.py [TEXT_FILE] [N_TOPICS] [REPORT.html]
 
 The file has one text a line, in UTF-8. With no file, the texts are the first sentences of the
 standard library's docstrings. The model, all-MiniLM-L6-v2, is downloaded once (90 MB).
@@ -14,10 +14,9 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 from onnxruntime import InferenceSession
-from sklearn.feature_extraction.text import TfidfVectorizer
 from tokenizers import Padding, Tokenizer
 
-from bigspectral import SpectralClustering
+from bigspectral import SpectralClustering, plot
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 BATCH = 64
@@ -56,21 +55,35 @@ def embed(texts: list[str]) -> np.ndarray:
     return vectors
 
 
-def main(file: str | None = None, n_topics: int | str = 20) -> np.ndarray:
+def read_texts(file: str | None) -> list[str]:
     lines = Path(file).read_text("utf-8").splitlines() if file else docstrings()
-    texts = [line for line in lines if line.strip()]
-    model = SpectralClustering(int(n_topics), metric="cosine", random_state=0).fit(embed(texts))
-    print(model.report_)
+    return [line for line in lines if line.strip()]
 
-    words = TfidfVectorizer(stop_words="english")
-    scores, names = words.fit_transform(texts), words.get_feature_names_out()
-    for topic in range(model.n_clusters_):
-        members = np.flatnonzero(model.labels_ == topic)
-        typical = np.asarray(scores[members].mean(axis=0)).ravel().argsort()[::-1][:5]
-        print(f"\nTopic {topic}, {len(members):,} texts: {', '.join(names[typical])}")
-        for row in members[np.argsort(-model.confidence_[members])[:2]]:
-            print(f"    {texts[row][:90]}")
-    return model.labels_
+
+def main(
+    file: str | None = None, n_topics: int | str = 20, page: str = "topics.html"
+) -> np.ndarray:
+    vectors = embed(texts := read_texts(file))
+
+    def fit(rows: np.ndarray) -> SpectralClustering:
+        return SpectralClustering(int(n_topics), metric="cosine", random_state=0).fit(rows)
+
+    model = fit(vectors)
+    for topic in model.summary(texts=texts).itertuples():
+        print(f"Topic {topic.Index}, {topic.size:,} texts: {', '.join(topic.keywords)}")
+        print(f"    {topic.examples[0][:90]}")
+    plot.write_report(model, page, texts=texts)
+    print(f"The report is in {page}.")
+
+    # Suppose that every sixth text is new since last week.
+    was_there = np.arange(len(texts)) % 6 > 0
+    last_week = fit(vectors[was_there])
+    labels = model.labels_like(last_week)
+    print(
+        f"\nAfter a refit, {np.mean(labels[was_there] == last_week.labels_):.0%} keep their number."
+    )
+    print(model.changes_since(last_week).round(2).to_string(index=False))
+    return labels
 
 
 if __name__ == "__main__":

@@ -7,9 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 from PIL import Image
+from sklearn.metrics import adjusted_rand_score
 
 from bigspectral import metrics
+from tests.shared_data import DATA, needs_data
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -56,6 +59,39 @@ def test_the_image_example_separates_a_disc_from_its_background(tmp_path):
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
 
 
+@needs_data
+def test_the_raster_example_finds_the_crops_of_salinas(tmp_path):
+    rioxarray = pytest.importorskip("rioxarray", reason="The rasters extra is not installed")
+    scene = np.load(DATA / "rasters" / "salinas_a.npz")
+    pixels, crops = (scene[key][scene["pixel"].argsort()] for key in "Xy")
+    cube = xr.DataArray(pixels.T.reshape(-1, *scene["image_shape"]), dims=["band", "y", "x"])
+    cube.rio.to_raster(tmp_path / "salinas.tif")
+    example("raster")["main"](tmp_path / "salinas.tif", 6, tmp_path)
+    labels = rioxarray.open_rasterio(tmp_path / "classes.tif").values.ravel()
+    assert adjusted_rand_score(crops[crops >= 0], labels[crops >= 0]) > 0.95
+
+
+@pytest.mark.slow
+def test_the_scanpy_example_separates_b_cells_from_monocytes(tmp_path):
+    scanpy = pytest.importorskip("scanpy", reason="The examples extra is not installed")
+    example("scanpy_analysis")["main"](None, tmp_path / "out.h5ad")
+    obs = scanpy.read_h5ad(tmp_path / "out.h5ad").obs
+    obs = obs[obs["bulk_labels"].isin(["CD19+ B", "CD14+ Monocyte"])]
+    assert adjusted_rand_score(obs["bulk_labels"], obs["spectral"]) > 0.7
+
+
+@pytest.mark.slow
+def test_bertopic_takes_the_estimator_as_its_cluster_model():
+    pytest.importorskip("bertopic", reason="BERTopic is not installed")
+    kind = np.repeat([0, 1, 2], [90, 60, 30])
+    vectors = np.random.default_rng(0).normal(size=(180, 8)) + 20 * np.eye(8)[kind]
+    texts = np.array(["cats purr", "violins squeak", "trains whistle"])[kind].tolist()
+    topics = example("bertopic_topics")["find_topics"](texts, vectors, 3)
+    assert np.mean(topics.topics_ == kind) > 0.9
+    assert topics.get_topic(1)[0][0] in ("violins", "squeak")
+    assert list(topics.transform(texts, vectors)[0]) == topics.topics_
+
+
 @pytest.fixture
 def sentences():
     for package in ("huggingface_hub", "onnxruntime", "tokenizers"):
@@ -86,5 +122,5 @@ def test_the_sentence_example_groups_texts_by_meaning(sentences, tmp_path):
         for i in range(40)
     ]
     (tmp_path / "texts.txt").write_text("\n\n".join(texts), "utf-8")
-    labels = sentences["main"](tmp_path / "texts.txt", "3")
+    labels = sentences["main"](tmp_path / "texts.txt", "3", tmp_path / "topics.html")
     assert metrics.accuracy(np.repeat(range(3), 40), labels) > 0.95

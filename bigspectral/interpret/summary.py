@@ -75,7 +75,9 @@ def _marking_columns(model: Model, source: Rows | None) -> dict[str, Any]:
         return {}
     names = names or [f"column {i}" for i in range(width)]
     means, *overall = marks.column_means(_pieces(model, source), (report.n_clusters, width))
-    columns: dict[str, Any] = {"marks": marks.describe_marks(means, overall[0], overall[1], names)}
+    # A bare number, such as a wavelength, would read as a value.
+    called = ["column " * name.replace(".", "").isdecimal() + name for name in names]
+    columns: dict[str, Any] = {"marks": marks.describe_marks(means, overall[0], overall[1], called)}
     if width <= _FEW_COLUMNS:
         columns |= {f"mean {name}": mean for name, mean in zip(names, means.T, strict=True)}
     return columns
