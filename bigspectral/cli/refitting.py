@@ -22,10 +22,7 @@ def number_like(args: Namespace, model: Model) -> tuple[Model, Any]:
     """The model with its new numbers, and the table of changes."""
     from bigspectral.store.results import amend, refuse_to_replace
 
-    old = Model.load(args.like).using(
-        memory_limit=model.settings.memory_limit, n_jobs=model.settings.n_jobs
-    )
-    lineage, report = trace(old, model.using(verbose=False)), model.result.report
+    lineage, report = trace(Model.load(args.like), model.using(verbose=False)), model.result.report
     numbers = lineage.numbers.tolist()
     if numbers != report.cluster_numbers:
         if report.cluster_numbers and not args.overwrite:

@@ -22,7 +22,7 @@ _ONE_WAY = 0.5
 # Rows of each model that the other one places: this many, or as many a cluster if that is more.
 _PROBES = 30_000
 _PROBES_A_CLUSTER = 12
-_BATCH_VALUES = 10_000_000
+_BATCH_VALUES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,7 @@ def renumbered(labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
 def trace(old: Model, new: Model, old_labels: Any = None) -> Lineage:
     if old.result.clustering is None:
         raise ValueError("The old model is an embedding; it has no clusters to continue.")
+    old = old.using(memory_limit=new.settings.memory_limit, n_jobs=new.settings.n_jobs)
     numbers = numbers_of(old) if old_labels is None else _numbers_in(old, np.asarray(old_labels))
     next_number = max(old.result.report.next_number, int(numbers.max()) + 1)
     rows = _rows_by_id(old, new)
@@ -186,7 +187,7 @@ def _placed(source: Model, target: Model) -> csr_array:
     own, other = source.result.report, target.result.report
     batch = max(1, _BATCH_VALUES // own.n_features)
     labels = labels_of(source)
-    probes = choose_rows(labels, max(_PROBES_A_CLUSTER * own.n_clusters, min(_PROBES, 10 * batch)))
+    probes = choose_rows(labels, max(_PROBES_A_CLUSTER * own.n_clusters, min(_PROBES, 25 * batch)))
     order: slice | list[int] = slice(None)
     if own.columns and other.columns and own.columns != other.columns:
         places = {name: place for place, name in enumerate(own.columns)}
@@ -203,11 +204,13 @@ def _rebuilt(model: Model, rows: np.ndarray) -> np.ndarray:
     sample = model.sample(rows)
     projection, searched = sample.projection, sample.coordinates
     assert projection is not None and searched is not None
-    features = projection.invert(searched)
-    if projection.keeps_rest and projection.axes is not None:
-        # What the axes dropped was noise. With none in its place, every row would seem an outlier.
-        noise = np.random.default_rng(0).standard_normal(features.shape, np.float32)
-        noise -= noise @ projection.axes @ projection.axes.T
-        noise *= searched[:, -1:] / np.linalg.norm(noise, axis=1, keepdims=True)
-        features = features + noise / (1 if projection.scale is None else projection.scale)
-    return features
+    features, axes = projection.invert(searched), projection.axes
+    if axes is None or not (projection.keeps_rest or projection.is_cosine):
+        return features
+    # Here the length of what the axes dropped counts, so noise of that length takes its place.
+    kept = np.square(searched[:, : axes.shape[1]] + projection.offset).sum(axis=1, keepdims=True)
+    lengths = searched[:, -1:] if projection.keeps_rest else np.sqrt(np.maximum(1 - kept, 0))
+    noise = np.random.default_rng(0).standard_normal(features.shape, np.float32)
+    noise -= noise @ axes @ axes.T
+    noise *= lengths / np.maximum(np.linalg.norm(noise, axis=1, keepdims=True), 1e-3)
+    return features + noise / (1 if projection.scale is None else projection.scale)

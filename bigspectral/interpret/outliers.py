@@ -54,8 +54,9 @@ class Gauge:
         gaps = _gaps(engine.gather(graph.blocks, source), source)
         gaps[layout.copies] = gaps[layout.originals]
         is_finite = np.isfinite(gaps)
-        gaps = gaps.clip(*np.add(_BOUNDS, np.median(gaps[is_finite]) if is_finite.any() else 0))
-        gaps = gaps.astype(np.float32, copy=False)
+        # If no row has a neighbour, none stands out.
+        bounds = np.add(_BOUNDS, np.median(gaps[is_finite])) if is_finite.any() else (0, 0)
+        gaps = gaps.clip(*np.array(bounds, np.float32))
 
         own = engine.map(dict, graph.split(gap=gaps))
         around = engine.stream(_gaps_around, graph.blocks, own, graph.halos(own, "gap"))

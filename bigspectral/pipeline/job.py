@@ -45,6 +45,8 @@ class Job:
     scratch_folder: str | None = None
     descends: bool = False
     is_fit: bool = True
+    #: Whether it makes the map, for which it coarsens the graph.
+    lays_out: bool = False
 
     @classmethod
     def of(
@@ -110,6 +112,8 @@ class Job:
         """Per stage, bytes per row of a running task's block, and bytes per row held meanwhile."""
         table, lists = 4 * self.width + 16, 8 * self.k
         graph, vectors = 8 * self.entries + 32, 4 * self.vectors
+        if self.lays_out:
+            return {"map": (graph + 30 * self.entries, 2 * graph)}
         if not self.is_fit:
             return {"result": (max(table, graph, 2 * vectors), table + vectors)}
         searching = table + 3 * lists + (1 + _HALO) * (table + 2 * lists)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import HERE, map_blocks
+from bigspectral.blocks import HERE, map_blocks, process
 from bigspectral.blocks.stored import Stored
 from bigspectral.inputs import match_columns
 from bigspectral.inputs.rows import Rows
@@ -168,7 +168,7 @@ class Model:
     @cached_property
     def _whole_map(self) -> np.ndarray:
         result = self.result
-        with self._session() as session, session.engine.progress.stage("map"):
+        with self._session(lays_out=True) as session, session.engine.progress.stage("map"):
             return whole_map(session.engine, result.affinity, result.report.chosen["seed"])
 
     def sample(self, indices: np.ndarray) -> views.Sample:
@@ -186,7 +186,9 @@ class Model:
         return rows
 
     @contextmanager
-    def _session(self, rows: Rows | None = None) -> Iterator[Session]:
+    def _session(self, rows: Rows | None = None, lays_out: bool = False) -> Iterator[Session]:
+        # What an earlier call has freed must not count against this one.
+        process.release_freed()
         result = self.result
         width = (
             result.table.projection.width(result.report.n_features)
@@ -201,6 +203,8 @@ class Model:
             rows,
         )
         with open_session(
-            job, self.settings, n_blocks=len(result.affinity.graph.blocks)
+            replace(job, lays_out=lays_out),
+            self.settings,
+            n_blocks=len(result.affinity.graph.blocks),
         ) as session:
             yield session

@@ -60,6 +60,15 @@ def test_a_model_is_like_itself_and_earlier_numbers_carry_on(digits):
             model.labels_like(model, wrong)
 
 
+def test_sparse_texts_that_lose_most_of_their_length_to_the_projection_continue():
+    rng, topic = np.random.default_rng(0), np.arange(900) % 3
+    common = rng.random((900, 60)) < np.where(np.arange(60) % 3 == topic[:, None], 0.3, 0.01)
+    X = csr_array(np.hstack([common, rng.random((900, 2000)) < 0.01]).astype("float32"))
+    old, new = (fit(rows, 3, metric="cosine", projection=10) for rows in (X[:750], X))
+    assert np.mean(new.labels_like(old)[:750] == old.labels_) > 0.9
+    assert new.changes_since(old)["share_of_old"].min() > 0.85
+
+
 def test_ids_link_fits_whose_columns_mean_other_things():
     X, town = towns([300, 0, 200, 0, 100], 0)
     frame = pd.DataFrame(X, columns=["a", "b"], index=[f"row {i}" for i in range(len(X))])

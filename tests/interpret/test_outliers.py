@@ -84,7 +84,7 @@ def test_copies_score_as_their_original_and_omitted_rows_one():
 )
 def test_rows_that_are_all_alike_are_all_kept(X, settings):
     model = SpectralClustering(1, outliers="drop", **settings).fit(X)
-    assert not model.labels_.any() and np.isfinite(model.outlier_scores_).all()
+    assert not model.labels_.any() and model.outlier_scores_.max() < 0.5
 
 
 def test_in_a_given_graph_the_barely_attached_row_is_the_outlier():
