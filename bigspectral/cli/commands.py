@@ -17,13 +17,13 @@ from bigspectral.interpret.cubes import grid_of
 from bigspectral.interpret.lineage import numbers_of, renumbered
 from bigspectral.interpret.sources import fitted_rows
 from bigspectral.outputs.atomic import replacing
-from bigspectral.outputs.frames import check_table_format
 from bigspectral.outputs.label_files import (
     check_label_format,
     check_label_shape,
     is_label_file,
     write_labels,
 )
+from bigspectral.outputs.small_tables import check_table_format
 from bigspectral.pipeline import fitting
 from bigspectral.pipeline.ids import id_batches
 from bigspectral.pipeline.model import Model

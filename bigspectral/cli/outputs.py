@@ -15,9 +15,9 @@ from bigspectral.inputs.rows import Rows
 from bigspectral.interpret.lineage import numbers_of, renumbered
 from bigspectral.interpret.summary import summarize
 from bigspectral.outputs.atomic import already_exists, check_folder, replacing
-from bigspectral.outputs.frames import check_table_format, write_frame
 from bigspectral.outputs.label_files import check_label_format, write_labels
 from bigspectral.outputs.overlap import refuse_overlap
+from bigspectral.outputs.small_tables import check_table_format, write_frame
 from bigspectral.pipeline.model import Model
 from bigspectral.store.folder import Folder
 

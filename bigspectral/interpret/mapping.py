@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bigspectral.blocks import Engine, map_blocks
-from bigspectral.interpret.layout import lay_out
+from bigspectral.interpret.forces import lay_out
 from bigspectral.pipeline.result import Affinity
 
 
