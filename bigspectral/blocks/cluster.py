@@ -21,7 +21,7 @@ from bigspectral.blocks.engine import Engine, title_of
 from bigspectral.blocks.progress import Progress
 from bigspectral.blocks.refs import Block, Blocks, Call, Held, LightPieces, Pieces, Ref, resolve
 from bigspectral.blocks.stored import Checkpoint, Stored
-from bigspectral.inputs.rows import Rows
+from bigspectral.inputs.rows import Loaded, Rows
 
 #: Seconds to wait for a first worker, and for one to replace the last.
 WORKER_WAIT = 20
@@ -122,8 +122,10 @@ class ClusterEngine(Engine):
         )
 
     def window(self, rows: Rows, start: int, stop: int) -> Any:
-        lazy = rows.lazy(start, stop)
-        return rows.window(start, stop) if lazy is None else lazy
+        if (lazy := rows.lazy(start, stop)) is not None:
+            return lazy
+        # Read now: while Dask pickles a window it holds a lock that a read through Dask needs.
+        return rows.window(start, stop) if rows.reopen else Loaded(rows.read(start, stop))
 
     def map_durably(
         self,

@@ -6,6 +6,7 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import dask.array as da
 import fsspec
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ import zarr
 from distributed import Client
 from moto.server import ThreadedMotoServer
 
-from bigspectral import SpectralClustering, load
+from bigspectral import SpectralClustering, load, open_graph
 from bigspectral.inputs import open_rows
 from tests.inputs.contract import assert_reads, everything
 from tests.inputs.writers import WRITERS, cells
@@ -114,6 +115,17 @@ def test_a_worker_that_cannot_see_the_input_is_named(tmp_path, monkeypatch):
         [address] = client.run(os.chdir, tmp_path.parent)
         with pytest.raises(ValueError, match=f"worker {re.escape(address)} cannot read"):
             SpectralClustering(2, nan_policy="omit").fit(array)
+
+
+def test_derived_rows_and_networks_reach_a_worker(tmp_path):
+    W = np.kron(np.eye(2), np.ones((8, 8))) + np.eye(16, k=1)
+    np.savetxt(tmp_path / "edges.txt", np.argwhere(W), "%d")
+    np.save(tmp_path / "triangle.npy", np.triu(W))
+    triangles = [tmp_path / "triangle.npy", da.from_array(np.triu(W), 5)]
+    with Client(n_workers=1, host="127.0.0.1", dashboard_address=None):
+        for source in (open_graph(tmp_path / "edges.txt"), *triangles):
+            labels = SpectralClustering(2, affinity="precomputed").fit_predict(source)
+            assert (labels == labels[0]).tolist() == [True] * 8 + [False] * 8
 
 
 def test_a_store_that_is_not_where_a_window_arrives_is_not_read_as_zeros(tmp_path):
