@@ -36,7 +36,7 @@ def as_options(message: str) -> str:
 def _spelt(found: re.Match) -> str:
     name, text = found["name"], found["value"]
     # Alone, "store" or "weights" is a plain word, unless the message is about it.
-    is_subject = found["verb"] and found.start() == 0
+    is_subject = found["verb"] and found.string[: found.start()] in ("", "error: ", "warning: ")
     if name is None or not (text or "_" in name or is_subject):
         return found[0]
     flag = "--" + name.replace("_", "-")

@@ -192,7 +192,9 @@ def resembles_edges(rows: Rows) -> Literal["surely", "perhaps"] | None:
     if rows.columns and SOURCE.fullmatch(rows.columns[0]) and TARGET.fullmatch(rows.columns[1]):
         return "surely"
     first, second = (np.unique(column) for column in ends.T)
-    is_shared = len(np.intersect1d(first, second)) >= 0.3 * min(len(first), len(second))
+    # The start of a long sorted list reaches few of its own sources.
+    least = 0.3 if len(ends) == rows.shape[0] else 0.02
+    is_shared = len(np.intersect1d(first, second)) >= least * min(len(first), len(second))
     is_reused = len(np.union1d(first, second)) <= 1.5 * len(ends)
     if not (is_shared and is_reused) or len(np.unique(ends @ [1, 1j])) < 0.95 * len(ends):
         return None

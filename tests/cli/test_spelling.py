@@ -12,6 +12,7 @@ from bigspectral.cli.spelling import as_options
             "Raise --memory-limit, or lower --n-neighbors.",
         ),
         ("metric must be a name; got 'n_jobs'.", "--metric must be a name; got 'n_jobs'."),
+        ("error: metric must be a name.", "error: --metric must be a name."),
         ("Give header=True or header=False.", "Give --header or --no-header."),
         (
             "Give id_column=0, exclude=['a b', \"it's\"]",

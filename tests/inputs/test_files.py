@@ -199,6 +199,14 @@ def test_matrix_market_as_archives_write_it(tmp_path, monkeypatch, banner):
     assert_reads(open_rows(tmp_path / "x.mtx"), np.eye(20, k=1) + np.eye(20, k=-1))
 
 
+@pytest.mark.parametrize("entry", ["1 2 1,5", "1 2 1.5D+02", "1 2 3 4", "1 2", "3 1 1"])
+def test_a_bad_matrix_market_entry_is_refused(tmp_path, entry):
+    text = f"%%MatrixMarket matrix coordinate real general\n2 2 1\n{entry}\n"
+    (tmp_path / "x.mtx").write_text(text)
+    with pytest.raises(ValueError, match="x.mtx"):
+        open_rows(tmp_path / "x.mtx")
+
+
 def test_scratch_files_go_to_the_folder_given(tmp_path, monkeypatch):
     WRITERS["x.npz"](tmp_path / "x.npz", X)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))

@@ -161,6 +161,11 @@ def test_a_graph_object_keeps_its_order_and_its_lone_nodes():
     assert rows.ids(0, 3).tolist() == [9, 2, 4] and weights_of(rows) == pairs((9, 2))
 
 
+def test_a_square_list_of_edges_is_no_matrix_and_long_ids_stay_apart(text):
+    assert weights_of(open_graph(pd.DataFrame([[5, 6], [6, 7]]))) == pairs((5, 6), (6, 7))
+    assert text("9007199254740993.0 9007199254740992.0\n1 2\n").shape == (4, 4)
+
+
 def test_a_bad_row_of_a_table_is_named():
     with pytest.raises(ValueError, match="Row 1 .* empty name"):
         open_graph(pd.DataFrame({"a": [1, 2], "b": [2, None]}))

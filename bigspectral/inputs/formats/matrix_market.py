@@ -18,6 +18,7 @@ from bigspectral.inputs.scratch import Scratch
 from bigspectral.inputs.sparse import Entries, sorted_rows
 
 _HEADER = re.compile(r"(?:(?:%.*|\s*)\n)*+.*\n?")
+_NUMERALS = b"0123456789+-.eE \t\r\n" + b"nanNaNinfInfinity"
 _NO_ENTRY = re.compile(r"^[ \t\r]*(%.*)?\n", re.MULTILINE)
 
 
@@ -58,6 +59,12 @@ class MatrixMarket:
     def _parse(self, symmetry: str, sizes: tuple[int, ...], body: str) -> Any:
         banner = f"%%MatrixMarket matrix {self.layout} {self.field} {symmetry}"
         text = f"{banner}\n{' '.join(map(str, sizes))}\n{body}"
+        # SciPy stops at a stray character or a surplus number, and would read 1,5 as 1.
+        if stray := body.encode().translate(None, _NUMERALS):
+            raise ValueError(f"its entries hold {stray[:1].decode('latin-1')!r}")
+        n_fields = 1 if self.layout == "array" else 2 if self.field == "pattern" else 3
+        if len(body.partition("\n")[0].split()) != n_fields:
+            raise self._miscounted()
         try:
             return mmread(io.BytesIO(text.encode()), spmatrix=False)
         except ValueError as error:  # Its line numbers are those of the block.

@@ -58,7 +58,8 @@ def open_npz(location: Location, selection: Selection) -> Opened:
     archive = Archive(location)
     keys = list(archive.members)
     selection.allow(location.name, "key")
-    if {"format", "shape", "data"} <= set(keys) and selection.key is None:
+    if {"format", "shape", "data"} <= set(keys) and archive["format"].dtype.kind in "SU":
+        selection.allow(f"the sparse matrix in {location.name}")
         layout = replace(archive["format"], shape=(1,))[:].astype(str)[0]
         shape = archive["shape"][:3].tolist()
         if layout not in ("csr", "csc", "coo") or len(shape) != 2:

@@ -177,5 +177,7 @@ def as_ends(columns: list[pa.Array], as_names: bool, are_text: bool = False) -> 
             is_exact = are_numbers or [n.cast(pa.string()) for n in numbers] == columns
             return numbers if is_exact else as_ends(columns, as_names=True)
         with suppress(pa.ArrowInvalid):  # As numpy.savetxt writes them: 7.0, or 7e+00.
-            return [column.cast(pa.float64()).cast(pa.int64()) for column in columns]
+            numbers = [column.cast(pa.float64()).cast(pa.int64()) for column in columns]
+            if all(np.abs(to_numpy(column)).max(initial=0) < 2**53 for column in numbers):
+                return numbers
     return [column.cast(pa.large_string()) for column in columns]

@@ -87,6 +87,8 @@ def _open(source: Any, options: EdgeColumns, key: str | None, storage: dict | No
 def _is_edge_table(source: Any, options: EdgeColumns) -> bool:
     if is_instance(source, "pandas", "DataFrame"):
         is_matrix = len(source) == source.shape[1] and set(source.index) == set(source.columns)
+        # Two or three edges in a frame without labels are square by chance.
+        is_matrix &= len(source) > 3 or list(source.index) != list(range(len(source)))
         return not is_matrix or options != EdgeColumns()
     if isinstance(source, np.ndarray):
         return source.dtype.kind in "OU"

@@ -94,7 +94,8 @@ class Columns:
             options += " and fit with nan_policy='omit'"
         advice = f"Open it with {options}."
         if len(self.names) <= 3 and {0, 1} <= set(faults):
-            advice += " If each row is an edge, use open_graph (--edges) instead."
+            edges = "If each row is an edge, use open_graph (--edges)."
+            advice = f"{advice} {edges}" if len(faults) < len(self.features) else edges
         details = "".join(f"\n  {line}" for line in lines)
         raise InputError(f"Some columns of {self.source} cannot be clustered.{details}\n{advice}")
 
