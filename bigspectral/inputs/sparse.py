@@ -121,19 +121,26 @@ def _sorted_chunks(
         offset = scratch.append(records.take(np.argsort(stretches, kind="stable")))
         sizes = np.bincount(stretches, minlength=len(borders) - 1)
         runs.append((offset, np.append(0, sizes.cumsum()).astype(np.int32)))
-    loads = sum((marks for _, marks in runs), borders) // (2 * BATCH)
-    cuts = np.unique([0, *np.flatnonzero(np.diff(loads)) + 1, len(borders) - 1])
+
+    def pieces(first: int, last: int) -> Iterator[Entries]:
+        for offset, at in runs:
+            offset += int(at[first]) * record.itemsize
+            piece = scratch.get(offset, at[last] - at[first], record)
+            yield piece["row"] - int(borders[first]), piece["column"], piece["value"]
+
+    loads = sum((marks for _, marks in runs), borders)
+    full = np.flatnonzero(np.diff(loads // (2 * BATCH)))
+    cuts = np.unique([0, *full, *full + 1, len(borders) - 1])
     for first, last in zip(cuts[:-1], cuts[1:], strict=True):
-        pieces = [
-            scratch.get(offset + int(at[first]) * record.itemsize, at[last] - at[first], record)
-            for offset, at in runs
-        ]
-        rows, columns, values = (
-            np.concatenate([piece[field] for piece in (np.empty(0, record), *pieces)])
-            for field in ("row", "column", "value")
-        )
-        rows -= borders[first]
-        yield csr_array((values, (rows, columns)), (borders[last] - borders[first], d))
+        size = int(borders[last] - borders[first])
+        if 1 < size < n and loads[last] - loads[first] > 4 * BATCH + size:
+            # A stretch of hubs is too large to hold, so it is sorted in the same way.
+            yield from _sorted_chunks(pieces(first, last), size, d, dtype)
+        elif runs:
+            rows, columns, values = map(np.concatenate, zip(*pieces(first, last), strict=True))
+            yield csr_array((values, (rows, columns)), (size, d))
+        else:
+            yield csr_array((size, d), dtype=dtype)
 
 
 def stored_sparse(layout: str, parts: Any, shape: Any) -> Rows:

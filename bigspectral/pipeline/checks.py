@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bigspectral.inputs import matrices
+from bigspectral.inputs import matrix_kinds
 from bigspectral.inputs.rows import Kind, Rows, View
 from bigspectral.pipeline.settings import EUCLIDEAN_METRICS, MAX_NEIGHBORS, METRICS, Settings
 
@@ -39,12 +39,12 @@ def reconcile(rows: Rows, settings: Settings) -> tuple[Rows, Settings]:
 def _checked_matrix(rows: Rows, settings: Settings) -> Rows:
     n, d = rows.shape
     if n != d:
-        advice = f" {_AS_EDGES}" if d in (2, 3) and matrices.resembles_edges(rows) else ""
+        advice = f" {_AS_EDGES}" if d in (2, 3) and matrix_kinds.resembles_edges(rows) else ""
         raise ValueError(
             f"A precomputed matrix must be square; got {n:,} rows and {d:,} columns.{advice}"
         )
-    rows = matrices.repaired(rows)
-    if rows.kind is None and (kind := matrices.evident_kind(rows)):
+    rows = matrix_kinds.repaired(rows)
+    if rows.kind is None and (kind := matrix_kinds.evident_kind(rows)):
         check_kind(kind, settings)
     return rows
 
@@ -53,14 +53,14 @@ def _check_features(rows: Rows, settings: Settings) -> list[str]:
     """Refuse rows that are plainly not features, and return notes on those that may not suit."""
     notes = []
     if rows.kind is None and not rows.is_explicit:
-        if matrices.is_pairwise(rows):
-            kind = matrices.evident_kind(rows) or "affinity"
+        if matrix_kinds.is_pairwise(rows):
+            kind = matrix_kinds.evident_kind(rows) or "affinity"
             what = "distances" if kind == "distances" else "a graph's weights"
             raise ValueError(
                 f"The input is square and symmetric, like {what}, which need "
                 f"{_SETTING_FOR[kind]}. {_AS_FEATURES}"
             )
-        if (verdict := matrices.resembles_edges(rows)) == "surely":
+        if (verdict := matrix_kinds.resembles_edges(rows)) == "surely":
             raise ValueError(f"The input looks like an edge list. {_AS_EDGES} {_AS_FEATURES}")
         if verdict:
             notes.append(f"The rows were clustered as points. {_AS_EDGES}")

@@ -16,7 +16,7 @@ from bigspectral.blocks import Block, Blocks, map_blocks, take_rows
 from bigspectral.graph.build import radii
 from bigspectral.graph.precomputed import nearest_entries
 from bigspectral.graph.weights import fixed_weights, local_weights
-from bigspectral.inputs.matrices import without_rounding
+from bigspectral.inputs.matrix_kinds import without_rounding
 from bigspectral.inputs.rows import Chunk, Rows
 from bigspectral.inputs.survey import (
     chunk_bounds,

@@ -207,6 +207,22 @@ def test_a_bad_matrix_market_entry_is_refused(tmp_path, entry):
         open_rows(tmp_path / "x.mtx")
 
 
+@pytest.mark.parametrize("n_entries", [0, 3000])
+def test_entries_that_crowd_in_a_few_rows_are_sorted_in_small_pieces(monkeypatch, n_entries):
+    monkeypatch.setattr(sparse, "BATCH", 50)
+    monkeypatch.setattr(sparse, "_STRETCHES", 4)
+    rng = np.random.default_rng(0)
+    entries = (
+        rng.integers(70, 100, n_entries),
+        rng.integers(999, size=n_entries),
+        np.ones(n_entries),
+    )
+    batches = [tuple(part[i : i + 50] for part in entries) for i in range(0, n_entries, 50)]
+    chunks = list(sparse._sorted_chunks(batches, 200, 999, np.dtype(float)))
+    assert max(chunk.nnz for chunk in chunks) < 300
+    assert (sp.vstack(chunks) != sp.csr_array((entries[2], entries[:2]), (200, 999))).nnz == 0
+
+
 def test_scratch_files_go_to_the_folder_given(tmp_path, monkeypatch):
     WRITERS["x.npz"](tmp_path / "x.npz", X)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))

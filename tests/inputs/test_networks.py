@@ -210,9 +210,9 @@ def test_an_edge_list_given_as_rows_is_sent_to_open_graph(tmp_path, header, affi
 
 @given(st.integers(0, 999), st.sampled_from([3, 10, 50, 1000]), st.sampled_from([20, 200, 2000]))
 def test_points_with_whole_coordinates_are_not_refused_as_edges(seed, spread, n):
-    from bigspectral.inputs import matrices, open_rows
+    from bigspectral.inputs import matrix_kinds, open_rows
 
     rng = np.random.default_rng(seed)
     points = spread * (rng.uniform(4, 14, (3, 2))[np.arange(n) % 3] + rng.normal(size=(n, 2)))
     for rows in (points.round(), np.unique(points.round(), axis=0)):
-        assert matrices.resembles_edges(open_rows(rows)) != "surely"
+        assert matrix_kinds.resembles_edges(open_rows(rows)) != "surely"

@@ -14,12 +14,13 @@ import pyarrow.compute
 
 from bigspectral.inputs.errors import InputError, listed
 from bigspectral.inputs.location import Location
-from bigspectral.inputs.matrices import SOURCE, TARGET
+from bigspectral.inputs.matrix_kinds import SOURCE, TARGET
 from bigspectral.inputs.networks.edges import Edges, MixedNames, as_ends, edge_matrix
 from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.selection import find_columns
 from bigspectral.inputs.sparse import BATCH
 from bigspectral.inputs.tables.arrow import numpy_type, to_numpy
+from bigspectral.inputs.tables.columns import UNNAMED
 from bigspectral.inputs.tables.dialect import (
     MISSING,
     Dialect,
@@ -28,7 +29,6 @@ from bigspectral.inputs.tables.dialect import (
     sample_rows,
     to_number,
 )
-from bigspectral.inputs.tables.schema import UNNAMED
 from bigspectral.inputs.tables.text_table import Block, TextTable
 
 _WEIGHT = re.compile(r"(edge[\W_]?)?weights?|w|value|count|strength", re.IGNORECASE)

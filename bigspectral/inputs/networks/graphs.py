@@ -11,7 +11,7 @@ from bigspectral.inputs.derived import derive, name_rows
 from bigspectral.inputs.errors import InputError
 from bigspectral.inputs.files import detect_format
 from bigspectral.inputs.location import Location
-from bigspectral.inputs.matrices import repaired, resembles_edges
+from bigspectral.inputs.matrix_kinds import repaired, resembles_edges
 from bigspectral.inputs.networks import edge_lists
 from bigspectral.inputs.networks.edge_lists import EdgeColumns
 from bigspectral.inputs.networks.edges import Edges, edge_matrix

@@ -10,7 +10,7 @@ from bigspectral.inputs.errors import InputError, listed
 from bigspectral.inputs.rows import Rows, as_ids
 from bigspectral.inputs.scratch import Scratch, spans
 from bigspectral.inputs.selection import Opened, Selection
-from bigspectral.inputs.tables.schema import Columns
+from bigspectral.inputs.tables.columns import Columns
 from bigspectral.inputs.values import float_type, number_type
 
 #: Rows that are looked at to tell what a column holds.

@@ -15,8 +15,8 @@ from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.scratch import Scratch, Spool
 from bigspectral.inputs.selection import Opened, Selection
 from bigspectral.inputs.tables.arrow import IdSpool, whole
+from bigspectral.inputs.tables.columns import Columns
 from bigspectral.inputs.tables.dialect import find_dialect, is_number, to_number
-from bigspectral.inputs.tables.schema import Columns
 from bigspectral.inputs.tables.text_table import Block, TextTable
 
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)

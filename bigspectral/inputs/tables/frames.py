@@ -10,7 +10,7 @@ import pyarrow as pa
 from bigspectral.inputs.rows import Rows, as_ids
 from bigspectral.inputs.selection import Opened, Selection
 from bigspectral.inputs.tables.arrow import HEAD_ROWS, Layout, whole
-from bigspectral.inputs.tables.schema import Columns
+from bigspectral.inputs.tables.columns import Columns
 from bigspectral.inputs.values import number_type
 
 

@@ -15,7 +15,7 @@ from bigspectral.inputs.rows import PIECE_BYTES, Rows, stack
 from bigspectral.inputs.scratch import Once, Scratch, Spool, spans
 from bigspectral.inputs.selection import Opened, Selection
 from bigspectral.inputs.tables.arrow import IdSpool, Layout, choose_columns, numpy_type
-from bigspectral.inputs.tables.schema import Columns
+from bigspectral.inputs.tables.columns import Columns
 
 #: Rows are decoded once, into a scratch file. Data larger than this is decoded again by each read
 #: instead, if its row groups are small enough to be decoded whole.

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from bigspectral import SpectralClustering, build_affinity, open_rows
-from bigspectral.inputs.matrices import evident_kind
+from bigspectral.inputs.matrix_kinds import evident_kind
 from tests.problems import blobs
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
