@@ -69,8 +69,9 @@ def test_projection_matches_exact_principal_components():
         @ np.linalg.qr(rng.normal(size=(400, 400)))[0]
     )
     scores = (X - X.mean(axis=0)) @ np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[2][:8].T
+    gaps = scores[find_neighbors(X, projection=8).indices] - scores[:, None]
     np.testing.assert_allclose(
-        find_neighbors(X, projection=8).distances, exact_neighbors(scores, 10)[1], 0.01
+        np.sort(np.linalg.norm(gaps, axis=2)), exact_neighbors(scores, 10)[1], 0.01
     )
 
 
