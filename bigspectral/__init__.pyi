@@ -10,6 +10,7 @@ from .api.stages import (
 )
 from .inputs import open_rows
 from .inputs.networks.graphs import open_graph
+from .labels.hierarchy import Hierarchy
 from .pipeline.plan import Plan
 from .pipeline.report import Report
 from .pipeline.views import Sample
@@ -18,6 +19,7 @@ __version__: str
 
 __all__ = [
     "Eigenpairs",
+    "Hierarchy",
     "Neighbors",
     "Plan",
     "Report",

@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from bigspectral.api.interpreting import Interpreting
 from bigspectral.inputs import match_columns, open_rows
 from bigspectral.inputs.rows import Rows
+from bigspectral.labels.hierarchy import Hierarchy
 from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline import fitting
 from bigspectral.pipeline.model import Model
@@ -150,14 +151,15 @@ class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
     Parameters
     ----------
     n_clusters : int or "auto"
-        How many clusters to find. "auto" chooses up to `max_clusters`.
-    max_clusters : int
-        The most clusters that "auto" considers.
+        How many clusters to find. "auto" takes the count that the data show best.
+    max_clusters : int or None
+        The most clusters that "auto" may give. It never changes a count that lies under it.
     affinity : str
         The graph: "nearest_neighbors", "mutual_neighbors", "epsilon", "rbf" (full, with
         self-loops), "precomputed" (W as given) or "precomputed_nearest_neighbors" (distances).
-    n_neighbors : int
-        Neighbours per row, not counting the row itself.
+    n_neighbors : int or "auto"
+        Neighbours per row, not counting the row itself. "auto" is 15 for 501 to 50,000 rows, and
+        otherwise 10.
     weights : str
         Edge weights of neighbour and ε graphs: "auto" adapts to local scale, "gaussian" is
         exp(−gamma·d²), "binary" is 1.
@@ -178,7 +180,8 @@ class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
         τ, which turns D into D + τ·mean(d)·I. "auto" is 0 except for a precomputed network
         under "cut".
     n_components : int or None
-        Eigenpairs returned: by default `n_clusters`, and under "cut" at most 64.
+        Eigenpairs returned: by default `n_clusters`, and under "cut" at most 64. With 0,
+        "cut" gives the same labels sooner, and no eigenvectors.
     eigen_tol : float or "auto"
         Relative accuracy of each eigenvalue; "auto" is 0.01.
     assign_labels : str
@@ -222,9 +225,9 @@ class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
         self,
         n_clusters: int | str = "auto",
         *,
-        max_clusters: int = 100,
+        max_clusters: int | None = None,
         affinity: str = "nearest_neighbors",
-        n_neighbors: int = 10,
+        n_neighbors: int | str = "auto",
         weights: str = "auto",
         gamma: float | None = None,
         epsilon: float | None = None,
@@ -267,6 +270,24 @@ class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
             ._adopt(model)
         )
 
+    def split(self, cluster: int, n_clusters: int | str = "auto") -> Self:
+        """A new fitted model in which this cluster alone is divided, into `n_clusters` parts.
+
+        The other clusters keep their rows. All are numbered by size again.
+        """
+        model = self._current().split(cluster, n_clusters)
+        changes = {"n_clusters": model.settings.n_clusters, "store": None, "overwrite": False}
+        return copy.copy(self).set_params(**changes)._adopt(model)
+
+    @property
+    def hierarchy_(self) -> Hierarchy:
+        """The nested clusters of this fit: its natural `levels`, `labels(k)` and `linkage`."""
+        check_is_fitted(self)
+        clustering = self._model.result.clustering
+        if clustering is None or clustering.hierarchy is None:
+            raise AttributeError("A store of format 1 has no hierarchy. Its `recluster` has one.")
+        return clustering.hierarchy
+
     def _settings(self) -> Settings:
         if self.get_params()["assign_labels"] is None:
             raise ValueError(
@@ -297,7 +318,7 @@ class SpectralEmbedding(_Spectral):
         n_components: int = 3,
         *,
         affinity: str = "nearest_neighbors",
-        n_neighbors: int = 10,
+        n_neighbors: int | str = "auto",
         weights: str = "auto",
         gamma: float | None = None,
         epsilon: float | None = None,

@@ -7,14 +7,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bigspectral.blocks import HERE, Blocks, Held, process
-from bigspectral.graph.blocked import Graph
 from bigspectral.graph.build import neighbor_graph
 from bigspectral.inputs import open_rows
-from bigspectral.labels.assignment import round_embedding
+from bigspectral.labels.rounding import round_vectors
 from bigspectral.neighbors.descent import smallest
 from bigspectral.neighbors.finding import neighbor_lists
 from bigspectral.neighbors.remeasuring import remeasure
-from bigspectral.numerics.groups import offsets
+from bigspectral.numerics.groups import offsets, rank_by_size
 from bigspectral.pipeline import fitting, views
 from bigspectral.pipeline.affinity import AS_GIVEN, choose_scales, gaussian_scale, searched_table
 from bigspectral.pipeline.checks import check_counts, reconcile
@@ -106,8 +105,8 @@ def build_affinity(X: Any, *, affinity: str = "nearest_neighbors", **options: An
                 fitting.make_graph(session, run, rows, found)[1],
                 session.plan.limit,
             )
-    lists = _clean_lists(X, options.get("n_neighbors"))
     settings = Settings(affinity=affinity, **options)
+    lists = _clean_lists(X, None if settings.n_neighbors == "auto" else settings.n_neighbors)
     if not settings.uses_neighbors:
         raise ValueError(f"affinity={affinity!r} needs the rows themselves, not their neighbours.")
     space = replace(AS_GIVEN, is_cosine=X.metric == "cosine", is_spherical=X.metric == "haversine")
@@ -172,7 +171,7 @@ def assign_labels(
     settings = Settings(n_clusters, affinity="precomputed", assign_labels=method, **options)
     if embedding is None or method == "cut":
         clustering = Model.fit(
-            open_rows(W), replace(settings, n_components=1) if method == "cut" else settings
+            open_rows(W), replace(settings, n_components=0) if method == "cut" else settings
         ).result.clustering
         assert clustering is not None
         return clustering.labels
@@ -187,8 +186,5 @@ def assign_labels(
         )
     n, count = len(vectors), vectors.shape[1] if n_clusters == "auto" else int(n_clusters)
     check_counts(n, settings, "rows")
-    graph = Graph.from_csr(csr_array((n, n)))
-    found = round_embedding(
-        HERE, graph, graph.split(x=vectors), method, count, settings.draw_seed()
-    )
-    return fitting.in_input_order(found, Layout.of(n, np.arange(n, dtype=np.int32))).labels
+    labels = round_vectors(HERE, [Held({"x": vectors})], method, count, settings.draw_seed())[0]
+    return rank_by_size(np.bincount(labels))[labels]

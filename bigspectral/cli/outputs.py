@@ -2,11 +2,14 @@
 
 import json
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from bigspectral.cli import refitting
 from bigspectral.cli.describing import describing_rows
@@ -14,6 +17,7 @@ from bigspectral.cli.spelling import as_options
 from bigspectral.inputs.rows import Rows
 from bigspectral.interpret.lineage import numbers_of, renumbered
 from bigspectral.interpret.summary import summarize
+from bigspectral.labels.hierarchy import Hierarchy
 from bigspectral.outputs.atomic import already_exists, check_folder, replacing
 from bigspectral.outputs.label_files import check_label_format, write_labels
 from bigspectral.outputs.overlap import refuse_overlap
@@ -62,6 +66,10 @@ def check_results(args: Namespace, *sources: str | None) -> None:
     may_exist = args.overwrite or is_finished(args.output)
     if args.labels:
         check_label_format(args.labels)
+    if args.levels and Path(args.labels or "").suffix.lower() not in (".csv", ".tsv", ".parquet"):
+        raise ValueError(
+            "--levels adds columns to a table: give --labels a .csv, .tsv or .parquet."
+        )
     for table in filter(None, [args.summary, args.changes]):
         check_table_format(table)
     for place, name in enumerate(files := _files(args)):
@@ -84,6 +92,7 @@ def write_results(args: Namespace, model: Model, rows: Rows | None, texts: Rows 
             renumbered(clustering.labels, numbers_of(model)),
             clustering.confidence,
             ids=model.result.ids,
+            levels=_levels(args, clustering.hierarchy),
             map_shape=report.map_shape,
             grid=model.result.grid,
             overwrite=args.overwrite,
@@ -106,6 +115,22 @@ def write_results(args: Namespace, model: Model, rows: Rows | None, texts: Rows 
         say(args, f"{'Written':<13}{', '.join(filter(None, written))}")
     if args.quiet:
         model.warn_if_inaccurate()
+
+
+def _levels(args: Namespace, hierarchy: Hierarchy | None) -> dict[str, np.ndarray]:
+    if not args.levels:
+        return {}
+    if hierarchy is None:
+        raise ValueError("This result has no hierarchy. Run recluster with another output first.")
+    counts = hierarchy.levels if args.levels == "auto" else args.levels
+    # A count past the finest must not cost the user the fit, which may not have been stored.
+    if beyond := [count for count in counts if count > hierarchy.finest]:
+        warnings.warn(
+            f"The hierarchy ends at {hierarchy.finest:,} clusters, so the table has no column for "
+            f"{', '.join(map(str, beyond))}. A larger -k makes it finer.",
+            stacklevel=2,
+        )
+    return {f"level_{count}": hierarchy.labels(count) for count in counts if count not in beyond}
 
 
 def write_summary(args: Namespace, model: Model, rows: Rows | None, texts: Rows | None) -> None:

@@ -22,6 +22,13 @@ def _number_or_word(text: str) -> Any:
     return None if text.lower() == "none" else text
 
 
+def _counts(text: str) -> list[int] | str:
+    counts = [part.strip() for part in text.split(",")]
+    if text != "auto" and not all(part.isdecimal() and int(part) for part in counts):
+        raise ArgumentTypeError(f"expected auto, or counts such as 10,50,200; got {text!r}")
+    return text if text == "auto" else sorted({int(part) for part in counts})
+
+
 def _json_object(text: str) -> dict[str, Any]:
     try:
         return dict(json.loads(text))
@@ -34,13 +41,13 @@ def _json_object(text: str) -> dict[str, Any]:
 _SETTINGS: dict[str, dict[str, tuple[str | None, str]]] = {
     "clusters": {
         "n_clusters": ("N", "how many clusters, or auto"),
-        "max_clusters": ("N", "the most that auto considers"),
+        "max_clusters": ("N", "the most that auto may give"),
         "assign_labels": (None, "how clusters are made from the graph"),
         "outliers": (None, "drop gives outliers the label -1"),
     },
     "graph": {
         "affinity": (None, "the kind of graph"),
-        "n_neighbors": ("N", "neighbours per row"),
+        "n_neighbors": ("N", "neighbours per row, or auto"),
         "metric": ("NAME", "euclidean, cosine, haversine, manhattan, jaccard and others"),
         "standardize": (None, "scale columns to unit variance, if their units differ"),
         "nan_policy": (None, "omit gives rows with missing values the label -1"),
@@ -51,7 +58,7 @@ _SETTINGS: dict[str, dict[str, tuple[str | None, str]]] = {
         "projection": ("N", "principal components to search on, auto or none"),
     },
     "spectrum": {
-        "n_components": ("N", "eigenpairs to keep; by default one a cluster"),
+        "n_components": ("N", "eigenpairs to keep; by default one a cluster, 0 for labels only"),
         "regularization": ("X", "share of the mean degree added to every degree"),
         "eigen_tol": ("X", "relative accuracy of the eigenvalues"),
     },
@@ -131,6 +138,8 @@ def _add_results(parser: ArgumentParser) -> Any:
     text = "the Zarr store for checkpoints and the result"
     group.add_argument("-o", "--output", "--store", metavar="RESULT.zarr", help=text)
     _add_labels(group)
+    text = "more columns in the label table: one for each of these counts, or auto"
+    group.add_argument("--levels", type=_counts, metavar="10,50", help=text)
     group.add_argument("--report", metavar="FILE", help="write an HTML report")
     _add_summary(group)
     text = "keep the numbers of the clusters that continue those of this result"

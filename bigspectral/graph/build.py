@@ -40,6 +40,22 @@ def sample_radii(engine: Engine, lists: Blocks, to_metric: ToMetric) -> np.ndarr
     return to_metric(sample[sample > 0]).astype(np.float64) if sample.any() else np.ones(1)
 
 
+def intrinsic_dimension(engine: Engine, lists: Blocks) -> float:
+    """In d dimensions, the mean log ratio of the last neighbour's distance to the others' is 1/d.
+
+    That is the estimate of Levina and Bickel, here from a sample of the rows.
+    """
+    ratios = np.concatenate(engine.collect(_sample_log_ratios, lists))
+    # The median of an exponential is log 2 times its mean, and near-copies do not sway it.
+    return float(np.clip(np.log(2) / max(np.median(ratios), 1e-9), 1, 30)) if len(ratios) else 1.0
+
+
+def _sample_log_ratios(lists: Block) -> np.ndarray:
+    distances = lists["distances"][:: 1 + len(lists["distances"]) // 2000]
+    distances = distances[(distances[:, 0] > 0) & np.isfinite(distances[:, -1])]
+    return np.log(distances[:, -1:] / distances[:, :-1]).reshape(-1)
+
+
 def _sample_radii(lists: Block) -> np.ndarray:
     return radii(lists["distances"][:: 1 + len(lists["distances"]) // 5000])
 

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.graph.blocked import Graph, size_of
 from bigspectral.graph.contraction import contract
-from bigspectral.numerics.groups import number_trees
+from bigspectral.numerics.groups import find_root, number_trees
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Components:
 def find_components(engine: Engine, graph: Graph) -> Components:
     """Join each block's own components through the few edges that cross blocks."""
     engine = graph.runner(engine)
-    groups = engine.map(_block_components, graph.blocks)
+    groups = engine.map(block_components, graph.blocks)
     contraction = contract(engine, graph, groups)
     parts = contraction.coarse.gather(engine)
     count, labels = connected_components(parts.to_csr(engine), directed=False)
@@ -35,9 +35,12 @@ def find_components(engine: Engine, graph: Graph) -> Components:
     return Components(engine.map(_number_rows, groups, numbers), masses[order], volumes[order])
 
 
-def _block_components(block: Block) -> Block:
+def block_components(block: Block, keys: np.ndarray | None = None) -> Block:
+    """The components inside a block, over the edges between rows with the same int64 key."""
     group = np.arange(size_of(block), dtype=np.int32)
-    return {"group": group, "count": np.array(_join(block["indptr"], block["indices"], group))}
+    keys = np.empty(0, np.int64) if keys is None else keys
+    count = _join(block["indptr"], block["indices"], keys, group)
+    return {"group": group, "count": np.array(count)}
 
 
 def _number_rows(groups: Block, numbers: np.ndarray) -> Block:
@@ -45,15 +48,13 @@ def _number_rows(groups: Block, numbers: np.ndarray) -> Block:
 
 
 @njit(nogil=True, cache=True)
-def _join(indptr: np.ndarray, indices: np.ndarray, parents: np.ndarray) -> int:
+def _join(indptr: np.ndarray, indices: np.ndarray, keys: np.ndarray, parents: np.ndarray) -> int:
     """Union-find in which a parent never follows its child; leaves consecutive labels."""
     for row in range(len(parents)):
         root = row
         for entry in range(indptr[row], indptr[row + 1]):
             other = indices[entry]
-            if other < row:
-                while parents[other] != other:
-                    parents[other] = parents[parents[other]]
-                    other = parents[other]
+            if other < row and (not len(keys) or keys[other] == keys[row]):
+                other = find_root(parents, other)
                 parents[max(root, other)] = root = min(root, other)
     return number_trees(parents)

@@ -17,6 +17,7 @@ from bigspectral.graph.blocked import (
     localize,
     size_of,
     sum_entries,
+    volumes,
 )
 from bigspectral.numerics.groups import offsets
 
@@ -136,3 +137,21 @@ def _contract_block(block: Block, groups: Block, halo: Iterable[np.ndarray], fir
     )
     sums = {k: np.bincount(group + 1, block[k], count + 1)[1:] for k in ADDITIVE if k in block}
     return {**coarse, **sums, "halo": coarse_halo}
+
+
+def subgraph(engine: Engine, graph: Graph, is_kept: np.ndarray) -> Graph:
+    """The graph among some of the rows, without self-loops."""
+    engine = graph.runner(engine)
+    groups = engine.map(_number_kept, graph.split(is_kept=is_kept))
+    kept = contract(engine, graph, groups).coarse
+    return kept.with_blocks(engine.map(_restore_rows, kept.blocks, graph.blocks, groups))
+
+
+def _number_kept(block: Block) -> Block:
+    group = np.where(block["is_kept"], np.cumsum(block["is_kept"], dtype=np.int32) - 1, -1)
+    return {"group": group, "count": np.array(block["is_kept"].sum())}
+
+
+def _restore_rows(kept: Block, whole: Block, groups: Block) -> Block:
+    radius = {"radius": whole["radius"][groups["group"] >= 0]} if "radius" in whole else {}
+    return kept | radius | {"volume": volumes(kept)}

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from bigspectral.numerics.groups import number_trees
+from bigspectral.numerics.groups import find_root, number_trees
 
 #: Links kept per row.
 LINKS = 4
@@ -86,10 +86,7 @@ def _merge_round(
     for link in range(len(tails)):
         a, b = tails[link], heads[link]
         if b >= 0:
-            while groups[a] != a:
-                a = groups[a]
-            while groups[b] != b:
-                b = groups[b]
+            a, b = find_root(groups, a), find_root(groups, b)
             # A lone row may always join, or the leaves of a hub would need a round each.
             if a != b and (sizes[a] + sizes[b] <= _GROWTH or min(sizes[a], sizes[b]) == 1):
                 groups[max(a, b)] = min(a, b)

@@ -1,76 +1,112 @@
-"""The fourth stage: from the graph, or from its eigenvectors, to a label for each row."""
+"""From the graph, or from its eigenvectors, to a label for each row and the tree around them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from bigspectral.blocks import Blocks, Engine
-from bigspectral.graph.blocked import Graph
-from bigspectral.graph.components import Components
-from bigspectral.graph.contraction import Contraction
+from bigspectral.blocks import Blocks
 from bigspectral.labels.confidence import assess
-from bigspectral.labels.dendrogram import renumber
-from bigspectral.labels.levels import cut_levels, measure
-from bigspectral.labels.nearby import MOST_COMPONENTS, group_components
-from bigspectral.labels.rounding import round_vectors
-from bigspectral.labels.whole import Request, largest_stray
+from bigspectral.labels.count import candidates, natural_levels
+from bigspectral.labels.cutting import Cutter, Grouping
+from bigspectral.labels.hierarchy import Hierarchy, cut_tree
+from bigspectral.labels.leaves import find_leaves
+from bigspectral.labels.tree import build_tree
 from bigspectral.numerics.seeds import generator
 
-#: τ for a precomputed network under regularization="auto".
-NETWORK_REGULARIZATION = 1.0
+# The hierarchy has this many leaves per cluster, a few of which refinement may empty.
+_LEAVES_PER_CLUSTER = 5
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """Per row of the graph, an int32 label from 0 to k − 1, all used, and a float32 confidence."""
+    """The clusters are `hierarchy`'s at `n_clusters`. Per-row arrays follow the graph's order."""
 
-    labels: np.ndarray
+    hierarchy: Hierarchy
+    n_clusters: int
     confidence: np.ndarray
+    #: Per leaf, that of its cluster.
     conductances: np.ndarray
-    inertia: float | None = None
     candidates: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def cut(
-    engine: Engine,
-    graph: Graph,
-    levels: list[Contraction],
-    components: Components,
-    n_clusters: int | None,
+def cut(cutter: Cutter, n_clusters: int | None, max_clusters: int) -> Labelling:
+    """Cut the graph into `n_clusters` parts or, if None, into as many as it shows."""
+    notes, count, n_joined = [], n_clusters, 0
+    if count is None:
+        grouping, labels = cutter.choose()
+        count = int(labels.max()) + 1
+        if count == 1:
+            notes.append(
+                "The data show no cluster structure, so all rows are in one cluster. "
+                "Give n_clusters to split them anyway."
+            )
+    if n_clusters is None and count > max_clusters:
+        notes.append(f"The data show {count:,} clusters, more than max_clusters={max_clusters}.")
+        n_clusters = count = max_clusters
+        is_chosen = True
+    else:
+        is_chosen = n_clusters is None
+    if n_clusters is not None:
+        grouping, labels, n_joined = cutter.divide(n_clusters)
+    n_solid = cutter.n_solid(n_clusters)
+    if n_joined:
+        notes.append(
+            f"Small components that share no edge with the cluster that they were given, and have "
+            f"confidence 0: {n_joined:,}."
+        )
+    if n_solid > count:
+        how = "the nearest" if cutter.locate else "the smallest"
+        notes.append(
+            f"The graph falls into {n_solid:,} components, more than the clusters asked for, "
+            f"so {how} share a cluster."
+        )
+    rows = grouping.level.refined(labels[grouping.of_nodes], cutter.mean_degree)
+    found = _around(cutter, grouping, rows, count, n_solid, n_joined, max_clusters, mend=True)
+    return replace(found, notes=notes, candidates=found.candidates if is_chosen else [])
+
+
+def describe(cutter: Cutter, labels: np.ndarray) -> Labelling:
+    """The hierarchy and confidence that go with given labels, from 0 up and all used."""
+    count = int(labels.max()) + 1
+    grouping, rows = cutter.grouping(cutter.n_groups(count)), cutter.graph.split(labels=labels)
+    found = _around(cutter, grouping, rows, count, cutter.n_solid(count), 0, count, mend=False)
+    return replace(found, candidates=[])
+
+
+def _around(
+    cutter: Cutter,
+    grouping: Grouping,
+    labels: Blocks,
+    count: int,
+    n_solid: int,
+    n_joined: int,
     max_clusters: int,
-    n_neighbors: int,
-    seed: int,
-    locate: Callable[[], np.ndarray] | None = None,
+    mend: bool,
 ) -> Labelling:
-    """Cut the graph into `n_clusters` parts, or into as many as it shows if None.
-
-    `locate` gives each component's mean row, if the graph was made from rows.
-    """
-    request = Request(n_clusters, max_clusters, measure(engine, graph, components, n_neighbors))
-    found = cut_levels(engine, graph, levels, request, generator(seed, "cut"))
-    confidence, conductances = assess(engine, graph, found.labels)
-    masses = components.masses
-    n_solid = int((masses > largest_stray(n_neighbors, masses.sum(), n_clusters)).sum())
-    if locate and n_clusters and n_clusters < n_solid <= MOST_COMPONENTS and not conductances.any():
-        clusters = group_components(locate(), masses, n_solid, n_clusters)
-        found.labels[:] = clusters[graph.runner(engine).gather(components.blocks, "component")]
-    if (is_stray := masses <= n_neighbors).any():
-        # No walk leaves a stray, yet nothing ties it to a cluster that is larger than any stray.
-        in_stray = is_stray[graph.runner(engine).gather(components.blocks, "component")]
-        confidence[in_stray & (np.bincount(found.labels) > n_neighbors)[found.labels]] = 0
-    if found.count is None:
-        return Labelling(found.labels, confidence, conductances)
-    candidates, notes = found.count.candidates, found.count.notes
-    return Labelling(found.labels, confidence, conductances, None, candidates, notes)
-
-
-def round_embedding(
-    engine: Engine, graph: Graph, vectors: Blocks, method: str, n_clusters: int, seed: int
-) -> Labelling:
-    """Labels from the eigenvectors, the `x` of each of `vectors`."""
-    labels, inertia = round_vectors(graph.runner(engine), vectors, method, n_clusters, seed)
-    labels = renumber(labels)
-    return Labelling(labels, *assess(engine, graph, labels), inertia)
+    """The last `n_joined` strays, and any components beyond `count`, have labels of their own."""
+    engine, graph = cutter.engine, cutter.graph
+    if len(grouping.components) - n_joined < _LEAVES_PER_CLUSTER * count:
+        grouping = cutter.grouping(_LEAVES_PER_CLUSTER * count)
+    leaves = find_leaves(engine, graph, grouping.of_rows, labels, cutter.scale, mend)
+    bridges = cutter.bridges(grouping, leaves, n_solid)
+    is_joined = np.arange(len(bridges.strays))[::-1] < n_joined
+    tree = build_tree(leaves, bridges, is_joined, cutter.chance, generator(cutter.seed, "tree"))
+    others = [k for k in (n_solid, *bridges.gaps) if k > 1]
+    hierarchy = Hierarchy(
+        leaves.of_rows, tree.linkage, natural_levels(tree.evidence, count, others)
+    )
+    clusters = cut_tree(tree.linkage[:, :2].astype(np.int64), count)
+    confidence, conductances = assess(engine, graph, clusters[leaves.of_rows], cutter.scale)
+    if n_joined:
+        # No walk leaves a stray, yet nothing ties it to the cluster that it joined.
+        joined = leaves.clusters[leaves.of_groups[bridges.strays[is_joined, 0]]]
+        confidence[np.isin(leaves.clusters, joined)[leaves.of_rows]] = 0
+    return Labelling(
+        hierarchy,
+        count,
+        confidence,
+        conductances[clusters],
+        candidates(tree.evidence, count, max_clusters),
+    )

@@ -4,14 +4,20 @@ from collections.abc import Iterable
 
 import numpy as np
 from numba import njit
+from scipy.sparse import csr_array
 
 from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.graph.blocked import Graph, extended, size_of
+from bigspectral.labels.group_graph import Scale
 
 _STEPS = 2
+# A row loses confidence once it lies this many times as sparsely as its neighbours.
+_SPARSER = 20.0
 
 
-def assess(engine: Engine, graph: Graph, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def assess(
+    engine: Engine, graph: Graph, labels: np.ndarray, scale: Scale | None
+) -> tuple[np.ndarray, np.ndarray]:
     """Per row, the chance that a short random walk from it stays in its cluster, and per cluster
     the conductance: cut / min(volume, volume of the rest).
     """
@@ -26,7 +32,22 @@ def assess(engine: Engine, graph: Graph, labels: np.ndarray) -> tuple[np.ndarray
         walks = engine.map(_walk, graph.blocks, own, halos, walks, graph.halos(walks, "stay"))
     smaller = np.minimum(volumes, volumes.sum() - volumes)
     conductances = np.divide(cuts, smaller, out=np.zeros(count), where=smaller > 0)
+    if scale is not None:
+        walks = engine.map(
+            _discount, graph.blocks, walks, graph.halos(graph.blocks, "radius"), scale=scale
+        )
     return engine.gather(walks, "stay"), conductances
+
+
+def _discount(block: Block, walks: Block, halo: Iterable, scale: Scale) -> Block:
+    """A row has neighbours however far away they are, so a walk alone cannot tell an outlier."""
+    radii = extended(block, block["radius"], halo)
+    matrix = csr_array(
+        (block["weights"], block["indices"], block["indptr"]), (size_of(block), len(radii))
+    )
+    ratios = matrix @ radii / np.maximum(matrix.sum(axis=1) * block["radius"], 1e-30)
+    tied = np.minimum(_SPARSER * np.minimum(ratios, 1) ** scale.dimension, 1)
+    return {"stay": walks["stay"] * np.where(block["radius"] > 0, tied, 1).astype(np.float32)}
 
 
 def _walk(

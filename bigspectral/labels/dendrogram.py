@@ -1,4 +1,4 @@
-"""Average linkage on a sparse graph: the tree that gives the groups and the natural clusters."""
+"""Average linkage on a sparse graph: the tree that gives the groups, and merges clusters."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 
-from bigspectral.blocks import Block
-from bigspectral.graph.blocked import entry_rows, size_of, sum_entries, volumes
+from bigspectral.labels.small_graph import SmallGraph
+from bigspectral.numerics.groups import find_root
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,8 @@ class Dendrogram:
     children: np.ndarray
     #: Per merge, the weight between its two children.
     links: np.ndarray
-    #: Per branch, the n nodes included: its mass, and the weight of the edges that leave it.
+    #: Per branch, the n nodes included: its mass.
     sizes: np.ndarray
-    cuts: np.ndarray
     #: Per merge, the score by which it was chosen; it falls towards the roots.
     scores: np.ndarray
 
@@ -36,28 +35,24 @@ class Dendrogram:
         # Among equal scores the later merge, which may be the parent, comes first.
         return len(self.sizes) - 1 - np.argsort(self.scores[::-1], kind="stable")
 
-    def groups(self, count: int) -> np.ndarray:
-        """A group number per node, after undoing the weakest merges until there are `count`."""
-        chosen = np.ones(len(self.sizes), np.bool_)
-        if count > self.n_roots:
-            chosen[self._weakest_first[: count - self.n_roots]] = False
-        return renumber(self.branch_owners(chosen)[: self.n_nodes])
-
-    def branch_owners(self, chosen: np.ndarray) -> np.ndarray:
-        """Per branch, the highest chosen branch that holds it, or −1."""
-        owners = np.where(chosen, np.arange(len(chosen), dtype=np.int32), np.int32(-1))
+    def branches(self, count: int) -> np.ndarray:
+        """Each node's branch, after undoing the weakest merges until there are `count`."""
+        owners = np.arange(len(self.sizes), dtype=np.int32)
+        owners[self._weakest_first[: max(count - self.n_roots, 0)]] = -1
         _hand_down(self.children, owners)
-        return owners
+        return owners[: self.n_nodes]
 
-    def strongest_split(self, values: np.ndarray) -> float:
-        """The highest value that two disjoint branches of one tree both reach."""
-        highest = values.copy()
-        _hand_up(self.children, highest)
-        return float(highest[self.children].min(axis=1).max(initial=0))
+    def groups(self, count: int) -> np.ndarray:
+        """As `branches`, but numbered from 0 in the order of their first nodes."""
+        _, firsts, places = np.unique(self.branches(count), return_index=True, return_inverse=True)
+        return renumber(firsts)[places]
 
-    def roots(self) -> np.ndarray:
-        """The branches with no parent, in the order that `groups` numbers them."""
-        return np.flatnonzero(np.bincount(self.children.ravel(), minlength=len(self.sizes)) == 0)
+    def pairs(self) -> np.ndarray:
+        """For each merge, the strongest first, one node from each of its children."""
+        nodes = np.r_[: self.n_nodes, self.children[:, 0]]
+        while (nodes >= self.n_nodes).any():
+            nodes = nodes[nodes]
+        return nodes[self.children[self._weakest_first[::-1] - self.n_nodes]]
 
 
 def renumber(labels: np.ndarray) -> np.ndarray:
@@ -67,57 +62,36 @@ def renumber(labels: np.ndarray) -> np.ndarray:
     return (np.cumsum(used, dtype=np.int32) - np.int32(1))[labels + 1]
 
 
-def per_group(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Integers that are constant within groups, once per group."""
-    table = np.empty(groups.max() + 1, np.int32)
-    table[groups] = values
-    return table
-
-
-def merged(graph: Block, groups: np.ndarray) -> Block:
-    """The graph whose nodes are the groups. Group −1 is dropped."""
-    count = int(groups.max()) + 1
-    ends = entry_rows(graph, groups), groups.take(graph["indices"])
-    coarse = sum_entries(*ends, graph["weights"], (count, count), loops=False)
-    return {**coarse, "mass": np.bincount(groups + 1, graph["mass"])[1:]}
-
-
-def link(graph: Block, fences: np.ndarray | None = None, power: float = 1.0) -> Dendrogram:
+def link(graph: SmallGraph, power: float = 1.0) -> Dendrogram:
     """Merge the pair with the highest weight / (mass · mass)^power, until no edge is left.
 
-    Nodes with different `fences` never merge. A power above 1 keeps the branches more even.
+    A power above 1 keeps the branches more even.
     """
-    n, indptr = size_of(graph), graph["indptr"]
+    n, indptr = graph.n_nodes, graph.indptr
     # Each branch's edges are a linked list, which a merge joins and the next scan compacts.
     filled = indptr[1:] > indptr[:-1]
     following = np.arange(1, indptr[-1] + 1, dtype=np.int32)
     following[indptr[1:][filled] - 1] = -1
     first, last, places = np.full((3, 2 * n), -1, np.int32)
     first[:n] = np.where(filled, indptr[:-1], -1)
-    targets = graph["indices"].copy()
-    if fences is not None:
-        sources = entry_rows(graph)
-        targets = np.where(fences.take(sources) == fences.take(targets), targets, sources)
-    sizes, cuts, bulks = np.zeros((3, 2 * n))
-    sizes[:n], cuts[:n], bulks[:n] = graph["mass"], volumes(graph), graph["mass"] ** power
+    sizes, bulks = np.zeros((2, 2 * n))
+    sizes[:n], bulks[:n] = graph.masses, graph.masses**power
     children, (links, scores) = np.empty((n, 2), np.int32), np.empty((2, n))
     count = _link(
-        (first, last, following, targets, graph["weights"].astype(np.float64)),
-        (children, links, sizes, cuts, scores),
+        (first, last, following, graph.indices.copy(), graph.weights.astype(np.float64)),
+        (children, links, sizes, scores),
         (np.arange(2 * n, dtype=np.int32), places, np.empty(n + 1, np.int32), bulks),
         float(power),
     )
     branches = slice(n + count)
-    return Dendrogram(
-        children[:count], links[:count], sizes[branches], cuts[branches], scores[:count]
-    )
+    return Dendrogram(children[:count], links[:count], sizes[branches], scores[:count])
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
 def _link(edges: tuple, tree: tuple, scratch: tuple, power: float) -> int:
     """The nearest-neighbour chain: follow best partners until two choose each other."""
     first, last, following, targets, weights = edges
-    children, links, sizes, cuts, scores = tree
+    children, links, sizes, scores = tree
     parents, places, chain, bulks = scratch
     n = made = len(children)
     depth = start = 0
@@ -131,10 +105,7 @@ def _link(edges: tuple, tree: tuple, scratch: tuple, power: float) -> int:
         branch = chain[depth - 1]
         entry, tail, first[branch] = first[branch], -1, -1
         while entry >= 0:
-            other = targets[entry]
-            while parents[other] != other:
-                parents[other] = parents[parents[other]]
-                other = parents[other]
+            other = find_root(parents, targets[entry])
             if places[other] >= 0:
                 weights[places[other]] += weights[entry]
             elif other != branch:
@@ -173,7 +144,6 @@ def _link(edges: tuple, tree: tuple, scratch: tuple, power: float) -> int:
         scores[made - n] = score
         sizes[made] = sizes[branch] + sizes[other]
         bulks[made] = sizes[made] ** power
-        cuts[made] = max(cuts[branch] + cuts[other] - 2 * weights[best], 0.0)
         parents[branch] = parents[other] = made
         first[made], following[tail], last[made] = first[branch], first[other], last[other]
         made += 1
@@ -185,11 +155,3 @@ def _hand_down(children: np.ndarray, owners: np.ndarray) -> None:
     for merge in range(len(children) - 1, -1, -1):
         if owners[n + merge] >= 0:
             owners[children[merge, 0]] = owners[children[merge, 1]] = owners[n + merge]
-
-
-@njit(nogil=True, cache=True)
-def _hand_up(children: np.ndarray, values: np.ndarray) -> None:
-    n = len(values) - len(children)
-    for merge in range(len(children)):
-        for side in range(2):
-            values[n + merge] = max(values[n + merge], values[children[merge, side]])

@@ -7,6 +7,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from bigspectral.numerics.groups import rank_by_size
+
 
 @dataclass(frozen=True, repr=False)
 class Hierarchy:
@@ -34,7 +36,7 @@ class Hierarchy:
             raise ValueError(f"The hierarchy has from 1 to {self.finest:,} clusters; got {k!r}.")
         clusters = cut_tree(self.linkage[:, :2].astype(np.int64), k)
         sizes = np.bincount(clusters, np.bincount(self.leaves + 1, minlength=self.finest + 1)[1:])
-        return np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)[clusters]
+        return rank_by_size(sizes)[clusters]
 
     def __repr__(self) -> str:
         return f"Hierarchy(levels={self.levels}, finest={self.finest})"

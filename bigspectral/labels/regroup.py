@@ -1,99 +1,384 @@
-"""Large steps on a small graph: dissolve up to three clusters, grow them anew, keep any gain."""
+"""Large steps on the graph of groups: divide a cluster, or deal out a few clusters anew."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
-from bigspectral.blocks import Block
-from bigspectral.labels.objective import Objective, Partition, move_nodes, total_cost
+from bigspectral.labels.borders import Densities
+from bigspectral.labels.criterion import (
+    Criterion,
+    Partition,
+    border_cost,
+    negentropy,
+    size_cost,
+    valley,
+)
+from bigspectral.labels.moves import Moves, move_nodes
+from bigspectral.labels.small_graph import SmallGraph
+
+# Growth takes the most strongly pulled of this many nodes on the frontier, to stay linear.
+_SHORTLIST = 48
 
 
-def regroup(
-    graph: Block, partition: Partition, objective: Objective, trials: int, rng: np.random.Generator
-) -> Partition:
-    """The best partition found. Each trial can merge two neighbours and split a third cluster."""
-    n, count = len(partition.labels), len(partition.sizes)
-    trial = partition.relabelled(partition.labels.copy())
-    _regroup(
-        (graph["indptr"], graph["indices"], graph["weights"], graph["mass"]),
-        (partition.labels, partition.sizes, partition.cuts),
-        (trial.labels, trial.sizes, trial.cuts),
-        objective,
-        (np.zeros(n, np.bool_), np.zeros(count), np.empty(count, np.int32)),
-        (np.empty(3, np.int32), np.empty(n, np.int32), np.zeros((n, 3)), np.zeros(3)),
-        trials,
-        rng,
-    )
-    return partition
+class Splits(NamedTuple):
+    """The best way found to divide each cluster."""
+
+    #: Per node, whether it would leave its cluster.
+    leaves: np.ndarray
+    #: Per cluster: whether it has changed since; the rise in the cost of borders, infinite if it
+    #: cannot be divided; and the change in Σ p log p.
+    is_stale: np.ndarray
+    rises: np.ndarray
+    changes: np.ndarray
+    #: The conductance between its two parts, and the mean of that over all the attempts.
+    conductances: np.ndarray
+    typical: np.ndarray
+
+    @classmethod
+    def of(cls, n_nodes: int, count: int) -> "Splits":
+        return cls(np.zeros(n_nodes, np.bool_), np.ones(count, np.bool_), *np.zeros((4, count)))
+
+
+class Trial(NamedTuple):
+    """Working arrays for one attempt, which involves at most three clusters."""
+
+    #: Each cluster's first node, and each node's next, or −1.
+    first: np.ndarray
+    following: np.ndarray
+    #: The nodes involved, and their labels before.
+    nodes: np.ndarray
+    before: np.ndarray
+    #: Per node: its degree, and how strongly each growing cluster pulls it.
+    degrees: np.ndarray
+    attraction: np.ndarray
+    frontier: np.ndarray
+    #: Per cluster: its ties to those involved, and the change in its squared tie.
+    ties: np.ndarray
+    shifts: np.ndarray
+
+    @classmethod
+    def of(cls, graph: SmallGraph, partition: Partition) -> "Trial":
+        n, count, labels = graph.n_nodes, len(partition.sizes), partition.labels
+        first, following = np.full(count, -1, np.int32), np.empty(n, np.int32)
+        _enlist(first, following, labels, np.arange(n, dtype=np.int32))
+        nodes, before, frontier = np.empty((3, n), np.int32)
+        per_node = graph.degrees() + 1e-30, np.zeros((n, 3)), frontier
+        return cls(
+            first, following, nodes, before, *per_node, np.zeros((count, 3)), np.zeros(count)
+        )
+
+
+class State(NamedTuple):
+    """A partition under search, whose last cluster is always empty."""
+
+    graph: SmallGraph
+    densities: Densities
+    partition: Partition
+    splits: Splits
+    trial: Trial
+    moves: Moves
+
+
+@njit(nogil=True, cache=True)
+def _enlist(
+    first: np.ndarray, following: np.ndarray, labels: np.ndarray, nodes: np.ndarray
+) -> None:
+    for node in nodes:
+        following[node], first[labels[node]] = first[labels[node]], node
+
+
+@njit(nogil=True, cache=True)
+def _involve(trial: Trial, cluster: int, size: int) -> int:
+    """Add a cluster's nodes to the `size` that are involved."""
+    node = trial.first[cluster]
+    while node >= 0:
+        trial.nodes[size], trial.before[size] = node, cluster
+        node, size = trial.following[node], size + 1
+    return size
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
-def _regroup(
-    graph: tuple,
-    best: tuple,
-    trial: tuple,
-    objective: Objective,
-    scratch: tuple,
-    growth: tuple,
-    trials: int,
+def _measure(
+    state: State, criterion: Criterion, nodes: np.ndarray, chosen: np.ndarray, is_after: bool
+) -> tuple[float, float, int]:
+    """The border costs of the chosen clusters and their neighbours, and Σ p log p of the chosen.
+
+    Call it before a change and after. It sets the chosen clusters' sizes and cuts, lists all the
+    clusters in `moves.touched`, and leaves the changes of their squared ties in `trial.shifts`.
+    """
+    indptr, indices, weights, masses = state.graph
+    labels, sizes, cuts, squares = state.partition
+    node_densities, entry_densities = state.densities
+    ties, shifts = state.trial.ties, state.trial.shifts
+    marks, touched = state.moves.pulls, state.moves.touched
+    n_touched, inner, outer = len(chosen), np.zeros(3), np.zeros(3)
+    for slot, cluster in enumerate(chosen):
+        marks[cluster], touched[slot], sizes[cluster], cuts[cluster] = slot + 1, cluster, 0, 0
+    for node in nodes:
+        own = labels[node]
+        slot = int(marks[own]) - 1
+        sizes[own] += masses[node]
+        inner[slot] += masses[node] * node_densities[node]
+        for entry in range(indptr[node], indptr[node + 1]):
+            cluster = labels[indices[entry]]
+            if cluster != own:
+                if marks[cluster] == 0:
+                    marks[cluster], touched[n_touched] = -1, cluster
+                    n_touched += 1
+                ties[cluster, slot] += weights[entry]
+                outer[slot] += weights[entry] * entry_densities[entry]
+    for place in range(0 if is_after else n_touched):
+        shifts[touched[place]] = 0
+    for place in range(n_touched):
+        cluster = touched[place]
+        for slot in range(len(chosen)):
+            tie, ties[cluster, slot] = ties[cluster, slot], 0.0
+            square = tie * tie if is_after else -tie * tie
+            cuts[chosen[slot]] += tie
+            shifts[chosen[slot]] += square
+            shifts[cluster] += square * (place >= len(chosen))
+    borders = entropy = 0.0
+    for place in range(n_touched):
+        cluster = touched[place]
+        marks[cluster] = 0
+        tie = np.sqrt(max(squares[cluster] + shifts[cluster] * is_after, 0.0))
+        borders += border_cost(sizes[cluster], cuts[cluster], tie, criterion)
+        if place < len(chosen) and sizes[cluster] > 0:
+            entropy += negentropy(sizes[cluster], criterion)
+            fall = inner[place] / sizes[cluster] - outer[place] / cuts[cluster]
+            borders -= valley(sizes[cluster], cuts[cluster], fall)
+    return borders, entropy, n_touched
+
+
+@njit(nogil=True, cache=True)
+def _commit(state: State, nodes: np.ndarray, chosen: np.ndarray, n_touched: int) -> None:
+    """Keep the change that was last measured."""
+    for cluster in state.moves.touched[:n_touched]:
+        state.partition.squares[cluster] += state.trial.shifts[cluster]
+    for cluster in chosen:
+        state.trial.first[cluster], state.splits.is_stale[cluster] = -1, True
+    _enlist(state.trial.first, state.trial.following, state.partition.labels, nodes)
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _grow(state: State, nodes: np.ndarray, chosen: np.ndarray, rng: np.random.Generator) -> bool:
+    """Deal out the nodes from random seeds along their edges. False if some are out of reach."""
+    indptr, indices, weights, masses = state.graph
+    labels, sizes, cuts, _ = state.partition
+    degrees, attraction, frontier = (
+        state.trial.degrees,
+        state.trial.attraction,
+        state.trial.frontier,
+    )
+    unreached, waiting = -2, -1
+    for node in nodes:
+        labels[node] = unreached
+        attraction[node, 0] = attraction[node, 1] = attraction[node, 2] = 0.0
+    # Large clusters pull less, by a power that ranges from none to much.
+    evenness, appetite = 1.5 * rng.random() ** 2, np.zeros(3)
+    n_waiting = 0
+    for step in range(len(nodes)):
+        slot = step
+        if step < len(chosen):
+            node = nodes[int(rng.random() * len(nodes))]
+            while labels[node] >= 0:
+                node = nodes[int(rng.random() * len(nodes))]
+            sizes[chosen[slot]] = cuts[chosen[slot]] = 0.0
+        else:
+            best, strongest, place = -1, -1.0, step % max(n_waiting, 1)
+            for _ in range(min(n_waiting, _SHORTLIST)):
+                place = place + 1 if place + 1 < n_waiting else 0
+                for other in range(len(chosen)):
+                    pull = attraction[frontier[place], other] * appetite[other]
+                    if pull > strongest:
+                        best, slot, strongest = place, other, pull
+            if best < 0:
+                return False
+            node = frontier[best]
+        if labels[node] == waiting:
+            if step < len(chosen):
+                best = 0
+                while frontier[best] != node:
+                    best += 1
+            n_waiting -= 1
+            frontier[best] = frontier[n_waiting]
+        cluster = labels[node] = chosen[slot]
+        sizes[cluster] += masses[node]
+        appetite[slot] = sizes[cluster] ** -evenness
+        for entry in range(indptr[node], indptr[node + 1]):
+            other, weight = indices[entry], weights[entry]
+            cuts[cluster] += -weight if labels[other] == cluster else weight
+            if labels[other] < 0:
+                attraction[other, slot] += weight / degrees[other]
+                if labels[other] == unreached:
+                    labels[other], frontier[n_waiting] = waiting, other
+                    n_waiting += 1
+    return True
+
+
+@njit(nogil=True, cache=True)
+def _settle(state: State, criterion: Criterion, nodes: np.ndarray, chosen: np.ndarray) -> None:
+    """Move single nodes among the chosen clusters."""
+    for node in nodes:
+        state.moves.is_pending[node] = True
+    for cluster in chosen:
+        state.moves.is_open[cluster] = True
+    move_nodes(state.graph, state.partition, criterion, nodes, state.moves)
+    for cluster in chosen:
+        state.moves.is_open[cluster] = False
+
+
+@njit(nogil=True, cache=True)
+def _is_connected(state: State, nodes: np.ndarray, n_clusters: int) -> bool:
+    """Whether the nodes' clusters are in one piece each."""
+    indptr, indices, _, _ = state.graph
+    labels, stack, is_unseen = state.partition.labels, state.trial.frontier, state.moves.is_pending
+    for node in nodes:
+        is_unseen[node] = True
+    for start in nodes:
+        depth = int(is_unseen[start])
+        stack[0], is_unseen[start], n_clusters = start, False, n_clusters - depth
+        while depth:
+            node, depth = stack[depth - 1], depth - 1
+            for other in indices[indptr[node] : indptr[node + 1]]:
+                if is_unseen[other] and labels[other] == labels[node]:
+                    stack[depth], is_unseen[other], depth = other, False, depth + 1
+    return n_clusters >= 0
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def find_splits(
+    state: State,
+    criterion: Criterion,
+    clusters: np.ndarray,
+    attempts: int,
     rng: np.random.Generator,
 ) -> None:
-    indptr, indices, weights, mass = graph
-    labels, sizes, cuts = trial
-    chosen, waiting, pulls, handicaps = growth
-    n, count = len(labels), len(sizes)
-    lowest = total_cost(sizes, cuts, objective)
-    for number in range(trials):
-        # Any cluster, one that it touches, and in turn one that this touches or a large one.
-        chosen[0] = int(rng.random() * count)
-        for part in range(1, 3):
-            chosen[part], heaviest = labels[int(rng.random() * n)], 0.0
-            for node in range(n if part == 1 or number % 2 else 0):
-                if labels[node] == chosen[part - 1]:
-                    for entry in range(indptr[node], indptr[node + 1]):
-                        other, weight = labels[indices[entry]], weights[entry]
-                        if other != labels[node] and other != chosen[0] and weight > heaviest:
-                            weight *= rng.random() ** 3
-                            if weight > heaviest:
-                                chosen[part], heaviest = other, weight
-        if chosen[1] == chosen[0]:
+    """Bring `splits` up to date for these clusters. The criterion counts one cluster more."""
+    partition, splits, trial = state.partition, state.splits, state.trial
+    labels, sizes, cuts, _ = partition
+    chosen = np.full(2, len(sizes) - 1, np.int32)
+    for cluster in clusters:
+        chosen[0], size, cut = cluster, sizes[cluster], cuts[cluster]
+        nodes = trial.nodes[: _involve(trial, cluster, 0)]
+        splits.is_stale[cluster], splits.rises[cluster] = False, np.inf
+        splits.conductances[cluster] = splits.typical[cluster] = np.nan
+        lowest, total, n_tries = np.inf, 0.0, min(attempts, len(nodes) - 1)
+        for attempt in range(n_tries):
+            borders, entropy, _ = _measure(state, criterion, nodes, chosen, False)
+            if _grow(state, nodes, chosen, rng):
+                # Growth alone leaves two connected parts, so there is always a split to be had.
+                if attempt:
+                    _settle(state, criterion, nodes, chosen)
+                after, new_entropy, _ = _measure(state, criterion, nodes, chosen, True)
+                between = max(cuts[cluster] + cuts[-1] - cut, 0.0) / 2
+                conductance = (between + 1e-3) * size / (sizes[cluster] * sizes[-1])
+                total += conductance
+                cost = after - borders + size_cost(new_entropy - entropy, criterion)
+                if cost < lowest and _is_connected(state, nodes, 2):
+                    lowest, splits.conductances[cluster] = cost, conductance
+                    splits.rises[cluster] = after - borders
+                    splits.changes[cluster] = new_entropy - entropy
+                    for node in nodes:
+                        splits.leaves[node] = labels[node] != cluster
+            for node in nodes:
+                labels[node] = cluster
+            splits.typical[cluster] = total / n_tries
+        sizes[cluster], cuts[cluster], sizes[-1], cuts[-1] = size, cut, 0.0, 0.0
+
+
+@njit(nogil=True, cache=True)
+def divide(state: State, criterion: Criterion, clusters: np.ndarray, first_new: int) -> None:
+    """Carry out the splits of these clusters. The parts that leave are numbered in turn."""
+    chosen = np.empty(2, np.int32)
+    for place, cluster in enumerate(clusters):
+        chosen[0], chosen[1] = cluster, first_new + place
+        nodes = state.trial.nodes[: _involve(state.trial, cluster, 0)]
+        _measure(state, criterion, nodes, chosen, False)
+        for node in nodes:
+            state.partition.labels[node] = chosen[int(state.splits.leaves[node])]
+        _commit(state, nodes, chosen, _measure(state, criterion, nodes, chosen, True)[2])
+
+
+@njit(nogil=True, cache=True)
+def _neighbor(state: State, nodes: np.ndarray, taken: np.ndarray, rng: np.random.Generator) -> int:
+    """A cluster not yet taken that the nodes touch, likely by a heavy edge; −1 if there is none."""
+    indptr, indices, weights, _ = state.graph
+    labels, found, heaviest = state.partition.labels, -1, 0.0
+    for node in nodes:
+        for entry in range(indptr[node], indptr[node + 1]):
+            cluster = labels[indices[entry]]
+            if weights[entry] > heaviest and cluster != taken[0] and cluster != taken[-1]:
+                weight = weights[entry] * rng.random() ** 3
+                if weight > heaviest:
+                    found, heaviest = cluster, weight
+    return found
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def regroup(
+    state: State,
+    criterion: Criterion,
+    clusters: np.ndarray,
+    attempts: int,
+    margin: float,
+    rng: np.random.Generator,
+) -> None:
+    """Deal out two or three of the clusters anew, keeping each change that gains the margin.
+
+    Half the attempts join two neighbours and divide any third cluster.
+    """
+    trial = state.trial
+    labels, sizes, cuts, _ = state.partition
+    picks, kept, drift = np.empty(3, np.int32), np.empty((2, 3)), 0.0
+    for attempt in range(attempts):
+        picks[0] = clusters[int(rng.random() * len(clusters))]
+        size = _involve(trial, picks[0], 0)
+        picks[1] = _neighbor(state, trial.nodes[:size], picks[:1], rng)
+        if picks[1] < 0:
             continue
-        n_parts = 2 if chosen[2] == chosen[0] or chosen[2] == chosen[1] else 3
-        n_waiting = 0
-        for node in range(n):
-            for part in range(n_parts):
-                if labels[node] == chosen[part]:
-                    labels[node], waiting[n_waiting], scratch[0][node] = -1, node, True
-                    pulls[node, 0] = pulls[node, 1] = pulls[node, 2] = 0.0
-                    sizes[chosen[part]] = cuts[chosen[part]] = 0.0
-                    n_waiting += 1
-        # From random seeds, the node most strongly pulled joins next; large parts pull less.
-        evenness = 1.5 * rng.random()
-        for step in range(n_waiting):
-            place, taker, strongest = int(rng.random() * n_waiting), step, 0.0
-            if step >= n_parts:
-                taker = 0
-                for part in range(1, n_parts):
-                    if handicaps[part] < handicaps[taker]:
-                        taker = part
-                for other in range(n_waiting):
-                    for part in range(n_parts):
-                        pull = pulls[waiting[other], part]
-                        if pull > strongest * handicaps[part]:
-                            place, taker, strongest = other, part, pull / handicaps[part]
-            node, cluster = waiting[place], chosen[taker]
-            n_waiting -= 1
-            waiting[place], labels[node] = waiting[n_waiting], cluster
-            sizes[cluster] += mass[node]
-            handicaps[taker] = sizes[cluster] ** evenness
-            for entry in range(indptr[node], indptr[node + 1]):
-                other = indices[entry]
-                pulls[other, taker] += weights[entry] / mass[other]
-                cuts[cluster] += -weights[entry] if labels[other] == cluster else weights[entry]
-        move_nodes(graph, trial, objective, scratch)
-        cost = total_cost(sizes, cuts, objective)
-        source, target = (trial, best) if cost < lowest else (best, trial)
-        lowest = min(cost, lowest)
-        for node in range(n):
-            target[0][node] = source[0][node]
-        for cluster in range(count):
-            target[1][cluster], target[2][cluster] = source[1][cluster], source[2][cluster]
+        pair, is_exchange = _involve(trial, picks[1], size), attempt % 2 == 0
+        if is_exchange:
+            picks[2] = clusters[int(rng.random() * len(clusters))]
+        else:
+            picks[2] = _neighbor(state, trial.nodes[:pair], picks[:2], rng)
+        is_third = picks[2] >= 0 and picks[2] != picks[0] and picks[2] != picks[1]
+        chosen = picks[: 2 + is_third]
+        nodes = trial.nodes[: _involve(trial, picks[2], pair) if is_third else pair]
+        borders, entropy, _ = _measure(state, criterion, nodes, chosen, False)
+        for slot, cluster in enumerate(chosen):
+            kept[0, slot], kept[1, slot] = sizes[cluster], cuts[cluster]
+        if is_exchange and is_third and len(nodes) - pair > 1:
+            _join(state, nodes[size:pair], picks[1], picks[0])
+            is_grown = _grow(state, nodes[pair:], picks[1:], rng)
+        else:
+            is_grown = _grow(state, nodes, chosen, rng)
+        if is_grown:
+            _settle(state, criterion, nodes, chosen)
+            after, new_entropy, n_touched = _measure(state, criterion, nodes, chosen, True)
+            change = drift + new_entropy - entropy
+            rise = after - borders + size_cost(change, criterion) - size_cost(drift, criterion)
+            if rise < -margin and _is_connected(state, nodes, len(chosen)):
+                _commit(state, nodes, chosen, n_touched)
+                drift = change
+                continue
+        for place, node in enumerate(nodes):
+            labels[node] = trial.before[place]
+        for slot, cluster in enumerate(chosen):
+            sizes[cluster], cuts[cluster] = kept[0, slot], kept[1, slot]
+
+
+@njit(nogil=True, cache=True)
+def _join(state: State, nodes: np.ndarray, source: int, target: int) -> None:
+    """Move the nodes, which are all of the source cluster, to the target."""
+    indptr, indices, weights, _ = state.graph
+    labels, sizes, cuts, _ = state.partition
+    for node in nodes:
+        for entry in range(indptr[node], indptr[node + 1]):
+            if labels[indices[entry]] == target:
+                cuts[target] -= 2 * weights[entry]
+    for node in nodes:
+        labels[node] = target
+    sizes[target] += sizes[source]
+    cuts[target] += cuts[source]

@@ -5,7 +5,7 @@ from scipy.linalg import qr
 
 from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.numerics.groups import group_sums
-from bigspectral.numerics.kmeans import nearest
+from bigspectral.numerics.kmeans import lloyd, move_centers, nearest, spread_centers
 from bigspectral.numerics.seeds import generator
 
 # k-means restarts on one batch of rows, then takes mini-batch steps on further ones.
@@ -41,7 +41,7 @@ def round_vectors(
             rows, weights = sample(size)
             seen = np.zeros(count)
             for part in np.array_split(rng.permutation(len(rows)), size // batch):
-                seen = _move_centers(rows[part] - mean, weights[part], centers, seen)[1]
+                move_centers(rows[part] - mean, weights[part], centers, seen)
         found = engine.map(_nearest_centers, vectors, centers=centers, mean=mean)
         return engine.gather(found, "labels"), float(sum(engine.pick(found, "inertia")))
     rows, signed = rows[:, :count], method == "discretize"
@@ -72,47 +72,14 @@ def _restarted_centers(
     rows: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     restarts = int(np.clip(_RESTART_WORK / (rows.size * count), 1, _RESTARTS))
-    starts = (_spread_centers(rows, weights, count, rng) for _ in range(restarts))
-    return min(starts, key=lambda centers: _converge(rows, weights, centers))
 
+    def converged() -> np.ndarray:
+        return lloyd(rows, spread_centers(rows, weights, count, rng), _MAX_ITERATIONS, weights)
 
-def _spread_centers(
-    rows: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
-) -> np.ndarray:
-    """k-means++, keeping the best of a few draws for each centre."""
-    norms = np.einsum("ij,ij->i", rows, rows)
-    distances, chances = np.full(len(rows), np.inf), weights
-    chosen: list[int] = []
-    for draws in rng.random((count, 2 + int(np.log(count)))):
-        ladder = np.cumsum(chances)
-        drawn = np.searchsorted(ladder, draws * ladder[-1])
-        options = (norms[drawn, None] + norms - 2 * rows[drawn] @ rows.T).clip(0, distances)
-        best = (options @ weights).argmin() if chosen else 0
-        chosen.append(drawn[best])
-        distances = options[best]
-        chances = weights * distances
-    return rows[chosen]
+    def cost(centers: np.ndarray) -> float:
+        return float(weights @ np.square(rows - centers[nearest(rows, centers)]).sum(axis=1))
 
-
-def _converge(rows: np.ndarray, weights: np.ndarray, centers: np.ndarray) -> float:
-    """The cost after Lloyd's steps, made in place until nearly no row changes."""
-    labels = np.full(len(rows), -1)
-    for _ in range(_MAX_ITERATIONS):
-        previous, labels = labels, _move_centers(rows, weights, centers, np.zeros(len(centers)))[0]
-        if np.count_nonzero(labels != previous) <= len(rows) // 1000:
-            break
-    return float(weights @ np.square(rows - centers[labels]).sum(axis=1))
-
-
-def _move_centers(
-    rows: np.ndarray, weights: np.ndarray, centers: np.ndarray, seen: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Move each centre, in place, to the mean of its new rows and the weight it has `seen`."""
-    labels = nearest(rows, centers)
-    sums = group_sums(rows * weights[:, None], labels, len(centers)) + seen[:, None] * centers
-    totals = seen + np.bincount(labels, weights, len(centers))
-    np.divide(sums, totals[:, None], out=centers, where=totals[:, None] > 0)
-    return labels, totals
+    return min((converged() for _ in range(restarts)), key=cost)
 
 
 def _nearest_centers(vectors: Block, centers: np.ndarray, mean: np.ndarray) -> Block:

@@ -43,6 +43,8 @@ class Projection:
     dropped: float = 0.0
     #: Whether rows are latitude and longitude, which first become points on the unit sphere.
     is_spherical: bool = False
+    #: Whether the projected rows are brought back to unit length.
+    renormalizes: bool = False
 
     def __call__(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         """Searched rows, and a hash of each that is equal for identical input rows."""
@@ -66,6 +68,8 @@ class Projection:
             else:
                 out[rows] = x @ self.axes - self.offset
             hashes[rows] = row_hashes(x if isinstance(x, np.ndarray) else out[rows])
+        if self.renormalizes:
+            out /= _lengths(np.einsum("ij,ij->i", out, out))[:, None]
         return out, hashes
 
     def _stays_sparse(self, chunk: Chunk) -> bool:
@@ -207,8 +211,11 @@ def fit_projection(found: Survey, settings: Settings, seed: int) -> Projection:
         np.ascontiguousarray(axes[:, :count]),
         max(0.0, total - float(variances[:count].sum())),
     )
-    offset = np.zeros(signal, np.float32) if signal else mean @ axes
-    return replace(projection, axes=axes, offset=offset, keeps_rest=signal > 0, dropped=dropped)
+    projection = replace(projection, axes=axes, keeps_rest=signal > 0, dropped=dropped)
+    # Rows of rare words keep little of their length, and would all seem close to one another.
+    renormalizes = projection.is_cosine and not signal and dropped > total / 2
+    offset = np.zeros(axes.shape[1], np.float32) if signal or renormalizes else mean @ axes
+    return replace(projection, offset=offset, renormalizes=bool(renormalizes))
 
 
 def choose_component_count(variances: np.ndarray, total: float) -> int:

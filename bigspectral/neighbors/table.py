@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.sparse import csr_array
 
 from bigspectral.blocks import Block, Blocks, Call, Engine, Pieces, joined, slices
 from bigspectral.inputs.rows import Chunk, Rows
@@ -21,6 +22,7 @@ from bigspectral.numerics.groups import group_sums, offsets, sort_by_group
 from bigspectral.numerics.seeds import generator
 
 CELL_ROWS = 256
+_FOLDED_COLUMNS = 256
 _ITERATIONS = 4
 _TRAINING_ROWS_PER_CELL = 48
 
@@ -207,17 +209,30 @@ def _sort_into_cells(pieces: Iterable[Block], start: int, merge_copies: bool, se
     }
 
 
-def group_means(engine: Engine, table: Table, groups: Blocks, key: str, count: int) -> np.ndarray:
-    """The mean searched row of each group that `key` numbers."""
-    sums = np.zeros(())
-    for part in engine.stream(_sum_rows, table.blocks, groups, key=key, count=count):
-        sums = sums + part
-    return sums[:, :-1] / sums[:, -1:]
+def group_means(engine: Engine, table: Table, groups: Blocks, count: int) -> np.ndarray:
+    """The mean searched row of each group, from blocks of `labels`. Group −1 is left out."""
+    totals = np.zeros(())
+    for present, sums in engine.stream(_sum_rows, table.blocks, groups):
+        totals = totals if totals.ndim else np.zeros((count, sums.shape[1]))
+        totals[present] += sums
+    return totals[:, :-1] / totals[:, -1:]
 
 
-def _sum_rows(table: Block, groups: Block, key: str, count: int) -> np.ndarray:
-    sums = group_sums(scan.unpack(table["tiles"], len(groups[key])), groups[key], count)
-    return np.column_stack([sums, np.bincount(groups[key], minlength=count)])
+def _sum_rows(table: Block, groups: Block) -> tuple[np.ndarray, np.ndarray]:
+    labels = groups["labels"]
+    if "tiles" in table:
+        rows = scan.unpack(table["tiles"], len(labels))
+    elif "rows" in table:
+        rows = table["rows"]
+    else:
+        # Wide sparse rows are folded into few columns with random signs, which keeps distances.
+        columns, width = table["indices"], _FOLDED_COLUMNS
+        signs = generator(0, "fold").choice(np.array([-1, 1], np.float32), int(table["shape"][1]))
+        parts = table["data"] * signs[columns], columns % width, table["indptr"]
+        rows = csr_array(parts, shape=(len(labels), width)).toarray()
+    sizes = np.bincount(labels + 1)[1:]
+    present = np.flatnonzero(sizes)
+    return present, np.column_stack([group_sums(rows, labels, len(sizes)), sizes])[present]
 
 
 def even_sample(engine: Engine, table: Table, size: int) -> np.ndarray:

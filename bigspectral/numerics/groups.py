@@ -34,6 +34,26 @@ def sort_by_group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.nda
     return np.argsort(keys, kind="stable"), offsets(np.bincount(groups, minlength=n_groups))
 
 
+def rank_by_size(sizes: np.ndarray) -> np.ndarray:
+    """New numbers for groups of these sizes: 0 for the largest, and ties in their present order."""
+    return np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)
+
+
+def largest_per_key(keys: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """For each key that occurs, in ascending order, the place at which its size is largest."""
+    order = np.lexsort((-sizes, keys))
+    return order[np.flatnonzero(np.diff(keys[order], prepend=-1))]
+
+
+@njit(forceinline=True)
+def find_root(parents: np.ndarray, node: int) -> int:
+    """The root of a node's tree in a union-find forest, halving the path to it on the way."""
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
 @njit(nogil=True, cache=True)
 def number_trees(parents: np.ndarray) -> int:
     """Replace a forest, in which no parent follows its child, by consecutive tree numbers."""

@@ -22,16 +22,46 @@ def nearest(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
     return labels
 
 
-def lloyd(rows: np.ndarray, centers: np.ndarray, iterations: int) -> np.ndarray:
-    """Centres after at most this many Lloyd steps. One that loses all its rows stays put."""
-    centers = centers.copy()
-    previous = None
+def spread_centers(
+    rows: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """k-means++, keeping the best of a few draws for each centre."""
+    norms = np.einsum("ij,ij->i", rows, rows)
+    distances, chances = np.full(len(rows), np.inf), weights
+    chosen: list[int] = []
+    for draws in rng.random((count, 2 + int(np.log(count)))):
+        ladder = np.cumsum(chances)
+        drawn = np.searchsorted(ladder, draws * ladder[-1])
+        options = (norms[drawn, None] + norms - 2 * rows[drawn] @ rows.T).clip(0, distances)
+        best = (options @ weights).argmin() if chosen else 0
+        chosen.append(drawn[best])
+        distances = options[best]
+        chances = weights * distances
+    return rows[chosen]
+
+
+def move_centers(
+    rows: np.ndarray, weights: np.ndarray | None, centers: np.ndarray, seen: np.ndarray
+) -> np.ndarray:
+    """Move each centre to the mean of its rows and the weight that it has `seen`, both in place.
+
+    Returns each row's centre. One that has no rows stays put.
+    """
+    labels = nearest(rows, centers)
+    sums = group_sums(rows if weights is None else rows * weights[:, None], labels, len(centers))
+    sums += seen[:, None] * centers
+    seen += np.bincount(labels, weights, len(centers))
+    np.divide(sums, seen[:, None], out=centers, where=seen[:, None] > 0, casting="same_kind")
+    return labels
+
+
+def lloyd(
+    rows: np.ndarray, centers: np.ndarray, iterations: int, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Centres after this many Lloyd steps, or fewer if nearly no row changes."""
+    centers, labels = centers.copy(), np.full(len(rows), -1)
     for _ in range(iterations):
-        labels = nearest(rows, centers)
-        if previous is not None and np.array_equal(labels, previous):
+        previous, labels = labels, move_centers(rows, weights, centers, np.zeros(len(centers)))
+        if np.count_nonzero(labels != previous) <= len(rows) // 1000:
             break
-        counts = np.bincount(labels, minlength=len(centers))
-        used = counts > 0
-        centers[used] = group_sums(rows, labels, len(centers))[used] / counts[used, None]
-        previous = labels
     return centers

@@ -17,8 +17,8 @@ from bigspectral.outputs.map_files import MAP_SUFFIXES, check_map_format, write_
 from bigspectral.pipeline.ids import as_text
 from bigspectral.pipeline.result import Grid
 
-#: An Arrow array of ids, and their labels and confidences, a range of rows at a time.
-Batches = Iterator[tuple[Any, np.ndarray, np.ndarray]]
+#: An Arrow array of ids, and the other columns by name, a range of rows at a time.
+Batches = Iterator[tuple[Any, dict[str, np.ndarray]]]
 
 _BATCH = 1 << 16
 #: How a label file of each format starts.
@@ -55,36 +55,38 @@ def write_labels(
     confidence: np.ndarray,
     *,
     ids: Iterable[Any] | None = None,
+    levels: dict[str, np.ndarray] | None = None,
     map_shape: Sequence[int] | None = None,
     grid: Grid | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write .npy, in `map_shape` if given, a map on the `grid`, or a .csv, .tsv or .parquet table.
 
-    `ids` are Arrow arrays, end to end; without them the rows are numbered from 0. The file
-    appears only when it is complete.
+    `ids` are Arrow arrays, end to end; without them the rows are numbered from 0. `levels` are
+    further columns of a table. The file appears only when it is complete.
     """
     suffix = check_label_format(path)
+    columns = {"label": labels, "confidence": confidence, **(levels or {})}
     with replacing(path, overwrite) as draft:
         if suffix == ".npy":
             _write_array(draft, labels.reshape(map_shape or -1))
         elif suffix in MAP_SUFFIXES:
             write_map(draft, as_dataset(labels, confidence, map_shape, grid))
         elif suffix == ".parquet":
-            _write_parquet(draft, _batches(labels, confidence, ids))
+            _write_parquet(draft, _batches(columns, ids))
         else:
-            _write_text(draft, _batches(labels, confidence, ids), "," if suffix == ".csv" else "\t")
+            _write_text(draft, _batches(columns, ids), "," if suffix == ".csv" else "\t")
 
 
-def _batches(labels: np.ndarray, confidence: np.ndarray, ids: Iterable[Any] | None) -> Batches:
+def _batches(columns: dict[str, np.ndarray], ids: Iterable[Any] | None) -> Batches:
     import pyarrow as pa
 
-    n, stop = len(labels), 0
+    n, stop = len(columns["label"]), 0
     if ids is None:
         ids = (pa.array(np.arange(i, min(i + _BATCH, n))) for i in range(0, n, _BATCH))
     for names in ids:
         rows = slice(stop, stop := stop + len(names))
-        yield names, labels[rows], confidence[rows]
+        yield names, {name: values[rows] for name, values in columns.items()}
 
 
 def _write_array(path: Path, labels: np.ndarray) -> None:
@@ -100,27 +102,29 @@ def _write_parquet(path: Path, batches: Batches) -> None:
     import pyarrow.parquet as pq
 
     first = next(batches)
-    schema = pa.schema({"id": first[0].type, "label": pa.int32(), "confidence": pa.float32()})
+    types = dict.fromkeys(first[1], pa.int32()) | {"confidence": pa.float32()}
+    schema = pa.schema({"id": first[0].type, **types})
     with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
-        for batch in chain([first], batches):
-            writer.write_table(pa.table(list(batch), schema.names).cast(schema))
+        for ids, columns in chain([first], batches):
+            writer.write_table(pa.table({"id": ids, **columns}).cast(schema))
 
 
 def _write_text(path: Path, batches: Batches, separator: str) -> None:
     import pyarrow as pa
 
-    line = separator.join(["%s", "%d", "%.4f\n"])
+    first = next(batches)
+    line = separator.join(["%s", "%d", "%.4f", *["%d"] * (len(first[1]) - 2)]) + "\n"
     n_formulas = 0
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(separator.join(["id", "label", "confidence\n"]))
-        for ids, labels, confidence in batches:
+        file.write(separator.join(["id", *first[1]]) + "\n")
+        for ids, columns in chain([first], batches):
             cells = as_text(ids).tolist()
             if not pa.types.is_integer(ids.type):
                 marks = ["'" if FORMULA.match(name) else "" for name in cells]
                 n_formulas += marks.count("'")
                 doubled = (name.replace('"', '""') for name in cells)
                 cells = [f'"{mark}{name}"' for mark, name in zip(marks, doubled, strict=True)]
-            rows = zip(cells, labels.tolist(), confidence.tolist(), strict=True)
+            rows = zip(cells, *(values.tolist() for values in columns.values()), strict=True)
             file.write("".join(map(line.__mod__, rows)))
     if n_formulas:
         warnings.warn(

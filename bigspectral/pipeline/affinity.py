@@ -60,7 +60,7 @@ def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> A
         engine, settings, projection = session.engine, session.settings, table.projection
         n_distinct = int(sum(engine.pick(table.blocks, "n_distinct")))
         check_counts(n_distinct, settings, "distinct rows")
-        k = max(1, min(settings.n_neighbors, n_distinct - 1))
+        k = max(1, min(settings.neighbor_count(rows.shape[0]), n_distinct - 1))
         # Among a few rows, a tight group is as likely a cluster as a set of near-copies.
         group_copies = (
             settings.uses_neighbors and settings.weights == "auto" and n_distinct > 20 * k
@@ -147,7 +147,7 @@ def graph_of_matrix(session: Session, run: Run, rows: Rows, found: Survey) -> Af
         )
 
     def from_distances() -> Affinity:
-        k = min(settings.n_neighbors, rows.shape[0] - 1)
+        k = min(settings.neighbor_count(rows.shape[0]), rows.shape[0] - 1)
         lists, bounds, order = precomputed.read_lists(engine, rows, found, k, n_blocks)
         chosen = choose_scales(engine, lists, settings, AS_GIVEN) | {"n_neighbors": k}
         graph = build.neighbor_graph(
@@ -168,7 +168,7 @@ AS_GIVEN = Projection(None, None, 1.0, False)
 def choose_scales(
     engine: Engine, lists: Blocks, settings: Settings, projection: Projection
 ) -> dict[str, Any]:
-    """γ and ε, where the graph uses them: as given, or from the distances to last neighbours."""
+    """The intrinsic dimension; γ and ε, as given or from the distances to last neighbours."""
     gamma = epsilon = None
     extreme = {}
     if settings.affinity == "rbf" or settings.weights == "gaussian":
@@ -186,7 +186,8 @@ def choose_scales(
                 build.sample_radii(engine, lists, projection.to_metric), _EPSILON_QUANTILE
             )
         epsilon = float(epsilon)
-    return {"gamma": gamma, "epsilon": epsilon, **extreme}
+    dimension = build.intrinsic_dimension(engine, lists)
+    return {"gamma": gamma, "epsilon": epsilon, "dimension": dimension, **extreme}
 
 
 def gaussian_scale(

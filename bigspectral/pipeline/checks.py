@@ -87,7 +87,7 @@ def check_input(rows: Rows, settings: Settings) -> None:
             f"affinity={settings.affinity!r} needs the Euclidean, cosine or haversine metric; "
             f"got {settings.metric!r}."
         )
-    if min(settings.n_neighbors, n - 1) > MAX_NEIGHBORS:
+    if min(settings.neighbor_count(n), n - 1) > MAX_NEIGHBORS:
         raise ValueError(
             f"n_neighbors can be at most {MAX_NEIGHBORS:,}; got {settings.n_neighbors:,}."
         )

@@ -5,28 +5,32 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 
-import numpy as np
-
 from bigspectral.blocks import map_blocks
 from bigspectral.graph.coarsening import coarsen
 from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.survey import Survey, survey
 from bigspectral.interpret import cubes
 from bigspectral.interpret.outliers import drop_outliers
-from bigspectral.labels import assignment as labelling
 from bigspectral.neighbors.projection import fit_projection
-from bigspectral.neighbors.table import Table, group_means
+from bigspectral.neighbors.table import Table
 from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline.affinity import graph_of_features, graph_of_matrix, searched_table
 from bigspectral.pipeline.checks import check_counts, check_input, reconcile
+from bigspectral.pipeline.clustering import Clusterer
 from bigspectral.pipeline.ids import Ids
 from bigspectral.pipeline.job import Job
 from bigspectral.pipeline.plan import Plan
 from bigspectral.pipeline.reporting import make_report
-from bigspectral.pipeline.result import Affinity, Clustering, Layout, Result
+from bigspectral.pipeline.result import Affinity, Result
 from bigspectral.pipeline.session import Session, open_session
 from bigspectral.pipeline.settings import Settings
-from bigspectral.spectrum.eigenpairs import Spectrum, regularize, smallest_spectrum
+from bigspectral.spectrum.eigenpairs import (
+    NETWORK_REGULARIZATION,
+    Spectrum,
+    no_spectrum,
+    regularize,
+    smallest_spectrum,
+)
 from bigspectral.spectrum.solver import COARSEST_ROWS
 from bigspectral.store.checkpoints import Checkpoints
 from bigspectral.store.folder import Folder
@@ -91,23 +95,18 @@ def make_graph(
     return table, graph_of_features(session, run, rows, table)
 
 
-def recluster(result: Result, settings: Settings) -> Result:
-    """Cluster a result's graph again under other settings, reusing its eigenpairs if they serve."""
+def recluster(result: Result, settings: Settings, cluster: int | None = None) -> Result:
+    """Cluster a result's graph again under other settings, reusing its eigenpairs if they serve.
+
+    With `cluster`, only that one is divided, into `settings.n_clusters` parts.
+    """
     graph = result.affinity.graph
     job = Job.of_graph(graph.n_rows, graph.row_entries, settings)
     with open_session(job, settings, n_blocks=len(graph.blocks)) as session:
         affinity = map_blocks(result.affinity, session.engine.adopt)
-        steps = Checkpoints(session.engine, None, "")
-        found = cluster_graph(
-            session, steps, result.table, affinity, result.report.chosen["seed"], result
-        )
-    return replace(
-        result,
-        affinity=found.affinity,
-        spectrum=found.spectrum,
-        clustering=found.clustering,
-        report=found.report,
-    )
+        steps, seed = Checkpoints(session.engine, None, ""), result.report.chosen["seed"]
+        found = cluster_graph(session, steps, result.table, affinity, seed, result, cluster)
+    return replace(found, ids=result.ids, lacks_ids=result.lacks_ids, grid=result.grid)
 
 
 def cluster_graph(
@@ -117,6 +116,7 @@ def cluster_graph(
     affinity: Affinity,
     seed: int,
     earlier: Result | None = None,
+    cluster: int | None = None,
 ) -> Result:
     """The last two stages. The cut comes first, as the count that it finds sizes the spectrum."""
     engine, settings = session.engine, session.settings
@@ -124,23 +124,15 @@ def cluster_graph(
     tau = settings.regularization
     if tau == "auto":
         is_network = settings.affinity == "precomputed" and settings.assign_labels == "cut"
-        tau = labelling.NETWORK_REGULARIZATION * is_network
+        tau = NETWORK_REGULARIZATION * is_network
     graph = regularize(engine, affinity.graph, affinity.components, tau)
     levels = cache(partial(coarsen, engine, graph, COARSEST_ROWS))
+    clusterer = Clusterer(session, table, affinity, graph, levels, seed)
     n_clusters = None if settings.n_clusters == "auto" else int(settings.n_clusters)
 
-    def cut() -> Clustering:
-        components, locate = affinity.components, None
-        if table is not None and not table.is_pairwise:
-            count = len(components.masses)
-            locate = partial(group_means, engine, table, components.blocks, "component", count)
-        limits = min(settings.max_clusters, affinity.n_distinct), settings.n_neighbors
-        found = labelling.cut(
-            engine, graph, levels(), components, n_clusters, *limits, seed, locate
-        )
-        return in_input_order(found, affinity.layout)
-
     def solve(count: int) -> Spectrum:
+        if not count:
+            return no_spectrum(engine, graph)
         is_same = earlier is not None and tau == earlier.report.chosen["regularization"]
         if earlier and is_same and count <= len(earlier.spectrum.values):
             return earlier.spectrum.first(engine, count)
@@ -150,47 +142,25 @@ def cluster_graph(
         how = count, settings.tolerance, seed, steps.if_large(graph.n_rows)
         return smallest_spectrum(engine, graph, levels(), null, *how)
 
-    def round_embedding(method: str, count: int, counted: Clustering | None) -> Clustering:
-        found = labelling.round_embedding(engine, graph, spectrum.vectors, method, count, seed)
-        if counted is not None:
-            found = replace(found, candidates=counted.candidates, notes=counted.notes)
-        return in_input_order(found, affinity.layout)
-
     method, clustering = settings.assign_labels, None
-    if method == "cut" or (method and n_clusters is None):
+    if cluster is not None:
+        assert earlier is not None and earlier.clustering is not None
         with engine.progress.stage("labels"):
-            clustering = steps("cut", cut)
+            clustering = clusterer.split(earlier.clustering, cluster, n_clusters)
+        session.settings = replace(settings, n_clusters=len(clustering.sizes))
+    elif method == "cut" or (method and n_clusters is None):
+        with engine.progress.stage("labels"):
+            clustering = steps("cut", clusterer.cut)
     count = len(clustering.sizes) if clustering else n_clusters or 1
     with engine.progress.stage("spectrum"):
         spectrum = steps("spectrum", partial(solve, settings.component_count(count)))
-    levels.cache_clear()
-    if method and method != "cut":
+    if method and method != "cut" and cluster is None:
         with engine.progress.stage("labels"):
-            clustering = steps("rounding", partial(round_embedding, method, count, clustering))
-    if clustering and settings.outliers == "drop":
+            rounding = partial(clusterer.round, spectrum.vectors, count, clustering)
+            clustering = steps("rounding", rounding)
+    levels.cache_clear()
+    if clustering and settings.outliers == "drop" and cluster is None:
         clustering = drop_outliers(engine, affinity, clustering)
     chosen = {"regularization": float(tau), "seed": seed}
     report = make_report(session, affinity, spectrum, clustering, chosen)
     return Result(table, affinity, spectrum, clustering, report)
-
-
-def in_input_order(found: labelling.Labelling, layout: Layout) -> Clustering:
-    """Give copies their original's label, and number the clusters by falling size."""
-    labels, confidence = found.labels, found.confidence
-    labels[layout.copies], confidence[layout.copies] = (
-        labels[layout.originals],
-        confidence[layout.originals],
-    )
-    sizes = np.bincount(labels)
-    ranking = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    numbers = np.zeros(len(sizes), np.int32)
-    numbers[ranking] = np.arange(len(ranking))
-    return Clustering(
-        layout.to_input(numbers[labels], -1),
-        layout.to_input(confidence, 0),
-        sizes[ranking].tolist(),
-        found.conductances[ranking].tolist(),
-        found.inertia,
-        found.candidates,
-        found.notes,
-    )

@@ -8,7 +8,7 @@ from bigspectral.inputs.survey import chunk_rows, sample_size
 from bigspectral.neighbors.pairwise import needs_pairwise
 from bigspectral.neighbors.pca import VERY_WIDE
 from bigspectral.neighbors.projection import is_projected, searched_width
-from bigspectral.pipeline.settings import Settings
+from bigspectral.pipeline.settings import MAX_CUT_COMPONENTS, Settings
 from bigspectral.spectrum.solver import start_width
 
 #: PyNNDescent while it compiles, as it does for most metrics, and once its kernels are cached.
@@ -23,6 +23,8 @@ _HALO = 1.5
 # The caller holds the row order, labels and confidences, and graphs that are small enough.
 _CALLER_PER_ROW = 32
 _GATHERED = 100e6
+# A group's edges in the labelling, with those of the finer nodes that it is made from.
+_PER_GROUP = 3000
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Job:
     is_fit: bool = True
     #: Whether it makes the map, for which it coarsens the graph.
     lays_out: bool = False
+    #: Groups of rows that the labelling searches in the calling process.
+    groups: int = 0
 
     @classmethod
     def of(
@@ -70,7 +74,7 @@ class Job:
                 is_dense = settings.metric not in ("euclidean", "cosine")
                 width, opening = 0, opening + n * (16 * d if is_dense else 48 * stored) + DESCENT
             reading += chunk * (rows.row_bytes + 4 * width)
-        job = cls.of_graph(n, entries or min(n, _ENTRIES * settings.n_neighbors), settings)
+        job = cls.of_graph(n, entries or min(n, _ENTRIES * settings.neighbor_count(n)), settings)
         descends = settings.neighbor_search == "nndescent" and width > 0
         return replace(
             job,
@@ -86,16 +90,20 @@ class Job:
     @classmethod
     def of_graph(cls, n: int, entries: float, settings: Settings) -> "Job":
         """The stages after the graph."""
-        n_clusters = settings.max_clusters if settings.n_clusters == "auto" else settings.n_clusters
-        count = max(1, min(n, settings.component_count(n_clusters)) - 1)
-        vectors = start_width(count)
+        n_clusters = settings.n_clusters
+        if n_clusters == "auto":
+            # The plan is made again as soon as the count turns out higher.
+            n_clusters = min(settings.max_clusters or MAX_CUT_COMPONENTS, MAX_CUT_COMPONENTS)
+        count = min(n, settings.component_count(n_clusters))
+        vectors = count and start_width(max(1, count - 1))
         # A tight tolerance takes float64.
         return cls(
             n,
             0,
             max(entries, 1),
-            min(n, settings.n_neighbors),
+            min(n, settings.neighbor_count(n)),
             min(n, vectors * (1 + (settings.tolerance < 1e-4))),
+            groups=min(n, 6 * n_clusters),
         )
 
     @classmethod
@@ -131,5 +139,6 @@ class Job:
         if not self.is_fit:
             return max(self.opening, _CALLER_PER_ROW / 2 * self.n_rows)
         gathered = _GATHERED * min(1, self.n_rows * self.entries / 2e6)
+        gathered += _PER_GROUP * self.groups
         dense = 64 * min(self.n_rows, 5 * self.vectors) ** 2
         return max(self.opening, _CALLER_PER_ROW * self.n_rows + gathered + dense)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,14 @@ class Model:
         if store is not None:
             model.save(store, overwrite)
         return model
+
+    def split(self, cluster: int, n_clusters: int | str) -> "Model":
+        count = self.result.report.n_clusters
+        if not isinstance(cluster, Integral) or not 0 <= cluster < count:
+            raise ValueError(f"cluster must be a number from 0 to {count - 1}; got {cluster!r}.")
+        settings = replace(self.settings, n_clusters=n_clusters, store=None, overwrite=False)
+        result = fitting.recluster(self.result, settings, int(cluster))
+        return Model(result, replace(settings, n_clusters=result.report.n_clusters))
 
     def save(self, path: str | os.PathLike, overwrite: bool = False) -> None:
         from bigspectral.store.results import finished_attributes, load_result, publish

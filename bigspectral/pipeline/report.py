@@ -47,6 +47,8 @@ class Report:
     #: After `--like`: each cluster's number in output files, and the first number never yet used.
     cluster_numbers: list[int] = field(default_factory=list)
     next_number: int = 0
+    #: The counts at which the data show clusters, as in `hierarchy_.levels`.
+    levels: list[int] = field(default_factory=list)
     #: Whole sentences that the user should read, such as that no structure was found.
     notes: list[str] = field(default_factory=list)
 
@@ -68,6 +70,8 @@ class Report:
         lines = [("Data", data)]
         if self.cluster_sizes:
             lines.append(("Clusters", f"{self.n_clusters}, of sizes {_few(self.cluster_sizes)}"))
+        if len(self.levels) > 1:
+            lines.append(("Levels", _few(self.levels)))
         if runners_up := [c["n_clusters"] for c in self.candidates[1:]]:
             lines.append(("Other counts", _few(runners_up)))
         if self.neighbor_recall is not None:
@@ -76,8 +80,9 @@ class Report:
         components = self.n_connected_components
         plural = "s" * (components != 1)
         lines.append(("Graph", f"{self.n_edges:,} edges, {components:,} component{plural}"))
-        error = f"error under {max(*self.eigenvalue_errors, 0.0001):.2%}"
-        lines.append(("Eigenvalues", f"{_few(self.eigenvalues, '.3g')}; {error}"))
+        if self.eigenvalues:
+            error = f"error under {max(*self.eigenvalue_errors, 0.0001):.2%}"
+            lines.append(("Eigenvalues", f"{_few(self.eigenvalues, '.3g')}; {error}"))
         stages = ", ".join(f"{name} {seconds:.1f}" for name, seconds in self.timings.items())
         lines.append(("Time", f"{sum(self.timings.values()):.1f} s ({stages})"))
         lines.append(("Peak memory", f"{self.peak_memory / 1e9:.2f} GB"))

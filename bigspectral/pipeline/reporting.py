@@ -35,7 +35,7 @@ def make_report(
         | chosen
         | {"n_components": len(spectrum.values), "eigen_tol": settings.tolerance}
     )
-    converged = bool(spectrum.errors.max() <= settings.tolerance)
+    converged = bool(spectrum.errors.max(initial=0) <= settings.tolerance)
     notes = list(affinity.notes)
     clusters: dict[str, Any] = {}
     if not converged:
@@ -56,6 +56,7 @@ def make_report(
             "cluster_sizes": clustering.sizes,
             "conductances": clustering.conductances,
             "candidates": clustering.candidates,
+            "levels": clustering.hierarchy.levels if clustering.hierarchy else [],
         }
     return Report(
         **affinity.facts,

@@ -63,8 +63,11 @@ RESULT_SETTINGS = (
 #: The most eigenpairs that "cut" returns unless `n_components` asks for more.
 MAX_CUT_COMPONENTS = 64
 MAX_NEIGHBORS = 1000
-MAX_CLUSTERS = 10_000
+MAX_CLUSTERS = 1_000_000
+MAX_COMPONENTS = 10_000
 SMALLEST_TOLERANCE = 1e-12
+# Under the first, 15 neighbours would reach across small clusters.
+_FEW_ROWS, _MANY_ROWS = 500, 50_000
 
 
 @dataclass(frozen=True)
@@ -72,9 +75,9 @@ class Settings:
     """The estimator's parameters. `assign_labels` is None for a fit that stops at the embedding."""
 
     n_clusters: Any = "auto"
-    max_clusters: int = 100
+    max_clusters: int | None = None
     affinity: str = "nearest_neighbors"
-    n_neighbors: int = 10
+    n_neighbors: Any = "auto"
     weights: str = "auto"
     gamma: float | None = None
     epsilon: float | None = None
@@ -104,9 +107,11 @@ class Settings:
             if not _is_word(value, choices) and (name, value) != ("assign_labels", None):
                 raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
         self._check("n_clusters", Integral, 1, MAX_CLUSTERS, "auto")
-        self._check("max_clusters", Integral, 2, MAX_CLUSTERS)
-        self._check("n_neighbors", Integral, 1, np.inf)
-        self._check("n_components", Integral, 1, MAX_CLUSTERS, None)
+        self._check("max_clusters", Integral, 2, MAX_CLUSTERS, None)
+        self._check("n_neighbors", Integral, 1, np.inf, "auto")
+        self._check(
+            "n_components", Integral, int(self.assign_labels != "cut"), MAX_COMPONENTS, None
+        )
         self._check("projection", Integral, 1, np.inf, "auto", None)
         self._check("gamma", Real, 1e-300, np.inf, None)
         self._check("epsilon", Real, 0, np.inf, None)
@@ -168,6 +173,12 @@ class Settings:
     @property
     def tolerance(self) -> float:
         return 0.01 if self.eigen_tol == "auto" else float(self.eigen_tol)
+
+    def neighbor_count(self, n_rows: int) -> int:
+        """More neighbours steady the borders of small data. Large data does as well with fewer."""
+        if self.n_neighbors != "auto":
+            return int(self.n_neighbors)
+        return 15 if _FEW_ROWS < n_rows <= _MANY_ROWS else 10
 
     def component_count(self, n_clusters: int) -> int:
         """How many eigenpairs a fit with this many clusters returns."""

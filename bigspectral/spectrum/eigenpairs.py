@@ -12,6 +12,9 @@ from bigspectral.graph.contraction import Contraction
 from bigspectral.spectrum import laplacian, solver
 from bigspectral.spectrum.lobpcg import ZERO
 
+#: τ for a precomputed network under regularization="auto".
+NETWORK_REGULARIZATION = 1.0
+
 
 @dataclass(frozen=True)
 class Spectrum:
@@ -34,6 +37,12 @@ class Spectrum:
 
 def _first_columns(vectors: Block, count: int) -> Block:
     return {"x": vectors["x"][:, :count].copy()}
+
+
+def no_spectrum(engine: Engine, graph: Graph) -> Spectrum:
+    """No eigenpairs, for those who want labels only."""
+    vectors = engine.map(dict, graph.split(x=np.empty((graph.n_rows, 0), np.float32)))
+    return Spectrum(vectors, np.empty(0), np.empty(0), np.empty(0), 0)
 
 
 def regularize(engine: Engine, graph: Graph, components: Components, tau: float) -> Graph:

@@ -52,6 +52,10 @@ class PackedBlock(Stored):
                 return codec.decode(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
 
 
+# These stores lack the rows' intrinsic dimension, by which `recluster` weighs densities.
+_USUAL_DIMENSION = 6.0
+
+
 def read_result(folder: Folder, attributes: dict[str, Any]) -> Result:
     steps = {name: _read_step(folder, name, step) for name, step in attributes["steps"].items()}
     report = attributes["report"]
@@ -95,4 +99,6 @@ def _read_step(folder: Folder, kind: str, step: str) -> Any:
 
     with expecting(f"{prefix}/zarr.json"):
         flatten(folder.attributes(f"blocks/{step}"), kind)
+    if "n_neighbors" in contents.values.get("chosen", {}):
+        contents.values["chosen"]["dimension"] = _USUAL_DIMENSION
     return STEPS[kind].get(contents)

@@ -52,6 +52,7 @@ TABLE = Part(
         unit=Value("unit"),
         is_cosine=Value("is_cosine"),
         is_spherical=Value("is_spherical"),
+        renormalizes=Value("renormalizes"),
         keeps_rest=Value("keeps_rest"),
         dropped=Value("dropped_variance"),
     ),

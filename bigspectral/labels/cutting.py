@@ -1,0 +1,201 @@
+"""The default labelling: from the graph to clusters, and to the hierarchy around any clusters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.graph.blocked import Graph
+from bigspectral.graph.components import Components
+from bigspectral.graph.contraction import Contraction
+from bigspectral.labels.bridges import Bridges, count_solid
+from bigspectral.labels.communities import nats_saved
+from bigspectral.labels.count import erase_chance_borders, sweep
+from bigspectral.labels.dendrogram import renumber
+from bigspectral.labels.division import LEAST_GROUPS, Division
+from bigspectral.labels.evidence import Chance
+from bigspectral.labels.group_graph import GroupGraph, Scale, sum_groups
+from bigspectral.labels.leaves import Leaves
+from bigspectral.labels.multilevel import CoarseLevel, Masses
+from bigspectral.numerics.groups import rank_by_size
+from bigspectral.numerics.seeds import generator
+
+# The search sees this many groups, or `_FINER` times more until there are enough for each cluster.
+_GROUPS, _FINER, _GROUPS_PER_CLUSTER = 200, 4, 6
+# Where the clusters allow it, groups have this many rows on average, unless that leaves very few.
+_GROUP_ROWS, _FEW_GROUPS = 8, 64
+# A network is ragged if this share of its nodes has under half the mean number of edges.
+_RAGGED_SHARE = 0.1
+# Clusters that lose less of their weight stand, whatever their modularity.
+_CLEAR_LEAK = 0.02
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The rows in groups, each inside one component."""
+
+    level: CoarseLevel
+    #: The group of each node of the level, and blocks of `labels`: that of each row.
+    of_nodes: np.ndarray
+    of_rows: Blocks
+    groups: GroupGraph
+
+    @cached_property
+    def components(self) -> np.ndarray:
+        """Each group's component, the largest first."""
+        found = self.groups.graph.components()
+        return rank_by_size(np.bincount(found, self.groups.rows))[found]
+
+
+@dataclass
+class Cutter:
+    """A graph, its coarsening, and what the labelling needs to know of how it was made."""
+
+    engine: Engine
+    graph: Graph
+    levels: Callable[[], list[Contraction]]
+    components: Components
+    #: The most rows that a component can have and be a stray, however small the data.
+    stray_rows: int
+    #: The rows' intrinsic dimension; None for a network, whose nodes have no positions.
+    dimension: float | None
+    #: Gives the mean row of each of so many groups, from blocks of `labels`.
+    locate: Callable[[Blocks, int], np.ndarray] | None
+    #: Raises MemoryError if there is no room for so many groups.
+    reserve: Callable[[int], None]
+    seed: int
+
+    def __post_init__(self) -> None:
+        self._groupings: dict[int, Grouping] = {}
+        self.n_rows = round(self.components.masses.sum())
+        self.mean_degree = float(self.components.volumes.sum() / self.n_rows) or 1.0
+
+    @cached_property
+    def scale(self) -> Scale | None:
+        return None if self.dimension is None else Scale.of(self.engine, self.graph, self.dimension)
+
+    @cached_property
+    def chance(self) -> Chance:
+        if self.dimension is not None:
+            return Chance(self.dimension)
+        entries = self.graph.row_entries
+        parts = self.graph.runner(self.engine).collect(
+            _survey_edges, self.graph.blocks, mean=entries
+        )
+        roots, n_sparse = np.sum(parts, axis=0)
+        edges_per_row = roots**2 / self.mean_degree / self.n_rows**2 / 2
+        return Chance(None, edges_per_row, n_sparse > _RAGGED_SHARE * self.n_rows)
+
+    def n_solid(self, n_clusters: int | None) -> int:
+        return count_solid(self.components.masses, self.stray_rows, n_clusters)
+
+    def n_groups(self, n_clusters: int) -> int:
+        """It follows the count only in large steps, so that near counts lie on one path."""
+        size = _GROUPS
+        while size < _GROUPS_PER_CLUSTER * n_clusters:
+            size *= _FINER
+        size = min(size, max(self.n_rows // _GROUP_ROWS, _FEW_GROUPS))
+        while size < LEAST_GROUPS * n_clusters:
+            size *= 2
+        return size
+
+    def grouping(self, size: int) -> Grouping:
+        """About this many groups, and one more for each component after the first."""
+        size = min(size + len(self.components.masses) - 1, self.n_rows)
+        if size not in self._groupings:
+            self.reserve(size)
+            known = (grouping.level for grouping in self._groupings.values())
+            level = next((level for level in known if level.n_distinct >= size), None)
+            if level is None:
+                masses = Masses.of(self.mean_degree, self.dimension is None)
+                level = CoarseLevel.of(
+                    self.engine, self.graph, self.levels, masses, size, self.seed
+                )
+            of_nodes = level.linkage.groups(min(size, level.n_distinct))
+            of_rows, count = level.to_rows(of_nodes), int(of_nodes.max()) + 1
+            groups = sum_groups(self.engine, self.graph, of_rows, count, self.scale)
+            self._groupings[size] = Grouping(level, of_nodes, of_rows, groups)
+        return self._groupings[size]
+
+    def bridges(self, grouping: Grouping, leaves: Leaves, n_solid: int) -> Bridges:
+        groups, locate = grouping.groups, self.locate
+        # A network's strays join the cluster with the most loose rows, likeliest to lose some.
+        looseness = (
+            groups.rows**2 / np.maximum(groups.volumes, 1e-30) * (grouping.components < n_solid)
+        )
+        clusters = leaves.clusters[leaves.of_groups]
+        host = int((np.bincount(clusters, looseness)[clusters] * (looseness > 0)).argmax())
+        means = partial(locate, grouping.of_rows, len(groups.rows)) if locate else None
+        return Bridges.of(grouping.components, n_solid, host, means)
+
+    def _start(self, grouping: Grouping, n_solid: int, limit: int) -> Division:
+        """The components; among many groups, which are slow to divide, the linkage's branches."""
+        components, n_components = grouping.components, len(self.components.masses)
+        labels, size = components, len(components) - n_components + 1
+        if size > _GROUPS and (more := min(size // 60, limit - n_solid)) > 0:
+            branches = np.empty(len(labels), int)
+            branches[grouping.of_nodes] = grouping.level.linkage.branches(n_components + more)
+            labels = renumber(np.where(components < n_solid, branches, branches.max() + components))
+        rng = generator(self.seed, "cut")
+        return Division(grouping.groups, labels, n_components - n_solid, self.chance, rng)
+
+    def divide(self, n_clusters: int) -> tuple[Grouping, np.ndarray, int]:
+        """Each group's cluster, and how many of the smallest strays are to join other clusters."""
+        n_solid = self.n_solid(n_clusters)
+        grouping = self.grouping(self.n_groups(n_clusters) if n_clusters > n_solid else _GROUPS)
+        division = self._start(grouping, n_solid, n_clusters)
+        while division.count < n_clusters and division.advance(n_clusters, with_strays=True):
+            pass
+        return grouping, division.labels, len(division.waiting)
+
+    def choose(self) -> tuple[Grouping, np.ndarray]:
+        """Each group's cluster, for the count with the most evidence. No components are joined."""
+        n_solid, found = self.n_solid(None), []
+        size = self.n_groups(1)
+        while True:
+            grouping = self.grouping(size)
+            limit = (
+                n_solid + (len(grouping.components) - len(self.components.masses)) // LEAST_GROUPS
+            )
+            found.append((sweep(self._start(grouping, n_solid, limit), limit), grouping))
+            finer = self.n_groups(size * _FINER // _GROUPS_PER_CLUSTER)
+            finer = min(finer, max(self.n_rows // _GROUP_ROWS, size))
+            if not found[-1][0].is_rising or finer == size:
+                break
+            size = finer
+        best, grouping = max(found[::-1], key=lambda pair: pair[0].score)
+        division = Division(
+            grouping.groups, best.labels, 0, self.chance, generator(self.seed, "count")
+        )
+        labels = erase_chance_borders(division)
+        if self.chance.is_ragged and not _is_clear(grouping.groups.merged(labels)):
+            return self._communities(grouping.level)
+        return grouping, labels
+
+    def _communities(self, level: CoarseLevel) -> tuple[Grouping, np.ndarray]:
+        """A ragged network's communities, if they say more than its components do."""
+        count = int(level.communities.max()) + 1
+        grouping = self.grouping(self.n_groups(count))
+        labels = np.empty(len(grouping.components), np.int32)
+        labels[grouping.of_nodes] = grouping.level.communities
+        options = grouping.components, renumber(labels)
+        edges = self.chance.edges_per_row
+        return grouping, max(options, key=lambda x: nats_saved(grouping.groups.merged(x), edges))
+
+
+def _is_clear(clusters: GroupGraph) -> bool:
+    """Whether hardly an edge is cut, though no one cluster has nearly everything."""
+    volumes = clusters.volumes
+    leak = clusters.graph.weights.sum()
+    return bool(
+        leak < _CLEAR_LEAK * (volumes.sum() - volumes.max()) and volumes.max() < 0.9 * volumes.sum()
+    )
+
+
+def _survey_edges(block: Block, mean: float) -> tuple[float, int]:
+    """The sum of the weights' roots, and how many rows have edges but under half of the mean."""
+    entries = np.diff(block["indptr"])
+    n_sparse = np.count_nonzero((entries > 0) & (entries < mean / 2))
+    return float(np.sqrt(block["weights"]).sum(dtype=np.float64)), int(n_sparse)

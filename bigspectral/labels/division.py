@@ -1,0 +1,151 @@
+"""One path of partitions of the groups, from few clusters to many."""
+
+import numpy as np
+
+from bigspectral.labels.criterion import (
+    Criterion,
+    Partition,
+    size_costs,
+    stray_cost,
+    total_cost,
+)
+from bigspectral.labels.evidence import Chance, Evidence, Insides, weigh
+from bigspectral.labels.group_graph import GroupGraph
+from bigspectral.labels.moves import Moves
+from bigspectral.labels.regroup import Splits, State, Trial, divide, find_splits, regroup
+from bigspectral.labels.small_graph import contract
+from bigspectral.labels.spectral_start import SpectralStart
+
+#: Counts are compared while the clusters have at least this many groups each.
+LEAST_GROUPS = 3
+# Each step adds one cluster, and one more for every this many that there are.
+_STRIDE = 16
+# Attempts to divide each cluster, and to deal clusters out anew after each step.
+_SPLIT_ATTEMPTS, _REGROUP_ATTEMPTS = 5, 20
+# Dealing anew must gain this much, so that one more cluster seldom rearranges the others.
+_MARGIN = 0.1
+
+# Up to this count, k-means on the eigenvectors of at most so many groups competes at each step.
+_RIVAL_CLUSTERS, _RIVAL_GROUPS = 24, 500
+# Per cluster, its attempts to regroup: first under this slope for even sizes, then as usual.
+_RIVAL_ATTEMPTS, _RIVAL_SLOPE = 3, 2.0
+
+
+class Division:
+    """Clusters 0 to `n_clusters` − 1, of which `waiting` are strays that do not count as yet."""
+
+    def __init__(
+        self,
+        groups: GroupGraph,
+        labels: np.ndarray,
+        n_waiting: int,
+        chance: Chance,
+        rng: np.random.Generator,
+    ) -> None:
+        """The last `n_waiting` of the clusters given are strays, the largest first."""
+        graph, self.groups, self.chance, self.rng = groups.graph, groups, chance, rng
+        n, room = graph.n_nodes, graph.n_nodes + 1
+        self.n_clusters = int(labels.max()) + 1
+        self.waiting = range(self.n_clusters - n_waiting, self.n_clusters)
+        partition = Partition(labels.astype(np.int32), *groups.borders(labels, room)[:3])
+        work = Splits.of(n, room), Trial.of(graph, partition), Moves.of(n, room, False)
+        self.state = State(graph, groups.densities, partition, *work)
+        self._spectral: SpectralStart | None = None
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.state.partition.labels
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.state.partition.sizes
+
+    @property
+    def count(self) -> int:
+        return self.n_clusters - len(self.waiting)
+
+    def clusters(self) -> np.ndarray:
+        """Those that count."""
+        numbers = np.arange(self.count)
+        numbers[self.waiting.start :] += len(self.waiting)
+        return numbers
+
+    def criterion(self, more: int = 0) -> Criterion:
+        return Criterion.of(self.sizes[self.clusters()], 1.0, more, self.chance.is_ragged)
+
+    @property
+    def stride(self) -> int:
+        return 1 + self.count // _STRIDE
+
+    def splits(self) -> Splits:
+        """The best split of each cluster that counts."""
+        clusters, splits = self.clusters(), self.state.splits
+        if len(stale := clusters[splits.is_stale[clusters]]):
+            find_splits(self.state, self.criterion(1), stale, _SPLIT_ATTEMPTS, self.rng)
+        return splits
+
+    def insides(self) -> Insides:
+        splits = self.splits()
+        found = (
+            values[: self.n_clusters].copy() for values in (splits.conductances, splits.typical)
+        )
+        return self.groups.insides(self.labels, *found)
+
+    def evidence(self) -> Evidence:
+        return weigh(
+            self.groups.borders(self.labels, self.n_clusters),
+            self.insides(),
+            self.clusters(),
+            self.chance,
+        )
+
+    def divide(self, wanted: int, n_strays: int = 0) -> np.ndarray:
+        """Add the cheapest clusters, for which the next `n_strays` strays compete too.
+
+        Returns the clusters divided. The parts that left them come last, in the same order.
+        """
+        clusters, splits, criterion = self.clusters(), self.splits(), self.criterion(1)
+        costs = splits.rises[clusters] + size_costs(splits.changes[clusters], criterion)
+        strays = [stray_cost(self.sizes[stray], criterion) for stray in self.waiting[:n_strays]]
+        costs = np.append(costs, strays)
+        best = np.argsort(costs, kind="stable")[:wanted]
+        best = best[np.isfinite(costs[best])]
+        divided = clusters[best[best < len(clusters)]]
+        divide(self.state, criterion, divided, self.n_clusters)
+        self.n_clusters += len(divided)
+        self.waiting = self.waiting[len(best) - len(divided) :]
+        return divided
+
+    def advance(self, limit: int, with_strays: bool) -> bool:
+        """One step, after which neighbours are dealt out anew. False if nothing divides."""
+        before, wanted = self.count, min(self.stride, limit - self.count)
+        self.divide(wanted, wanted * with_strays)
+        attempts = min(4 * self.count, _REGROUP_ATTEMPTS + 2 * self.count)
+        regroup(self.state, self.criterion(), self.clusters(), attempts, _MARGIN, self.rng)
+        if before < self.count <= _RIVAL_CLUSTERS:
+            self._admit_rival()
+        return self.count > before
+
+    def cost(self) -> float:
+        return total_cost(
+            self.groups.borders(self.labels, self.n_clusters), self.clusters(), self.criterion()
+        )
+
+    def _admit_rival(self) -> None:
+        """Dividing reaches clusters of even size only by luck, and k-means often starts there."""
+        counts = (self.labels < self.waiting.start) | (self.labels >= self.waiting.stop)
+        if (size := np.count_nonzero(counts)) > _RIVAL_GROUPS:
+            return
+        if self._spectral is None or self._spectral.graph.n_nodes != size:
+            graph = contract(self.groups.graph, np.where(counts, np.cumsum(counts) - 1, -1))
+            self._spectral = SpectralStart.of(graph, _RIVAL_CLUSTERS)
+        if (found := self._spectral.labels(self.count, self.rng)) is None:
+            return
+        labels = self.labels + (self.count - self.waiting.start)
+        labels[counts] = found
+        rival = Division(self.groups, labels, len(self.waiting), self.chance, self.rng)
+        how = rival.clusters(), _RIVAL_ATTEMPTS * self.count, 0.0, self.rng
+        regroup(rival.state, rival.criterion()._replace(slope=_RIVAL_SLOPE), *how)
+        regroup(rival.state, rival.criterion(), *how)
+        if rival.cost() < self.cost() - _MARGIN:
+            self.state, self.waiting = rival.state, rival.waiting

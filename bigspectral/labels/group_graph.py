@@ -1,0 +1,181 @@
+"""The graph between groups of rows, summed from the rows' own edges in one pass."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.graph.blocked import Graph, extended, size_of
+from bigspectral.labels.borders import Borders, Densities
+from bigspectral.labels.evidence import Insides
+from bigspectral.labels.small_graph import SmallGraph
+from bigspectral.numerics.groups import offsets
+
+# Density scales an edge by at most this factor, either way.
+_DENSITY_RANGE = 4.0
+# In a network, this share of a node's mass comes from its degree and the rest from being a row.
+BY_DEGREE = 0.8
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The median distance to the last neighbour, and the intrinsic dimension of the rows."""
+
+    radius: float
+    dimension: float
+
+    @classmethod
+    def of(cls, engine: Engine, graph: Graph, dimension: float) -> "Scale":
+        radii = np.concatenate(graph.runner(engine).collect(_sample_radii, graph.blocks))
+        return cls(float(np.median(radii)) if len(radii) else 1.0, dimension)
+
+    def closeness(self, block: Block) -> np.ndarray:
+        """Per row, log(median radius / its radius): its log density over the dimension."""
+        return -np.log(np.clip(block["radius"] / np.float32(self.radius), 1e-6, 1e6))
+
+
+def _sample_radii(block: Block) -> np.ndarray:
+    radii = block["radius"][:: 1 + size_of(block) // 2000]
+    return radii[radii > 0]
+
+
+@dataclass(frozen=True)
+class GroupGraph:
+    """Weights are in mean degrees, and priced by density where the rows have positions."""
+
+    graph: SmallGraph
+    densities: Densities
+    #: Per group, its distinct rows and the sum of their degrees.
+    rows: np.ndarray
+    volumes: np.ndarray
+
+    def borders(self, labels: np.ndarray, count: int) -> Borders:
+        return Borders.of(self.graph, self.densities, labels, count)
+
+    def insides(self, labels: np.ndarray, weakest: np.ndarray, typical: np.ndarray) -> Insides:
+        return Insides(
+            weakest, typical, *(np.bincount(labels, x) for x in (self.rows, self.volumes))
+        )
+
+    def merged(self, groups: np.ndarray) -> "GroupGraph":
+        """The graph between unions of these groups."""
+        graph, (nodes, entries) = self.graph, self.densities
+        edges = _Edges(groups[graph.tails()], groups[graph.indices], graph.weights, entries)
+        totals = self.rows, self.volumes, graph.masses, nodes * self.rows
+        return _assemble(edges, *(np.bincount(groups, values) for values in totals))
+
+
+class _Edges(NamedTuple):
+    tails: np.ndarray
+    heads: np.ndarray
+    weights: np.ndarray
+    densities: np.ndarray
+
+
+def _assemble(
+    edges: _Edges, rows: np.ndarray, volumes: np.ndarray, masses: np.ndarray, sums: np.ndarray
+) -> GroupGraph:
+    n = len(rows)
+    tails, heads, weights, densities = (x[edges.tails != edges.heads] for x in edges)
+    pairs, places = np.unique(tails.astype(np.int64) * n + heads, return_inverse=True)
+    totals = np.bincount(places, weights, len(pairs))
+    means = np.bincount(places, weights * densities, len(pairs)) / np.maximum(totals, 1e-300)
+    indptr, indices = offsets(np.bincount(pairs // n, minlength=n)), (pairs % n).astype(np.int32)
+    # No edge may round to nothing, or a connected graph would come apart.
+    graph = SmallGraph(indptr, indices, np.maximum(totals, 1e-30).astype(np.float32), masses)
+    return GroupGraph(graph, Densities(sums / np.maximum(rows, 1), means), rows, volumes)
+
+
+def sum_groups(
+    engine: Engine, graph: Graph, groups: Blocks, count: int, scale: Scale | None
+) -> GroupGraph:
+    """Each of `groups` has `labels`: the group of each row."""
+    engine = graph.runner(engine)
+    own = engine.map(_row_values, graph.blocks, groups, scale=scale)
+    parts, totals = [], np.zeros((count, 3))
+    for edges, present, sums in engine.stream(
+        _sum_block, graph.blocks, own, graph.halos(own, "values"), count=count
+    ):
+        parts.append(edges)
+        totals[present] += sums
+    edges = _Edges(*map(np.concatenate, zip(*parts, strict=True)))
+    rows, volumes, closeness = totals.T.copy()
+    mean_degree, dimension = volumes.sum() / rows.sum() or 1.0, scale.dimension if scale else 0
+    edges = edges._replace(
+        weights=edges.weights / mean_degree, densities=dimension * edges.densities
+    )
+    volumes /= mean_degree
+    masses = rows if scale else rows + BY_DEGREE * (volumes - rows)
+    return _assemble(edges, rows, volumes, masses, dimension * closeness)
+
+
+#: What an edge needs to know of its two rows, side by side so that one read finds it all.
+_ROW = np.dtype([("group", np.int32), ("nearness", np.float32), ("closeness", np.float32)])
+
+
+def _row_values(block: Block, groups: Block, scale: Scale | None) -> Block:
+    values = np.empty(size_of(block), _ROW)
+    values["group"] = groups["labels"]
+    values["closeness"] = closeness = scale.closeness(block) if scale else np.float32(0)
+    values["nearness"] = np.exp(closeness)
+    return {"values": values.view(np.int32).reshape(-1, 3)}
+
+
+def _sum_block(
+    block: Block, own: Block, halo: Iterable, count: int
+) -> tuple[_Edges, np.ndarray, np.ndarray]:
+    values = extended(block, own["values"], halo).view(_ROW).reshape(-1)
+    graph = SmallGraph(block["indptr"], block["indices"], block["weights"], block["mass"])
+    groups = own["values"][:, 0]
+    order = np.argsort(groups.astype(np.uint16) if count <= 1 << 16 else groups, kind="stable")
+    room = min(len(graph.indices), count * count)
+    edges = _Edges(np.empty(room, np.int32), np.empty(room, np.int32), *np.empty((2, room)))
+    sums = np.zeros((count, 3))
+    size = _sum_edges(graph, values, order, edges, sums, np.full(count, -1))
+    tails, heads, weights, weighted = (x[:size].copy() for x in edges)
+    present = np.flatnonzero(sums.any(axis=1))
+    return (
+        _Edges(tails, heads, weights, weighted / np.maximum(weights, 1e-300)),
+        present,
+        sums[present],
+    )
+
+
+@njit(nogil=True, cache=True)
+def _sum_edges(
+    graph: SmallGraph,
+    values: np.ndarray,
+    order: np.ndarray,
+    edges: _Edges,
+    sums: np.ndarray,
+    places: np.ndarray,
+) -> int:
+    """Add up the edges between groups, and per group its rows, volume and closeness."""
+    indptr, indices, weights, masses = graph
+    tails, heads, totals, weighted = edges
+    size, first, current = 0, 0, -1
+    for row in order:
+        here, degree = values[row], 0.0
+        if here.group != current:
+            current, first = here.group, size
+        for entry in range(indptr[row], indptr[row + 1]):
+            there = values[indices[entry]]
+            # The sparser end prices an edge, and one between unlike densities counts for little.
+            low, high = min(here.nearness, there.nearness), max(here.nearness, there.nearness)
+            price = min(max(low, 1 / _DENSITY_RANGE), _DENSITY_RANGE) * (low / high) ** 2
+            weight = weights[entry] * price
+            degree += weight * (indices[entry] != row)
+            if there.group != current:
+                if places[there.group] < first:
+                    places[there.group], tails[size], heads[size] = size, current, there.group
+                    totals[size] = weighted[size] = 0.0
+                    size += 1
+                totals[places[there.group]] += weight
+                weighted[places[there.group]] += weight * min(here.closeness, there.closeness)
+        sums[current, 0] += masses[row]
+        sums[current, 1] += degree
+        sums[current, 2] += masses[row] * here.closeness
+    return size

@@ -1,0 +1,64 @@
+"""The finest clusters: the groups, cut along the rows' final borders and made whole again."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.graph.blocked import Graph
+from bigspectral.graph.components import block_components
+from bigspectral.labels.dendrogram import renumber
+from bigspectral.labels.group_graph import GroupGraph, Scale, sum_groups
+from bigspectral.labels.small_graph import largest_parts, spread, within
+from bigspectral.numerics.groups import largest_per_key, offsets
+
+
+@dataclass(frozen=True)
+class Leaves:
+    """Each leaf is connected, and lies in one cluster."""
+
+    graph: GroupGraph
+    #: Each leaf's cluster, each row's leaf, and the leaf that has most of each group.
+    clusters: np.ndarray
+    of_rows: np.ndarray
+    of_groups: np.ndarray
+
+
+def find_leaves(
+    engine: Engine, graph: Graph, groups: Blocks, labels: Blocks, scale: Scale | None, mend: bool
+) -> Leaves:
+    """With `mend`, a fragment that lies apart from its cluster goes to a cluster that it touches.
+
+    So does any row whose label is −1.
+    """
+    engine = graph.runner(engine)
+    pieces = engine.map(_find_pieces, graph.blocks, groups, labels)
+    group, cluster = engine.gather(pieces, "groups"), engine.gather(pieces, "clusters")
+    bounds = offsets([len(part) for part in engine.pick(pieces, "groups")])
+    numbered = engine.map(_number_pieces, pieces, bounds[:-1].tolist())
+    between = sum_groups(engine, graph, numbered, len(group), scale)
+    rows, inside = between.rows, within(between.graph, cluster)
+    part = inside.components()
+    # A leaf grows from the largest piece of a group, or of a connected part of a cluster.
+    is_whole = largest_parts(inside, cluster, rows) if mend else cluster >= 0
+    seeds = np.union1d(largest_per_key(group, rows * is_whole), largest_per_key(part, rows))
+    leaf = spread(inside, seeds[is_whole[seeds] & (rows[seeds] > 0)])
+    if (leaf < 0).any():
+        source = spread(between.graph, np.flatnonzero(leaf >= 0))
+        leaf = leaf[np.where(source >= 0, source, leaf.argmax())]
+    clusters, leaf = cluster[np.unique(leaf)], renumber(leaf)
+    of_rows = leaf[engine.gather(numbered, "labels")]
+    return Leaves(between.merged(leaf), clusters, of_rows, leaf[largest_per_key(group, rows)])
+
+
+def _find_pieces(block: Block, groups: Block, labels: Block) -> Block:
+    """The connected sets of the block's rows that share a group and a cluster."""
+    group, cluster = groups["labels"], labels["labels"]
+    found = block_components(block, group.astype(np.int64) << 32 | (cluster + 1))
+    per_piece = np.empty((2, int(found["count"])), np.int32)
+    per_piece[0, found["group"]], per_piece[1, found["group"]] = group, cluster
+    return {"piece": found["group"], "groups": per_piece[0], "clusters": per_piece[1]}
+
+
+def _number_pieces(pieces: Block, first: int) -> Block:
+    return {"labels": pieces["piece"] + np.int32(first)}

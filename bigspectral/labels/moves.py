@@ -1,0 +1,102 @@
+"""Moves single nodes to a neighbouring cluster while that lowers the cost."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from bigspectral.labels.criterion import Criterion, Partition, border_cost, negentropy, size_cost
+from bigspectral.labels.small_graph import SmallGraph
+
+_SWEEPS = 8
+# A cluster that pulls a node less than this share of its own cluster's pull is not worth pricing.
+_WEAK_PULL = 0.25
+
+
+class Moves(NamedTuple):
+    """Working arrays: per node whether to visit it, and per cluster whether nodes may join it."""
+
+    is_pending: np.ndarray
+    is_open: np.ndarray
+    #: Per cluster, zero between uses; and the clusters at which it is not.
+    pulls: np.ndarray
+    touched: np.ndarray
+
+    @classmethod
+    def of(cls, n_nodes: int, count: int, is_open: bool) -> "Moves":
+        per_cluster = np.full(count, is_open), np.zeros(count), np.zeros(count, np.int32)
+        return cls(np.ones(n_nodes, np.bool_), *per_cluster)
+
+
+def improve(
+    graph: SmallGraph, partition: Partition, criterion: Criterion, order: np.ndarray | None = None
+) -> None:
+    """Move any of the graph's nodes, in place. Labels past them, of a halo, stay."""
+    moves = Moves.of(len(partition.labels), len(partition.sizes), True)
+    nodes = np.arange(graph.n_nodes) if order is None else order
+    move_nodes(graph, partition, criterion, nodes.astype(np.int32), moves)
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _cost(size: float, cut: float, price: float, criterion: Criterion) -> float:
+    """The cut stands in for the tie, and the prior is linear, so no other cluster matters."""
+    if criterion.is_modularity:
+        return (cut + size * size / criterion.total) / criterion.total
+    return border_cost(size, cut, max(cut, 0.0), criterion) + price * negentropy(size, criterion)
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def move_nodes(
+    graph: SmallGraph, partition: Partition, criterion: Criterion, nodes: np.ndarray, moves: Moves
+) -> None:
+    """Keeps the sizes and cuts up to date, but not the ties. Only modularity empties a cluster."""
+    indptr, indices, weights, masses = graph
+    labels, sizes, cuts, _ = partition
+    is_pending, is_open, pulls, touched = moves
+    price = (size_cost(1e-6, criterion) - size_cost(0.0, criterion)) / 1e-6
+    weak_pull = 0.0 if criterion.is_modularity else _WEAK_PULL
+    for _ in range(_SWEEPS):
+        is_settled = True
+        for node in nodes:
+            if not is_pending[node]:
+                continue
+            is_pending[node] = False
+            own, mass = labels[node], masses[node]
+            inside, degree, n_touched = 0.0, 0.0, 0
+            for entry in range(indptr[node], indptr[node + 1]):
+                cluster, weight = labels[indices[entry]], weights[entry]
+                if indices[entry] == node:
+                    continue
+                degree += weight
+                if cluster == own:
+                    inside += weight
+                elif is_open[cluster] and weight > 0:
+                    if pulls[cluster] == 0:
+                        touched[n_touched] = cluster
+                        n_touched += 1
+                    pulls[cluster] += weight
+            best, best_cut, lowest = own, 0.0, np.inf
+            for place in range(n_touched):
+                cluster = touched[place]
+                pull, pulls[cluster] = pulls[cluster], 0.0
+                if pull >= weak_pull * inside:
+                    joined = cuts[cluster] + degree - 2 * pull
+                    rise = _cost(sizes[cluster] + mass, joined, price, criterion)
+                    rise -= _cost(sizes[cluster], cuts[cluster], price, criterion)
+                    if rise < lowest:
+                        best, best_cut, lowest = cluster, joined, rise
+            if best == own or (sizes[own] - mass < 1e-3 and not criterion.is_modularity):
+                continue
+            left = cuts[own] + 2 * inside - degree
+            fall = _cost(sizes[own], cuts[own], price, criterion)
+            fall -= _cost(sizes[own] - mass, left, price, criterion)
+            # The margin keeps rounding from moving a node back and forth.
+            if lowest < fall - 1e-12:
+                labels[node], cuts[own], cuts[best] = best, left, best_cut
+                sizes[own] -= mass
+                sizes[best] += mass
+                is_settled = False
+                for entry in range(indptr[node], indptr[node + 1]):
+                    is_pending[indices[entry]] = True
+        if is_settled:
+            break

@@ -1,0 +1,139 @@
+"""The labels stage of a fit: from the graph to a `Clustering` in the input's order."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bigspectral.blocks import Blocks
+from bigspectral.graph.blocked import Graph
+from bigspectral.graph.coarsening import coarsen
+from bigspectral.graph.components import find_components
+from bigspectral.graph.contraction import Contraction, subgraph
+from bigspectral.labels import assignment
+from bigspectral.labels.cutting import Cutter
+from bigspectral.labels.dendrogram import renumber
+from bigspectral.labels.multilevel import COARSE_NODES
+from bigspectral.labels.rounding import round_vectors
+from bigspectral.neighbors.table import Table, group_means
+from bigspectral.pipeline.checks import check_counts
+from bigspectral.pipeline.job import Job
+from bigspectral.pipeline.result import Affinity, Clustering, Layout
+from bigspectral.pipeline.session import Session
+from bigspectral.pipeline.settings import MAX_CLUSTERS
+
+# A component of so few rows may be no cluster, unless the rows have fewer neighbours still.
+_STRAY_ROWS = 10
+
+
+class Clusterer:
+    """`graph` is the affinity's, perhaps regularised, and `levels` gives its coarsening."""
+
+    def __init__(
+        self,
+        session: Session,
+        table: Table | None,
+        affinity: Affinity,
+        graph: Graph,
+        levels: Callable[[], list[Contraction]],
+        seed: int,
+    ) -> None:
+        self.session, self.affinity = session, affinity
+        self.cutter = Cutter(
+            session.engine,
+            graph,
+            levels,
+            affinity.components,
+            min(_STRAY_ROWS, session.settings.neighbor_count(graph.n_rows)),
+            affinity.chosen.get("dimension"),
+            partial(group_means, session.engine, table) if table else None,
+            self._reserve,
+            seed,
+        )
+
+    def _reserve(self, n_groups: int) -> None:
+        graph = self.affinity.graph
+        job = Job.of_graph(graph.n_rows, graph.row_entries, self.session.settings)
+        self.session.revise(replace(job, groups=n_groups), len(graph.blocks))
+
+    def cut(self) -> Clustering:
+        settings, affinity = self.session.settings, self.affinity
+        most = min(settings.max_clusters or MAX_CLUSTERS, affinity.n_distinct)
+        count = None if settings.n_clusters == "auto" else int(settings.n_clusters)
+        # So few distinct rows all list one another, and only their copies show what they are.
+        few = min(2 * _STRAY_ROWS, affinity.graph.n_rows / _STRAY_ROWS, most)
+        if count is None and 1 < affinity.n_distinct <= few:
+            found = assignment.cut(self.cutter, affinity.n_distinct, most)
+            found = replace(found, candidates=[{"n_clusters": found.n_clusters, "evidence": 1.0}])
+        else:
+            found = assignment.cut(self.cutter, count, most)
+        return _in_input_order(found, affinity.layout)
+
+    def round(self, vectors: Blocks, count: int, counted: Clustering | None) -> Clustering:
+        """Round the eigenvectors. `counted` is the cut that chose the count, if one did."""
+        cutter, layout = self.cutter, self.affinity.layout
+        method = str(self.session.settings.assign_labels)
+        engine = cutter.graph.runner(cutter.engine)
+        labels, inertia = round_vectors(engine, vectors, method, count, cutter.seed)
+        labels[layout.copies] = labels[layout.originals]
+        found = _in_input_order(assignment.describe(cutter, renumber(labels)), layout)
+        if counted is not None:
+            found = replace(found, candidates=counted.candidates, notes=counted.notes)
+        return replace(found, inertia=inertia)
+
+    def split(self, old: Clustering, cluster: int, n_parts: int | None) -> Clustering:
+        """The old clusters, with one of them cut on the graph of its own rows."""
+        cutter, layout, settings = self.cutter, self.affinity.layout, self.session.settings
+        labels = old.labels[layout.order]
+        is_member = labels == cluster
+        graph = subgraph(cutter.engine, self.affinity.graph, is_member)
+        components = find_components(cutter.engine, graph)
+        n_distinct = round(components.masses.sum())
+        asked = replace(settings, n_clusters=n_parts or "auto")
+        check_counts(n_distinct, asked, f"distinct rows in cluster {cluster}")
+
+        def locate(groups: Blocks, count: int) -> np.ndarray:
+            assert cutter.locate is not None
+            everywhere = np.full(len(labels), -1, np.int32)
+            everywhere[is_member] = graph.runner(cutter.engine).gather(groups, "labels")
+            return cutter.locate(cutter.graph.split(labels=everywhere), count)
+
+        levels = partial(coarsen, cutter.engine, graph, COARSE_NODES // 100)
+        inside = replace(
+            cutter,
+            graph=graph,
+            levels=levels,
+            components=components,
+            locate=cutter.locate and locate,
+        )
+        parts = assignment.cut(inside, n_parts, n_distinct)
+        found = parts.hierarchy.labels(parts.n_clusters)
+        labels[is_member] = np.where(found > 0, found + (len(old.sizes) - 1), cluster)
+        whole = assignment.describe(cutter, labels)
+        whole.hierarchy.leaves[labels < 0] = -1
+        whole.confidence[old.confidence[layout.order] == 0] = 0
+        whole.confidence[is_member] *= parts.confidence > 0
+        notes = [f"Within cluster {cluster}: {note[0].lower()}{note[1:]}" for note in parts.notes]
+        return _in_input_order(replace(whole, notes=notes), layout)
+
+
+def _in_input_order(found: assignment.Labelling, layout: Layout) -> Clustering:
+    """Give copies their original's place in the tree, and number the clusters by falling size."""
+    leaves, confidence = found.hierarchy.leaves, found.confidence
+    leaves[layout.copies] = leaves[layout.originals]
+    confidence[layout.copies] = confidence[layout.originals]
+    hierarchy = replace(found.hierarchy, leaves=layout.to_input(leaves, -1))
+    labels = hierarchy.labels(found.n_clusters)
+    conductances = np.empty(found.n_clusters)
+    conductances[hierarchy.leaf_labels(found.n_clusters)] = found.conductances
+    return Clustering(
+        labels,
+        layout.to_input(confidence, 0),
+        np.bincount(labels + 1)[1:].tolist(),
+        conductances.tolist(),
+        None,
+        found.candidates,
+        found.notes,
+        hierarchy,
+    )
