@@ -64,7 +64,9 @@ def _inherit(coarse: Block, groups: Block, start: int, seed: int) -> Block:
     group, rng = groups["group"], generator(seed, "map start", start)
     points = rng.standard_normal((len(group), 2), np.float32)
     points[group >= 0] = coarse["xy"][group[group >= 0]] + 0.1 * points[group >= 0]
-    points[group < 0] *= _START_RADIUS
+    # Not far out, or one small island would leave most of the picture empty.
+    lengths = np.hypot(*points[group < 0].T)[:, None]
+    points[group < 0] *= 1.5 * _START_RADIUS / np.hypot(lengths, 1)
     return {"xy": points}
 
 

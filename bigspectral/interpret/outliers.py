@@ -21,7 +21,7 @@ from bigspectral.pipeline.result import Affinity, Clustering
 THRESHOLD = 0.5
 
 # The part of the neighbours' gaps that is taken off.
-_LOCAL = 0.35
+_LOCAL = 0.33
 # A row that no cluster holds counts as this much more remote than one at full confidence.
 _DOUBT = 0.1
 # A cluster under this conductance stands apart, so its rows may be sparse without being outliers.

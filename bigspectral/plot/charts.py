@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter
 
 from bigspectral.interpret.membership import as_model
 from bigspectral.plot import style
-from bigspectral.plot.sampling import Subsample, subsample
+from bigspectral.plot.sampling import Subsample, subsample, with_eigenpairs
 
 _ZERO = 1e-12
 
@@ -28,7 +28,7 @@ def largest_gap(values: np.ndarray) -> int | None:
 
 def eigenvalues(model: Any, ax: Axes | None = None) -> Axes:
     """The smallest eigenvalues of L_rw, with the largest relative gap between them shaded."""
-    rows, ax = subsample(model), style.axes_for(ax)
+    rows, ax = with_eigenpairs(model), style.axes_for(ax)
     values, count = rows.eigenvalues, len(rows.cluster_sizes)
     size = 5 if len(values) < 30 else 3
     ax.plot(np.arange(1, len(values) + 1), values, "o", color=style.NEUTRAL, ms=size)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from bigspectral.interpret.membership import as_model, labels_of, spread_over
 from bigspectral.plot import style
-from bigspectral.plot.sampling import MAP_AXES, Subsample, subsample
+from bigspectral.plot.sampling import MAP_AXES, Subsample, subsample, with_eigenpairs
 
 _MAP_ROWS = 60_000
 
@@ -66,7 +66,7 @@ def clusters(model: Any, ax: Axes | None = None) -> Axes:
 
 def eigenvectors(model: Any, figure: Figure | None = None, *, count: int = 5) -> Figure:
     """The first `count` eigenvectors as colours on the rows, on one shared scale."""
-    rows = subsample(model)
+    rows = with_eigenpairs(model)
     count = min(count, rows.embedding.shape[1])
     figure = style.figure_for(figure, (width := 2.3 * count + 1, 2.6))
     axes = list(figure.subplots(1, count, squeeze=False)[0])
@@ -91,7 +91,7 @@ def embedding(model: Any, ax: Any = None) -> Axes:
     """The rows on eigenvectors 2 to 4, or 1 to 3 if the graph is not connected, on 3-D axes."""
     if ax is not None and ax.name != "3d":
         raise ValueError("The embedding needs 3-D axes: figure.add_subplot(projection='3d').")
-    rows, ax = subsample(model), style.axes_for(ax, "3d")
+    rows, ax = with_eigenpairs(model), style.axes_for(ax, "3d")
     first = int(rows.n_components == 1 and rows.embedding.shape[1] > 3)
     shown = rows.embedding[:, first : first + 3]
     points = np.pad(shown, ((0, 0), (0, 3 - shown.shape[1])))

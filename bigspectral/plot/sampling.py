@@ -63,6 +63,12 @@ class Subsample:
         ]
 
 
+def with_eigenpairs(source: Any) -> Subsample:
+    if not len((rows := subsample(source)).eigenvalues):
+        raise ValueError("This result has no eigenpairs to draw. Fit it with n_components above 0.")
+    return rows
+
+
 def choose_edges(weights: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` edges, drawn at random in proportion to their weights."""
     if len(weights) <= count:

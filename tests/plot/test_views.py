@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import matplotlib
 import numpy as np
 import pytest
@@ -73,6 +75,12 @@ def test_the_embedding_skips_the_constant_only_on_a_connected_graph(blobs, affin
     )
     shown = ax.lines[0].get_data_3d()[0]
     np.testing.assert_allclose(shown, model.embedding_[model.labels_ == 0, first - 1])
+
+
+@pytest.mark.parametrize("view", [plot.eigenvalues, plot.eigenvectors, plot.embedding])
+def test_views_of_the_spectrum_say_when_there_is_none(blobs, view):
+    with pytest.raises(ValueError, match="n_components above 0"):
+        view(replace(plot.subsample(blobs[2]), eigenvalues=np.empty(0)))
 
 
 def test_the_embedding_refuses_flat_axes(blobs, ax):
