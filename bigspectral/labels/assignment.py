@@ -62,7 +62,7 @@ def cut(cutter: Cutter, n_clusters: int | None, max_clusters: int) -> Labelling:
             f"The graph falls into {n_solid:,} components, more than the clusters asked for, "
             f"so {how} share a cluster."
         )
-    rows = grouping.level.refined(labels[grouping.of_nodes], cutter.mean_degree)
+    rows = grouping.level.refined(labels[grouping.of_nodes], len(labels), cutter.mean_degree)
     found = _around(cutter, grouping, rows, count, n_solid, n_joined, max_clusters, mend=True)
     return replace(found, notes=notes, candidates=found.candidates if is_chosen else [])
 

@@ -39,6 +39,7 @@ def sweep(division: Division, limit: int) -> Sweep:
     late = [score for count, score in scores.items() if count > 0.7 * division.count]
     earlier = [s for count, s in scores.items() if 0.35 < count / division.count <= 0.7]
     is_rising = real > 0.5 and np.mean(late) > np.mean(earlier or [-np.inf])
+    is_rising |= labels.max() - len(division.waiting) > 0.3 * limit
     return Sweep(best, labels, bool(is_rising))
 
 

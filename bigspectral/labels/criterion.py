@@ -26,8 +26,11 @@ FLOOR, _RAGGED_FLOOR = 0.1, 3.0
 _FLOOR_ROWS = 1000
 # A border that is no better than chance has odds of 1 to this, in place of infinity.
 _CHANCE = 0.02
-# A valley counts up to this depth, and by half for a cluster of this mass.
-_DEEPEST, _VALLEY_ROWS = 1.2, 50
+# A valley counts up to this depth, or up to the second over the dimension: along a line, any cut is
+# thin. It counts by half for a cluster of the third's mass.
+_DEEPEST, _DEEPEST_ON_LINE, _VALLEY_ROWS = 1.2, 3.6, 50
+# A row's edges are light if it lies apart, but a cluster of one has no inside to hold together.
+_LONE_ROW = 0.9
 # prior(KL) = _SLOPE · KL + _EVEN · log(KL + NEARLY_EVEN). The logarithm rewards sizes that come
 # out nearly even, and hardly pushes those that do not.
 _SLOPE, _EVEN, NEARLY_EVEN = 0.3, 0.11, 0.01
@@ -44,6 +47,9 @@ class Criterion(NamedTuple):
     negentropy: float
     #: The weight that counts as 1.
     mean_degree: float
+    #: Mass that counts for nothing in each cluster.
+    discount: float = 0.0
+    deepest: float = _DEEPEST
     slope: float = _SLOPE
     #: Whether to cost cut + mass² / total instead, whose sum falls as the modularity rises.
     is_modularity: bool = False
@@ -58,6 +64,12 @@ class Criterion(NamedTuple):
         floor = (_RAGGED_FLOOR if is_ragged else FLOOR) * growth
         negentropy = -float(entr(sizes / total).sum())
         return cls(floor, total, float(len(sizes) + more), negentropy, float(mean_degree))
+
+    def in_space(self, dimension: float) -> "Criterion":
+        """The same for rows that have positions."""
+        return self._replace(
+            discount=_LONE_ROW, deepest=max(_DEEPEST, _DEEPEST_ON_LINE / dimension)
+        )
 
     @classmethod
     def of_modularity(cls, volume: float) -> "Criterion":
@@ -78,15 +90,19 @@ def border_cost(size: float, cut: float, tie: float, criterion: Criterion) -> fl
     """One cluster's cost, but for its valley; 0 for an empty one."""
     if size <= 0:
         return 0.0
-    spread = size * max(1 - size / criterion.total, 1e-9) * criterion.mean_degree
+    spread = (
+        max(size - criterion.discount, 0.01 * size)
+        * max(1 - size / criterion.total, 1e-9)
+        * criterion.mean_degree
+    )
     conductance = (tie + criterion.floor * criterion.mean_degree) / spread
     return np.log(conductance / max(1 - cut / spread, _CHANCE))
 
 
 @njit(nogil=True, cache=True)
-def valley(size: float, cut: float, fall: float) -> float:
+def valley(size: float, cut: float, fall: float, criterion: Criterion) -> float:
     """The reward for a fall in log density at the border, trusted less for a few rows."""
-    depth = min(max(fall, -1.0), _DEEPEST) if cut > 0 else _DEEPEST
+    depth = min(max(fall, -1.0), criterion.deepest) if cut > 0 else criterion.deepest
     return depth * size / (size + _VALLEY_ROWS)
 
 
@@ -114,7 +130,7 @@ def total_cost(borders: Borders, clusters: np.ndarray, criterion: Criterion) -> 
     for cluster in clusters:
         size, cut = borders.sizes[cluster], borders.cuts[cluster]
         total += border_cost(size, cut, np.sqrt(borders.squares[cluster]), criterion)
-        total -= valley(size, cut, borders.inner[cluster] - borders.outer[cluster])
+        total -= valley(size, cut, borders.inner[cluster] - borders.outer[cluster], criterion)
     return total
 
 
@@ -124,5 +140,5 @@ def stray_cost(size: float, criterion: Criterion) -> float:
     share = size / grown.total
     # Its mass joins the total, which scales every other share.
     change = share * (np.log(share) - criterion.negentropy) + (1 - share) * np.log1p(-share)
-    own = border_cost(size, 0.0, 0.0, grown) - valley(size, 0.0, 0.0)
+    own = border_cost(size, 0.0, 0.0, grown) - valley(size, 0.0, 0.0, grown)
     return own + size_cost(change, criterion)

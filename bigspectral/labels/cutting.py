@@ -17,6 +17,7 @@ from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.division import LEAST_GROUPS, Division
 from bigspectral.labels.evidence import Chance
 from bigspectral.labels.group_graph import GroupGraph, Scale, sum_groups
+from bigspectral.labels.islands import prefer_islands
 from bigspectral.labels.leaves import Leaves
 from bigspectral.labels.multilevel import CoarseLevel, Masses
 from bigspectral.numerics.groups import rank_by_size
@@ -148,6 +149,7 @@ class Cutter:
         division = self._start(grouping, n_solid, n_clusters)
         while division.count < n_clusters and division.advance(n_clusters, with_strays=True):
             pass
+        division = prefer_islands(division)
         return grouping, division.labels, len(division.waiting)
 
     def choose(self) -> tuple[Grouping, np.ndarray]:

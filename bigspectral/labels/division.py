@@ -71,7 +71,8 @@ class Division:
         return numbers
 
     def criterion(self, more: int = 0) -> Criterion:
-        return Criterion.of(self.sizes[self.clusters()], 1.0, more, self.chance.is_ragged)
+        criterion = Criterion.of(self.sizes[self.clusters()], 1.0, more, self.chance.is_ragged)
+        return criterion.in_space(self.chance.dimension) if self.chance.dimension else criterion
 
     @property
     def stride(self) -> int:

@@ -25,6 +25,8 @@ COARSE_NODES = 30_000
 _EVEN_POWER = 1.5
 # Edges between a network's communities are scaled by this, so that linkage crosses them last.
 _ACROSS = 1e-9
+# Each step of refinement within the coarse level has this many times the nodes of the last.
+_FINER = 5
 
 
 @dataclass(frozen=True)
@@ -121,13 +123,20 @@ class CoarseLevel:
         """Blocks of `labels`: each row's, from each node's."""
         return self._carry(labels, None, None)
 
-    def refined(self, labels: np.ndarray, mean_degree: float) -> Blocks:
+    def refined(self, labels: np.ndarray, n_groups: int, mean_degree: float) -> Blocks:
         """As `to_rows`, but on each level nodes move to where they cost least."""
         between = contract(self.graph, labels)
         partition = Partition(
             labels.astype(np.int32), between.masses, between.degrees(), np.empty(0)
         )
         criterion = Criterion.of(partition.sizes, mean_degree)
+        # Parts of groups move first, since their single nodes would hold one another back.
+        while (n_groups := _FINER * n_groups) < self.graph.n_nodes / 2:
+            parts = self.linkage.groups(n_groups)
+            coarse = np.empty(parts.max() + 1, np.int32)
+            coarse[parts] = partition.labels
+            improve(contract(self.graph, parts), partition._replace(labels=coarse), criterion)
+            partition.labels[:] = coarse[parts]
         improve(self.graph, partition, criterion)
         return self._carry(partition.labels, partition, criterion)
 

@@ -147,7 +147,7 @@ def _measure(
         if place < len(chosen) and sizes[cluster] > 0:
             entropy += negentropy(sizes[cluster], criterion)
             fall = inner[place] / sizes[cluster] - outer[place] / cuts[cluster]
-            borders -= valley(sizes[cluster], cuts[cluster], fall)
+            borders -= valley(sizes[cluster], cuts[cluster], fall, criterion)
     return borders, entropy, n_touched
 
 
