@@ -135,7 +135,7 @@ class Cutter:
         """The components; among many groups, which are slow to divide, the linkage's branches."""
         components, n_components = grouping.components, len(self.components.masses)
         labels, size = components, len(components) - n_components + 1
-        if size > _GROUPS and (more := min(size // 60, limit - n_solid)) > 0:
+        if size > _GROUPS and (more := min(size // 40, limit - n_solid)) > 0:
             branches = np.empty(len(labels), int)
             branches[grouping.of_nodes] = grouping.level.linkage.branches(n_components + more)
             labels = renumber(np.where(components < n_solid, branches, branches.max() + components))

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from bigspectral.labels.small_graph import SmallGraph
-from bigspectral.numerics.groups import find_root
+from bigspectral.numerics.groups import find_root, number_in_order
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,7 @@ class Dendrogram:
 
     def groups(self, count: int) -> np.ndarray:
         """As `branches`, but numbered from 0 in the order of their first nodes."""
-        _, firsts, places = np.unique(self.branches(count), return_index=True, return_inverse=True)
-        return renumber(firsts)[places]
+        return number_in_order(self.branches(count))
 
     def pairs(self) -> np.ndarray:
         """For each merge, the strongest first, one node from each of its children."""

@@ -21,7 +21,7 @@ LEAST_GROUPS = 3
 # Each step adds one cluster, and one more for every this many that there are.
 _STRIDE = 16
 # Attempts to divide each cluster, and to deal clusters out anew after each step.
-_SPLIT_ATTEMPTS, _REGROUP_ATTEMPTS = 5, 20
+_SPLIT_ATTEMPTS, _REGROUP_ATTEMPTS = 6, 40
 # Dealing anew must gain this much, so that one more cluster seldom rearranges the others.
 _MARGIN = 0.1
 
@@ -107,8 +107,11 @@ class Division:
         """
         clusters, splits, criterion = self.clusters(), self.splits(), self.criterion(1)
         costs = splits.rises[clusters] + size_costs(splits.changes[clusters], criterion)
-        strays = [stray_cost(self.sizes[stray], criterion) for stray in self.waiting[:n_strays]]
-        costs = np.append(costs, strays)
+        if strays := self.waiting[:n_strays]:
+            _, sizes, cuts, squares = self.state.partition
+            at = clusters[sizes[clusters].argmax()]
+            largest = sizes[at], cuts[at], np.sqrt(max(squares[at], 0.0))
+            costs = np.append(costs, [stray_cost(sizes[i], largest, criterion) for i in strays])
         best = np.argsort(costs, kind="stable")[:wanted]
         best = best[np.isfinite(costs[best])]
         divided = clusters[best[best < len(clusters)]]
@@ -121,7 +124,7 @@ class Division:
         """One step, after which neighbours are dealt out anew. False if nothing divides."""
         before, wanted = self.count, min(self.stride, limit - self.count)
         self.divide(wanted, wanted * with_strays)
-        attempts = min(4 * self.count, _REGROUP_ATTEMPTS + 2 * self.count)
+        attempts = min(4 * self.count, _REGROUP_ATTEMPTS + self.count // 2)
         regroup(self.state, self.criterion(), self.clusters(), attempts, _MARGIN, self.rng)
         if before < self.count <= _RIVAL_CLUSTERS:
             self._admit_rival()

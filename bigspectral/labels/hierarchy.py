@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from bigspectral.numerics.groups import rank_by_size
+from bigspectral.numerics.groups import number_in_order, rank_by_size
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +43,8 @@ class Hierarchy:
 def cut_tree(children: np.ndarray, k: int) -> np.ndarray:
     """Each leaf's cluster once all but the last k − 1 merges are made, numbered by first leaf."""
     n = len(children) + 1
-    merged = children[: n - k].ravel()
-    parents = n + np.arange(len(merged)) // 2
-    joins = coo_array((np.ones(len(merged), bool), (merged, parents)), shape=(2 * n - k,) * 2)
-    return connected_components(joins, directed=False)[1][:n]
+    parents = np.arange(2 * n - k)
+    parents[children[: n - k]] = np.arange(n, 2 * n - k)[:, None]
+    while not np.array_equal(parents, higher := parents[parents]):
+        parents = higher
+    return number_in_order(parents[:n])

@@ -37,7 +37,9 @@ class Splits(NamedTuple):
 
     @classmethod
     def of(cls, n_nodes: int, count: int) -> "Splits":
-        return cls(np.zeros(n_nodes, np.bool_), np.ones(count, np.bool_), *np.zeros((4, count)))
+        return cls(
+            np.zeros(n_nodes, np.bool_), np.ones(count, np.bool_), *np.full((4, count), np.nan)
+        )
 
 
 class Trial(NamedTuple):
@@ -162,8 +164,13 @@ def _commit(state: State, nodes: np.ndarray, chosen: np.ndarray, n_touched: int)
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
-def _grow(state: State, nodes: np.ndarray, chosen: np.ndarray, rng: np.random.Generator) -> bool:
-    """Deal out the nodes from random seeds along their edges. False if some are out of reach."""
+def _grow(
+    state: State, nodes: np.ndarray, chosen: np.ndarray, seed: int, rng: np.random.Generator
+) -> int:
+    """Deal out the nodes along their edges, from random seeds and from `seed` unless it is −1.
+
+    Returns the node that was reached last, or −1 if some are out of reach.
+    """
     indptr, indices, weights, masses = state.graph
     labels, sizes, cuts, _ = state.partition
     degrees, attraction, frontier = (
@@ -181,8 +188,8 @@ def _grow(state: State, nodes: np.ndarray, chosen: np.ndarray, rng: np.random.Ge
     for step in range(len(nodes)):
         slot = step
         if step < len(chosen):
-            node = nodes[int(rng.random() * len(nodes))]
-            while labels[node] >= 0:
+            node = seed
+            while node < 0 or labels[node] >= 0:
                 node = nodes[int(rng.random() * len(nodes))]
             sizes[chosen[slot]] = cuts[chosen[slot]] = 0.0
         else:
@@ -194,7 +201,7 @@ def _grow(state: State, nodes: np.ndarray, chosen: np.ndarray, rng: np.random.Ge
                     if pull > strongest:
                         best, slot, strongest = place, other, pull
             if best < 0:
-                return False
+                return -1
             node = frontier[best]
         if labels[node] == waiting:
             if step < len(chosen):
@@ -214,7 +221,7 @@ def _grow(state: State, nodes: np.ndarray, chosen: np.ndarray, rng: np.random.Ge
                 if labels[other] == unreached:
                     labels[other], frontier[n_waiting] = waiting, other
                     n_waiting += 1
-    return True
+    return node
 
 
 @njit(nogil=True, cache=True)
@@ -264,10 +271,12 @@ def find_splits(
         nodes = trial.nodes[: _involve(trial, cluster, 0)]
         splits.is_stale[cluster], splits.rises[cluster] = False, np.inf
         splits.conductances[cluster] = splits.typical[cluster] = np.nan
-        lowest, total, n_tries = np.inf, 0.0, min(attempts, len(nodes) - 1)
+        lowest, total, last, n_tries = np.inf, 0.0, -1, min(attempts, len(nodes) - 1)
         for attempt in range(n_tries):
             borders, entropy, _ = _measure(state, criterion, nodes, chosen, False)
-            if _grow(state, nodes, chosen, rng):
+            # What growth reaches last lies behind the weakest border, so the next starts there.
+            last = _grow(state, nodes, chosen, last if attempt % 2 else -1, rng)
+            if last >= 0:
                 # Growth alone leaves two connected parts, so there is always a split to be had.
                 if attempt:
                     _settle(state, criterion, nodes, chosen)
@@ -351,9 +360,9 @@ def regroup(
             kept[0, slot], kept[1, slot] = sizes[cluster], cuts[cluster]
         if is_exchange and is_third and len(nodes) - pair > 1:
             _join(state, nodes[size:pair], picks[1], picks[0])
-            is_grown = _grow(state, nodes[pair:], picks[1:], rng)
+            is_grown = _grow(state, nodes[pair:], picks[1:], -1, rng) >= 0
         else:
-            is_grown = _grow(state, nodes, chosen, rng)
+            is_grown = _grow(state, nodes, chosen, -1, rng) >= 0
         if is_grown:
             _settle(state, criterion, nodes, chosen)
             after, new_entropy, n_touched = _measure(state, criterion, nodes, chosen, True)

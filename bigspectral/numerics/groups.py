@@ -34,6 +34,12 @@ def sort_by_group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.nda
     return np.argsort(keys, kind="stable"), offsets(np.bincount(groups, minlength=n_groups))
 
 
+def number_in_order(groups: np.ndarray) -> np.ndarray:
+    """The groups, numbered from 0 in the order in which they first occur."""
+    _, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
+    return rank_by_size(-firsts)[places]
+
+
 def rank_by_size(sizes: np.ndarray) -> np.ndarray:
     """New numbers for groups of these sizes: 0 for the largest, and ties in their present order."""
     return np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)

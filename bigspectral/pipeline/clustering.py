@@ -115,7 +115,9 @@ class Clusterer:
         whole.confidence[old.confidence[layout.order] == 0] = 0
         whole.confidence[is_member] *= parts.confidence > 0
         notes = [f"Within cluster {cluster}: {note[0].lower()}{note[1:]}" for note in parts.notes]
-        return _in_input_order(replace(whole, notes=notes), layout)
+        divided = _in_input_order(replace(whole, notes=notes), layout)
+        # Dropped rows stay dropped, so the scores that dropped them stay too.
+        return replace(divided, outlier_scores=old.outlier_scores)
 
 
 def _in_input_order(found: assignment.Labelling, layout: Layout) -> Clustering:
