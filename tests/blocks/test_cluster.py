@@ -72,7 +72,10 @@ def test_a_worker_killed_in_each_stage_changes_nothing(cluster, monkeypatch):
         futures = submit(engine, calls, title)
         if title in steps:
             steps.remove(title)
-            engine.client.wait_for_workers(2)
+            engine.client.wait_for_workers(2, timeout=120)
+            # A nanny restarts only a worker that it has seen start.
+            for nanny in cluster.workers.values():
+                cluster.sync(nanny.process.running.wait, callback_timeout=120)
             pids = sorted(engine.client.run(os.getpid).values())
             killed.append(pids[0])
             os.kill(pids[0], signal.SIGKILL)
@@ -81,7 +84,7 @@ def test_a_worker_killed_in_each_stage_changes_nothing(cluster, monkeypatch):
     monkeypatch.setattr(ClusterEngine, "_submit", submit_and_kill)
     with Client(cluster) as client:
         model = fit()
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=120)
     assert len(set(killed)) == 4
     assert np.array_equal(model.labels_, local.labels_)
     assert np.array_equal(model.embedding_, local.embedding_)

@@ -14,7 +14,7 @@ import pytest
 import zarr
 from numpy.testing import assert_array_equal
 
-from bigspectral import SpectralClustering, open_rows
+from bigspectral import SpectralClustering, load, open_rows
 from bigspectral.cli import arguments, main
 from bigspectral.metrics import accuracy
 from bigspectral.pipeline.model import Model
@@ -219,3 +219,47 @@ def test_help_loads_no_heavy_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "recluster" in done.stdout
     assert not re.search(r"\| +(numba|dask|matplotlib|sklearn|zarr)$", done.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize("levels", ["auto", "12,2,3"])
+def test_levels_are_more_columns_of_the_label_table(run, levels):
+    run(f"{FIT} --labels l.csv --levels {levels}")
+    table, tree = pd.read_csv("l.csv"), load("r.zarr").hierarchy_
+    counts = tree.levels if levels == "auto" else [2, 3, 12]
+    assert list(table.filter(like="level")) == [f"level_{k}" for k in counts]
+    assert_array_equal(table["level_3"], table["label"])
+    for k in counts:
+        assert_array_equal(table[f"level_{k}"], tree.labels(k))
+
+
+def test_recluster_writes_levels_with_omitted_rows_in_none(run):
+    np.save("x.npy", np.where(np.arange(150)[:, None] == 7, np.nan, X))
+    run(f"{FIT} --nan-policy omit")
+    run("recluster r.zarr -k 4 --labels l.parquet --levels 1,9")
+    table = pd.read_parquet("l.parquet")[["level_1", "label", "level_9"]]
+    assert table.loc[7].tolist() == [-1] * 3
+    assert table.drop(7).nunique().tolist() == [1, 4, 9]
+
+
+def test_a_level_past_the_finest_is_named_and_costs_no_other(run):
+    assert "no column for 500" in run(f"{FIT} --labels l.csv --levels 2,500").err
+    assert list(pd.read_csv("l.csv").filter(like="level")) == ["level_2"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["--levels 2", "--levels 2 --labels l.npy"]
+    + [f"--labels l.csv --levels {counts}" for counts in ("0", "2,", "2.5", "all")],
+)
+def test_levels_that_cannot_be_written_are_refused_before_the_fit(run, options):
+    assert "--levels" in run(f"{FIT} {options}", 2).err
+    assert list(files()) == [Path("x.npy")]
+
+
+def test_a_result_with_no_eigenvectors_serves_every_command(run):
+    run(f"{FIT} --n-components 0 --labels l.npy")
+    assert "3" in run("info r.zarr").out
+    run("predict r.zarr x.npy --labels p.npy")
+    assert_array_equal(np.load("p.npy"), np.load("l.npy"))
+    run("report r.zarr -o r.html")
+    assert "data:image/" in Path("r.html").read_text("utf-8")

@@ -1,13 +1,13 @@
-"""Small seeded graphs and a way to label them in any number of blocks."""
+"""Small seeded graphs and short ways to label them."""
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
+from bigspectral import SpectralClustering
 from bigspectral.blocks import HERE, Held
 from bigspectral.graph.blocked import Graph, localize
-from bigspectral.graph.coarsening import coarsen
-from bigspectral.graph.components import find_components
-from bigspectral.labels import assignment as labelling
+from bigspectral.labels.small_graph import from_edges
 
 
 def random_graph(n, density, seed):
@@ -22,25 +22,31 @@ def cliques(sizes, link=0.0):
         W[border - 1, border] = W[border, border - 1] = link
     W = sparse.csr_array(W)
     W.eliminate_zeros()
-    return W, np.repeat(np.arange(len(sizes)), sizes)
+    return W, groups(*sizes)
 
 
 def communities(sizes, inside, between, seed=0):
     """A planted partition with these expected numbers of edges per node."""
-    y = np.repeat(np.arange(len(sizes)), sizes)
+    y = groups(*sizes)
     chances = np.where(y == y[:, None], inside / np.array(sizes)[y], between / len(y))
     upper = np.triu(np.random.default_rng(seed).random(chances.shape) < chances, 1)
     return sparse.csr_array(upper + upper.T, dtype=float), y
 
 
+def groups(*sizes):
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
 def blobs(sizes, centres, spreads=1.0, seed=0):
-    y = np.repeat(np.arange(len(sizes)), sizes)
+    y = groups(*sizes)
     noise = np.random.default_rng(seed).normal(size=(len(y), len(centres[0])))
     return np.array(centres)[y] + np.broadcast_to(spreads, len(sizes))[y, None] * noise, y
 
 
-def as_block(W):
-    return Graph.from_csr(W).blocks[0].load()
+def as_small_graph(W, masses=None):
+    edges = sparse.coo_array(W)
+    masses = np.ones(W.shape[0]) if masses is None else masses
+    return from_edges(edges.row, edges.col, edges.data, masses)
 
 
 def in_blocks(W, n_blocks):
@@ -55,10 +61,23 @@ def in_blocks(W, n_blocks):
     return Graph.of(HERE, blocks, bounds)
 
 
-def cut(W, n_clusters, n_blocks=1, max_clusters=100, seed=0):
-    graph = in_blocks(W, n_blocks)
-    levels, components = coarsen(HERE, graph, 20), find_components(HERE, graph)
-    return labelling.cut(HERE, graph, levels, components, n_clusters, max_clusters, 10, seed)
+def fit(X, n_clusters="auto", **options):
+    return SpectralClustering(n_clusters, **{"random_state": 0, "n_components": 0} | options).fit(X)
+
+
+def cut(W, n_clusters="auto", **options):
+    return fit(W, n_clusters, affinity="precomputed", **options)
+
+
+def count_pieces(W, labels):
+    """How many connected pieces the clusters have in all."""
+    edges = sparse.coo_array(W)
+    edges.data = edges.data * (labels[edges.row] == labels[edges.col])
+    return connected_components(edges > 0)[0]
+
+
+def is_nested(fine, coarse):
+    return len(set(zip(fine, coarse, strict=True))) == len(set(fine))
 
 
 def same_clusters(first, second):

@@ -6,38 +6,40 @@ from scipy.cluster.hierarchy import linkage
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
-from bigspectral.labels.dendrogram import link, merged
-from tests.labels.graphs import as_block, cliques, random_graph, same_clusters
+from bigspectral.labels.dendrogram import link
+from bigspectral.labels.small_graph import contract, within
+from tests.labels.graphs import as_small_graph, cliques, random_graph, same_clusters
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_scores_are_those_of_scipys_average_linkage(seed):
     W = random_graph(25, 0.5, seed)
     heights = linkage(1 - squareform(W.toarray().astype(float)), "average")[:, 2]
-    np.testing.assert_allclose(np.sort(1 - link(as_block(W)).scores), heights, atol=1e-3)
+    np.testing.assert_allclose(np.sort(1 - link(as_small_graph(W)).scores), heights, atol=1e-3)
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.integers(2, 60), st.integers(1, 70), st.integers(0, 999), st.booleans())
-def test_groups_are_connected_as_many_as_asked_and_know_their_cuts(n, count, seed, tied):
+def test_groups_are_connected_and_as_many_as_asked(n, count, seed, tied):
     W = random_graph(n, 0.1, seed)
     W = W.sign() if tied else W
-    tree = link(as_block(W))
+    tree = link(as_small_graph(W))
     groups = tree.groups(count)
     n_components, component = connected_components(W)
     assert groups.max() + 1 == np.clip(count, n_components, n)
     assert connected_components(W * (groups == groups[:, None]) > 0)[0] == groups.max() + 1
     assert same_clusters(tree.groups(0), component)
-    np.testing.assert_allclose(tree.cuts[tree.roots()], 0, atol=1e-5)
+    # Each edge is between the two children of exactly one merge.
+    assert tree.links.sum() == pytest.approx(W.sum() / 2, abs=1e-3)
 
 
 def test_no_merge_crosses_a_fence():
     fences = np.arange(12, dtype=np.int32) % 3
-    assert same_clusters(link(as_block(cliques([12])[0]), fences).groups(0), fences)
+    assert same_clusters(link(within(as_small_graph(cliques([12])[0]), fences)).groups(0), fences)
 
 
 def test_merging_sums_masses_and_the_weights_between_groups():
     W, y = cliques([2, 3], link=0.5)
-    coarse = merged(as_block(W), y.astype(np.int32))
-    assert coarse["mass"].tolist() == [2, 3]
-    assert coarse["weights"].tolist() == [0.5, 0.5]
+    coarse = contract(as_small_graph(W), y.astype(np.int32))
+    assert coarse.masses.tolist() == [2, 3]
+    assert coarse.weights.tolist() == [0.5, 0.5]

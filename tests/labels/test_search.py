@@ -37,12 +37,12 @@ def test_two_hundred_blobs_are_found():
 
 def test_twenty_cliques_chained_by_the_faintest_edges_come_apart():
     W, y = cliques(range(15, 35), link=1e-12)
-    assert same_clusters(cut(W, 20).labels, y)
+    assert same_clusters(cut(W, 20).labels_, y)
 
 
 def test_communities_of_unequal_size_are_found():
     W, y = communities([400, 200, 100, 50], 14, 5)
-    assert accuracy(y, cut(W, 4).labels) > 0.98
+    assert accuracy(y, cut(W, 4).labels_) > 0.98
 
 
 def test_bundled_digits_beat_scikit_learn():

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.sparse import random_array
+from scipy.sparse import csr_array, hstack, random_array
 
-from bigspectral import SpectralEmbedding, find_neighbors
+from bigspectral import SpectralEmbedding, build_affinity, find_neighbors
 from tests.problems import blobs, exact_neighbors, sheets
 
 
@@ -83,3 +83,23 @@ def test_a_floor_of_noise_columns_is_dropped_but_flat_structure_is_not():
     assert axes(np.hstack([blobs(columns=1)[0], rng.normal(size=(450, 40))])) == 1
     corners = 10 * np.eye(30)[rng.integers(30, size=3000)] + rng.normal(size=(3000, 30))
     assert axes(np.hstack([20 * rng.normal(size=(3000, 1)), corners])) is None
+
+
+@pytest.mark.parametrize(("n", "expected"), [(500, 10), (501, 15), (50_000, 15), (50_001, 10)])
+def test_the_number_of_neighbours_follows_the_number_of_rows(n, expected):
+    X = np.random.default_rng(0).random((n, 2))
+    assert np.diff(build_affinity(X).indptr).min() == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_texts_of_rare_words_find_neighbours_of_their_own_topic(seed):
+    """Principal axes keep little of such a row, whose direction must then count, not its length."""
+    rng, topics = np.random.default_rng(seed), np.arange(900) % 6
+    common = np.eye(6).repeat(10, axis=1)[topics] * rng.uniform(0.5, 1, (900, 60))
+    common[:90] *= 0.1
+    rare = random_array((900, 20_000), density=1e-3, rng=seed)
+    X = hstack([csr_array(common), rare], format="csr")
+    found = find_neighbors(X, metric="cosine", projection=6, random_state=0)
+    assert (topics[found.indices[:90]] == topics[:90, None]).mean() > 0.95
+    # By length, the 90 would be one another's nearest.
+    assert (found.indices[:90] < 90).mean() < 0.7

@@ -123,3 +123,9 @@ def test_an_embedding_that_does_not_fit_is_a_dask_array(out_of_core, monkeypatch
     lazy = SpectralEmbedding(random_state=0).fit(X).embedding_
     assert isinstance(lazy, da.Array)
     assert np.array_equal(lazy.compute(), expected)
+
+
+def test_the_plan_allows_for_the_number_of_clusters():
+    rows = open_rows(da.zeros((2_000_000, 8), chunks=(20_000, -1)))
+    few, many = (Job.of(rows, Settings(k, n_components=0)).caller() for k in (10, 50_000))
+    assert many > 2 * few
