@@ -6,7 +6,7 @@ package costs nothing.
 
 import lazy_loader
 
-from bigspectral.kernel_cache import ensure_cache_folder
+from bigspectral.numerics.kernel_cache import ensure_cache_folder
 
 __version__ = "0.2.0"
 
