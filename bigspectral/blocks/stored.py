@@ -176,8 +176,16 @@ def _chunk_key(shape: Iterable[int]) -> str:
     return "c" + "".join(".0" for _ in shape)
 
 
-def group_metadata(attributes: dict[str, Any]) -> bytes:
-    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
+def group_metadata(attributes: dict[str, Any], members: dict[str, Any] | None = None) -> bytes:
+    """`members` holds the metadata of the group's arrays by name, to be consolidated in it."""
+    group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+    if members:
+        group["consolidated_metadata"] = {
+            "kind": "inline",
+            "must_understand": False,
+            "metadata": members,
+        }
+    return json.dumps(group).encode()
 
 
 def array_metadata(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:

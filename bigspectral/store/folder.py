@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -54,9 +54,15 @@ class Folder:
         except (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
             return None
 
-    def set_attributes(self, group: str, attributes: dict[str, Any]) -> None:
+    def set_attributes(
+        self, group: str, attributes: dict[str, Any], listed: Sequence[str] = ()
+    ) -> None:
+        """The `listed` arrays go into the group's consolidated metadata, which xarray expects."""
         self.check_claim()
-        write_whole(self.files, {self.join(group, "zarr.json"): [group_metadata(attributes)]})
+        paths = {name: self.join(group, name, "zarr.json") for name in listed}
+        members = {name: json.loads(self.files.cat_file(path)) for name, path in paths.items()}
+        metadata = group_metadata(attributes, members)
+        write_whole(self.files, {self.join(group, "zarr.json"): [metadata]})
 
     def join(self, *parts: str) -> str:
         return "/".join([self.path, *filter(None, parts)])

@@ -9,7 +9,7 @@ from bigspectral.pipeline.result import Result
 from bigspectral.store import format_1
 from bigspectral.store.checkpoints import Checkpoints
 from bigspectral.store.folder import CREATOR, LOCK, Folder
-from bigspectral.store.root_arrays import verify_root_arrays, write_root_arrays
+from bigspectral.store.root_arrays import root_array_names, verify_root_arrays, write_root_arrays
 from bigspectral.store.schema import FORMAT_VERSION
 from bigspectral.store.steps import is_sound, read_step, step_group, write_step
 
@@ -77,7 +77,7 @@ def _make_current(
         "report": result.report.to_dict(),
         "inertia": result.clustering and result.clustering.inertia,
     }
-    folder.set_attributes("", root | {"status": "complete"} | copies)
+    folder.set_attributes("", root | {"status": "complete"} | copies, root_array_names(result))
 
 
 def sweep(folder: Folder, kept: list[str]) -> None:

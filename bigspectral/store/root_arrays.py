@@ -36,12 +36,14 @@ def write_root_arrays(engine: Engine, folder: Folder, result: Result) -> None:
         _write_ids(folder, result.ids)
 
 
+def root_array_names(result: Result) -> list[str]:
+    large = ["embedding"] * bool(_n_components(result)) + ["ids"] * bool(result.ids)
+    return [*_small_arrays(result), *large]
+
+
 def verify_root_arrays(folder: Folder, result: Result, large_too: bool) -> None:
     """Raise if a chunk is damaged, or is missing, which Zarr would read as the fill value."""
-    names = list(_small_arrays(result))
-    if large_too:
-        names += ["embedding"] * bool(_n_components(result)) + ["ids"] * bool(result.ids)
-    for name in names:
+    for name in root_array_names(result) if large_too else _small_arrays(result):
         with expecting(folder.join(name, "zarr.json")):
             array = zarr.open_array(zarr_store(folder, name), mode="r", zarr_format=3)
             for place in np.ndindex(array.cdata_shape):

@@ -57,7 +57,7 @@ def test_every_field_has_a_member_with_its_own_documented_name(kind):
 
 def test_plain_zarr_rebuilds_the_graph_and_every_array_has_a_checksum(model, tmp_path):
     model.save(tmp_path)
-    root = zarr.open_group(tmp_path, mode="r")
+    root = zarr.open_group(tmp_path, mode="r", use_consolidated=False)
     for _, node in root.members(max_depth=None):
         if isinstance(node, zarr.Array):
             assert node.metadata.codecs[-1].to_dict()["name"] == "crc32c"
@@ -68,9 +68,10 @@ def test_plain_zarr_rebuilds_the_graph_and_every_array_has_a_checksum(model, tmp
     assert_array_equal(W.toarray(), model.affinity_matrix.toarray()[np.ix_(order, order)])
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_xarray_opens_the_root(model, tmp_path):
     model.save(tmp_path)
-    root = xr.open_zarr(tmp_path, consolidated=False)
+    root = xr.open_zarr(tmp_path)
     assert root.embedding.dims == ("row", "component") and root.labels.dtype == np.int32
     assert_array_equal(root.labels, Y)
     assert_array_equal(root.embedding, model.embedding)
