@@ -202,6 +202,9 @@ def resembles_edges(rows: Rows) -> Literal["surely", "perhaps"] | None:
     gaps = ends[:, 0] - ends[:, 1]
     n_on, n_near = (gaps == 0).sum(), ((gaps != 0) & (np.abs(gaps) <= 2)).sum()
     is_one_sided = ((gaps > 0).all() or (gaps < 0).all()) and ends.min() <= 1 and len(ends) > 5
-    if not n_on and (n_near >= 40 or is_one_sided):
+    # Of the edges whose target has been read as a source, nearly all come back.
+    inner = ends[np.isin(ends[:, 1], first)]
+    is_mirrored = np.isin(inner @ [1j, 1], ends @ [1, 1j]).sum() > max(0.9 * len(inner), 5)
+    if not n_on and (n_near >= 40 or is_one_sided or is_mirrored):
         return "surely"
     return "perhaps" if len(ends) >= 30 and not n_on < n_near < 8 * n_on else None

@@ -19,10 +19,11 @@ Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 BATCH = 1 << 19
 #: Where the entries lie is remembered for about this many stretches of rows, however many rows.
 _STRETCHES = 4096
+_LACKS_CHUNK = "The sparse matrix lacks a chunk of its indices or its indptr."
 
 
 class CompressedRows(Rows):
-    """A CSR matrix, given as three arrays that can be sliced."""
+    """A CSR matrix, given as three arrays that can be sliced, and are masked where absent."""
 
     def __init__(self, data: Any, indices: Any, indptr: Any, shape: Any) -> None:
         n, d = self.shape = int(shape[0]), int(shape[1])
@@ -30,7 +31,9 @@ class CompressedRows(Rows):
         if not whole or indptr.shape != (n + 1,) or data.shape != indices.shape:
             raise ValueError("The sparse matrix is corrupt: its arrays do not match its shape.")
         self.data, self.indices, self.indptr = data, indices, indptr
-        self.dtype, self.nnz = number_type(data.dtype), int(indptr[n:][0])
+        if np.ma.is_masked(total := indptr[n:]) and data.shape[0]:
+            raise ValueError(_LACKS_CHUNK)
+        self.dtype, self.nnz = number_type(data.dtype), int(np.asarray(total)[0])
         self.scratch_bytes = sum(getattr(a, "scratch_bytes", 0) for a in (data, indices))
         self.spacing = max(1, -(-n // _STRETCHES))
         step = self.spacing * max(1, BATCH // self.spacing)
@@ -39,24 +42,28 @@ class CompressedRows(Rows):
         self.marks = self._checked(np.concatenate([*marks, [self.nnz]]))
 
     def _checked(self, offsets: np.ndarray) -> np.ndarray:
-        offsets = offsets.astype(np.int64)
+        offsets = np.asarray(offsets, np.int64)
         if offsets[0] < 0 or offsets[-1] > self.data.shape[0] or (np.diff(offsets) < 0).any():
             raise ValueError("The sparse matrix is corrupt: its indptr does not match its entries.")
         return offsets
 
     def read(self, start: int, stop: int) -> csr_array:
-        offsets = self._checked(self.indptr[start : min(stop, self.shape[0]) + 1])
+        indptr = self.indptr[start : min(stop, self.shape[0]) + 1]
+        offsets = self._checked(indptr)
         entries = slice(int(offsets[0]), int(offsets[-1]))
         data, indices = self.data[entries], self.indices[entries]
-        _check_range(indices, self.shape[1])
+        _check_range(np.asarray(indices), self.shape[1])
         if np.ma.is_masked(data):
             data = data.astype(float_type(self.dtype)).filled(np.nan)
         else:
             data = np.array(data, self.dtype)
         index = np.int32 if len(indices) < 2**31 else np.int64
-        parts = data, indices.astype(index), (offsets - offsets[0]).astype(index)
+        parts = data, np.array(indices, index), (offsets - offsets[0]).astype(index)
         chunk = csr_array(parts, shape=(len(offsets) - 1, self.shape[1]))
         chunk.sum_duplicates()
+        # Zarr leaves out a chunk of zeros, but honest zeros would not put two entries in one place.
+        if chunk.nnz < len(indices) and (np.ma.is_masked(indices) or np.ma.is_masked(indptr)):
+            raise ValueError(_LACKS_CHUNK)
         return chunk
 
     def read_memory(self, n_rows: int) -> int:

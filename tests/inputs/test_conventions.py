@@ -63,6 +63,30 @@ def test_a_sparse_matrix_that_lacks_a_chunk_has_missing_values(tmp_path):
     assert np.isnan(everything(open_rows(tmp_path))).all()
 
 
+def sparse_store(path, matrix, chunk):
+    group = zarr.open_group(path, mode="w")
+    group.attrs.update({"encoding-type": f"{matrix.format}_matrix", "shape": matrix.shape})
+    for name in ("data", "indices", "indptr"):
+        group.create_array(name, data=getattr(matrix, name), chunks=(chunk,))
+
+
+@pytest.mark.parametrize("form", [sp.csr_array, sp.csc_array])
+@pytest.mark.parametrize("chunk", [4, 1000])
+@pytest.mark.parametrize("part", ["indices", "indptr"])
+def test_a_sparse_matrix_that_lacks_a_chunk_of_positions_is_refused(tmp_path, form, chunk, part):
+    sparse_store(tmp_path, form(X), chunk)
+    (tmp_path / part / "c/0").unlink()
+    with pytest.raises(ValueError, match="lacks a chunk"):
+        everything(open_rows(tmp_path))
+
+
+def test_a_chunk_of_positions_that_are_all_zero_is_data(tmp_path):
+    matrix = X * (np.arange(6) == 0) * (np.arange(40) > 9)[:, None]
+    sparse_store(tmp_path, sp.csr_array(matrix), 4)
+    assert not (tmp_path / "indices/c/0").exists() and not (tmp_path / "indptr/c/0").exists()
+    assert_reads(open_rows(tmp_path), matrix)
+
+
 @pytest.mark.parametrize("form", ["NETCDF4", "NETCDF3_CLASSIC"])
 @pytest.mark.parametrize(
     ("dtype", "attributes"),

@@ -199,8 +199,9 @@ def test_communities_come_back_under_their_names(tmp_path, route):
 
 @pytest.mark.parametrize("header", ["", "source,target\n"])
 @pytest.mark.parametrize("affinity", ["nearest_neighbors", "precomputed"])
-def test_an_edge_list_given_as_rows_is_sent_to_open_graph(tmp_path, header, affinity):
-    graph = nx.planted_partition_graph(3, 40, 0.3, 0.02, seed=0)
+@pytest.mark.parametrize("directions", [nx.Graph, nx.DiGraph])
+def test_an_edge_list_given_as_rows_is_sent_to_open_graph(tmp_path, header, affinity, directions):
+    graph = directions(nx.planted_partition_graph(3, 40, 0.15, 0.02, seed=0))
     (path := tmp_path / "net.csv").write_text(
         header + "".join(f"{a},{b}\n" for a, b in graph.edges)
     )

@@ -95,6 +95,18 @@ def test_empty_cells_are_missing_and_their_rows_stay(table):
     assert_array_equal(everything(table("a,b\n1,\n,\nNA,True\n")), expected)
 
 
+@pytest.mark.parametrize("top", ["nan nan\n", "a b\nnan nan\n", "NA NA\n", "# a b\nnan nan\n"])
+@pytest.mark.parametrize("separator", " ,")
+def test_a_first_row_of_missing_values_is_no_header(table, top, separator):
+    contents = (top + "1 2\n3 4\n").replace(" ", separator).replace("#,", "# ")
+    assert_array_equal(everything(table(contents)), [[np.nan, np.nan], [1, 2], [3, 4]])
+
+
+def test_a_region_called_na_is_a_column(table):
+    assert table("EU,NA\n1,2\n3,4\n").columns == ("EU", "NA")
+    assert table("site,NA\nx,2\ny,4\n", id_column="site").columns == ("NA",)
+
+
 def test_numbered_columns_are_a_header_and_other_numbers_are_data(table):
     assert table("0,1,2\n0.5,1.5,2.5\n").shape == (1, 3)
     assert table("3,1,2\n0.5,1.5,2.5\n").shape == (2, 3)

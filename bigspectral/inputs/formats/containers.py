@@ -60,9 +60,8 @@ def _index_of(tree: Tree, frame: str, column: str | int | None = None) -> str | 
 def _sparse(tree: Tree, key: str, selection: Selection) -> Opened:
     node = tree.node(key)
     layout = str(sparse_layout(node))
-    indices, indptr = ("ir", "jc") if layout == "matlab" else ("indices", "indptr")
-    parts = {"indices": tree.array(f"{key}/{indices}"), "indptr": tree.array(f"{key}/{indptr}")}
-    parts["data"] = tree.entries(f"{key}/data")
+    stored = {"indices": "ir", "indptr": "jc"} if layout == "matlab" else {}
+    parts = {p: tree.entries(f"{key}/{stored.get(p, p)}") for p in ("indices", "indptr", "data")}
     if layout == "matlab":
         shape = (node.attrs["MATLAB_sparse"], parts["indptr"].shape[0] - 1)
         return stored_sparse("csc", parts, shape), selection

@@ -50,7 +50,7 @@ class Tree(ABC):
         return node
 
     def entries(self, path: str) -> Any:
-        """As `array`, for the values of a sparse matrix."""
+        """As `array`, for a part of a sparse matrix."""
         return self.array(path)
 
     def rows(self, path: str, axes: Axes) -> Rows:

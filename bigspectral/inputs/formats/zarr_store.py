@@ -64,7 +64,7 @@ class _ZarrRows(ArrayRows):
 
 
 class _Entries:
-    """The values of a sparse matrix, masked where they are absent."""
+    """A part of a sparse matrix, masked where it is absent."""
 
     def __init__(self, array: zarr.Array) -> None:
         self.rows, self.chunks = _ZarrRows(array, ()), array.chunks

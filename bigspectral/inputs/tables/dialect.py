@@ -164,7 +164,7 @@ def _find_top(
     source: str,
 ) -> tuple[int, bool]:
     """The table's first row, and whether that names the columns. Any rows above are a title."""
-    full = (i for i, row in enumerate(rows) if len(row) == width and any(map(is_number, row)))
+    full = (i for i, row in enumerate(rows) if len(row) == width and _has_values(row))
     first = next(full, len(rows))
     if header is False:
         return next((i for i in range(first) if len(rows[i]) == width > 1), first), False
@@ -190,6 +190,12 @@ def _find_top(
         return first, True
     # Text above rows of numbers is a title, but a number there is a row that is cut short.
     return (0 if any(is_number(rows[i][0]) for i in range(first)) else first), False
+
+
+def _has_values(row: list[str]) -> bool:
+    """Whether a row has a number, or nothing after its id but marks of missing ones."""
+    cells = row[1:] or row
+    return any(map(is_number, row)) or (any(cells) and not any(map(_is_text, cells)))
 
 
 def _fits(row: list[str], width: int) -> bool:
