@@ -45,7 +45,8 @@ def test_plain_zarr_reads_the_result(route, path):
     assert group.attrs["format_version"] == 2
     assert group.attrs["parameters"]["n_clusters"] == group.attrs["report"]["n_clusters"] == 6
     with warnings.catch_warnings(action="error"):
-        assert len(group.members(max_depth=None)) > 4
+        whole = zarr.open(path, mode="r", use_consolidated=False)
+        assert len(whole.members(max_depth=None)) > 4
 
 
 @pytest.mark.parametrize(
