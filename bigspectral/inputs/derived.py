@@ -88,10 +88,8 @@ class SideBySide(View):
 class _DenseTransposed(Rows):
     def __init__(self, source: Rows) -> None:
         self.shape, self.dtype = source.shape[::-1], source.dtype
-        self.scratch_bytes, scratch = (
-            source.scratch_bytes + self.shape[0] * self.row_bytes,
-            Scratch(),
-        )
+        self.scratch_bytes = source.scratch_bytes + self.shape[0] * self.row_bytes
+        scratch = Scratch()
         self.bands = Once(lambda: [Spool(scratch, [chunk.T]) for _, chunk in source.pieces()])
 
     def read(self, start: int, stop: int) -> np.ndarray:

@@ -1,17 +1,16 @@
 """What a matrix is, whatever it was given as, and the repairs that have only one meaning."""
 
 import re
-from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 from scipy.linalg import helmert
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 
 from bigspectral.inputs.derived import Mapped, derive, transposed, with_columns
 from bigspectral.inputs.errors import InputError, listed
 from bigspectral.inputs.rows import Chunk, Kind, Rows, View
-from bigspectral.inputs.sparse import Entries, entries_of, sorted_rows
+from bigspectral.inputs.sparse import mirrored_entries, sorted_rows
 
 #: What the two columns of an edge list are usually called.
 SOURCE = re.compile(r"(source|src|from)[\W_]?(node)?[\W_]?(id)?|(node|id|vertex)[\W_]?[1a]", re.I)
@@ -57,15 +56,8 @@ def _only_side(rows: Rows) -> int | None:
     """1 if all values off the diagonal lie above it, and −1 if below."""
     sides: set[int] = set()
     for start, chunk in rows.pieces():
-        # The first and last value of each row tell.
-        if isinstance(chunk, np.ndarray):
-            is_set = (chunk > 0) | (chunk < 0)
-            lines = np.flatnonzero(is_set.any(axis=1))
-            ends = is_set.argmax(axis=1), rows.shape[1] - 1 - is_set[:, ::-1].argmax(axis=1)
-            offsets = np.concatenate([end[lines] - lines for end in ends]) - start
-        else:
-            part = coo_array(chunk)
-            offsets = (part.col - part.row)[(part.data > 0) | (part.data < 0)] - start
+        lines, columns = (abs(chunk) > 0).nonzero()
+        offsets = columns - lines - start
         sides |= {side for side in (1, -1) if (side * offsets > 0).any()}
         if len(sides) == 2:
             return None
@@ -96,14 +88,7 @@ class _DenseCompleted(View):
 def _completed(source: Rows, side: int) -> Rows:
     if source.nnz is None:
         return _DenseCompleted(source, side)
-
-    def mirrored() -> Iterator[Entries]:
-        for lines, columns, values in entries_of(source):
-            yield lines, columns, values
-            off = lines != columns
-            yield columns[off], lines[off], values[off]
-
-    rows = View(sorted_rows(mirrored(), source.shape, source.dtype))
+    rows = sorted_rows(mirrored_entries(source), source.shape, source.dtype)
     rows.columns, rows.kind, rows.read_ids = source.columns, source.kind, source.read_ids
     return rows
 

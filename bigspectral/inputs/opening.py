@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
 from bigspectral.inputs.dense import find_feature_axis
@@ -13,21 +12,6 @@ from bigspectral.inputs.objects import open_object
 from bigspectral.inputs.rows import Reopening, Rows, View
 from bigspectral.inputs.scratch import current_folder
 from bigspectral.inputs.selection import FeatureAxis, Selection, check_size, find_names
-
-#: The module that defines `open_<format>`, imported only when a file needs it.
-_READERS = {
-    "zarr": "formats.zarr_store",
-    "hdf5": "formats.hdf5",
-    "netcdf3": "formats.xarray_data",
-    "geotiff": "formats.geotiff",
-    "npy": "formats.npy",
-    "npz": "formats.npy",
-    "idx": "formats.idx",
-    "mtx": "formats.cell_ranger",
-    "cell_ranger": "formats.cell_ranger",
-    "parquet": "tables.parquet",
-    "csv": "tables.delimited",
-}
 
 
 def open_rows(
@@ -128,17 +112,14 @@ def _open(source: Any, selection: Selection, storage_options: dict | None = None
 
 
 def _open_file(source: Any, selection: Selection, storage_options: dict | None) -> Rows:
-    from bigspectral.inputs.files import detect_format
+    from bigspectral.inputs.files import open_file
     from bigspectral.inputs.location import Location
 
     location = Location(source, storage_options)
     with location.reading():
-        found = detect_format(location)
-        reader = import_module(f"bigspectral.inputs.{_READERS[found]}")
-        rows, rest = getattr(reader, f"open_{found}")(location, selection)
+        rows, rest = open_file(location, selection)
         rows = Guarded(_finish(rows, rest, selection), location.reading)
-    options = {name: value for name, value in vars(selection).items() if value is not None}
-    options.pop("expected", None)
+    options = {k: v for k, v in vars(selection).items() if v is not None and k != "expected"}
     rows.origin = {"source": location.origin, **options}
     rows.reopen = Reopening(_open, location.address, selection, storage_options)
     return rows

@@ -82,14 +82,19 @@ def _check_range(indices: np.ndarray, size: int) -> None:
         raise ValueError("The sparse matrix has an entry outside its shape.")
 
 
-def entries_of(rows: Rows) -> Iterator[Entries]:
+def transposed_entries(rows: Rows) -> Iterator[Entries]:
     for start, chunk in rows.pieces():
         part = coo_array(chunk)
-        yield part.row + start, part.col, part.data
+        yield part.col, part.row + start, part.data
 
 
-def transposed_entries(rows: Rows) -> Iterator[Entries]:
-    return ((columns, lines, values) for lines, columns, values in entries_of(rows))
+def mirrored_entries(rows: Rows, first_column: int = 0) -> Iterator[Entries]:
+    """The entries, moved to start at `first_column`, and their images across the diagonal."""
+    for columns, lines, values in transposed_entries(rows):
+        columns = columns + np.int64(first_column)
+        off = lines != columns
+        yield lines, columns, values
+        yield columns[off], lines[off], values[off]
 
 
 def sorted_rows(batches: Iterable[Entries], shape: Any, dtype: Any) -> CompressedRows:

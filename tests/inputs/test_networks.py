@@ -2,6 +2,7 @@
 
 import gzip
 
+import dask.dataframe as dd
 import igraph
 import networkx as nx
 import numpy as np
@@ -139,6 +140,7 @@ SOURCES = {
     "igraph": lambda _: igraph.Graph.TupleList(FRAME.itertuples(index=False), weights=True),
     "frame": lambda _: FRAME.astype({"source": "category"}),
     "tuples": lambda _: list(CLUB.edges(data="weight")),
+    "dask": lambda _: dd.from_pandas(FRAME, npartitions=3),
     "arrow": lambda _: pa.table(FRAME),
     "adjacency frame": lambda _: nx.to_pandas_adjacency(CLUB).sort_index(axis=1),
     "parquet": lambda path: FRAME.to_parquet(path, row_group_size=9) or path,

@@ -1,5 +1,6 @@
 """Cell Ranger's matrices of genes by cells, read with cells as rows, and other .mtx files."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -7,7 +8,6 @@ import numpy as np
 
 from bigspectral.inputs.derived import name_rows
 from bigspectral.inputs.errors import InputError
-from bigspectral.inputs.files import CELL_RANGER_MATRIX
 from bigspectral.inputs.formats.matrix_market import MatrixMarket
 from bigspectral.inputs.location import Location
 from bigspectral.inputs.rows import PIECE_BYTES, Rows
@@ -37,7 +37,7 @@ def as_cells(
 
 def _beside(matrix: Location, *names: str) -> Location | None:
     """The file that goes with this matrix, under the prefix that archives give all three."""
-    if named := CELL_RANGER_MATRIX.fullmatch(matrix.path):
+    if named := re.fullmatch(r"(.*)matrix\.mtx(\.gz)?", matrix.path):
         for path in (f"{named[1]}{name}{packed}" for name in names for packed in ("", ".gz")):
             if matrix.fs.exists(path):
                 return matrix.at(path)

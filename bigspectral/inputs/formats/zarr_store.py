@@ -6,6 +6,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from bigspectral.inputs.rows import Reopening, Rows
 from bigspectral.inputs.selection import Opened, Selection
 
 _IN_ANNDATA = re.compile(r"(.*?)/((?:raw/)?X|(?:obs[mp]?|var[mp]|layers)(?:/[^/]+)?)/?")
+_USERS_WORDS = dict.fromkeys(["attributes", "dimension_names"])
 
 
 class _WholeBloscChunks(WrapperStore):
@@ -77,7 +79,8 @@ class _Entries:
 class ZarrTree(Tree):
     def array(self, path: str) -> zarr.Array:
         array = super().array(path)
-        if _unpickles(array.metadata.to_dict()):
+        # Codecs nest, so all that describes them is searched.
+        if "pickle" in str(array.metadata.to_dict() | _USERS_WORDS).lower():
             raise InputError(f"{self.name} holds pickled Python objects, which are never loaded.")
         if array.shards is None and "blosc" in str(array.compressors[-1:]).lower():
             checked = StorePath(_WholeBloscChunks(array.store), array.path)
@@ -106,25 +109,11 @@ class ZarrTree(Tree):
         return names if isinstance(names, list | tuple) and all(names) else None
 
 
-def _unpickles(metadata: Any) -> bool:
-    """Whether any codec, however deeply nested, is one that runs code from the data."""
-    if isinstance(metadata, dict):
-        codec = str(metadata.get("id", metadata.get("name", "")))
-        inner = [value for key, value in metadata.items() if key != "attributes"]
-        return "pickle" in codec.lower() or _unpickles(inner)
-    return isinstance(metadata, list | tuple) and any(map(_unpickles, metadata))
-
-
 def _store(location: Location) -> Any:
-    is_zip = location.suffixes[-1:] == [".zip"]
     if location.is_local:
-        is_file = location.fs.isfile(location.path)
-        return (
-            ZipStore(location.path, mode="r")
-            if is_file
-            else LocalStore(location.path, read_only=True)
-        )
-    if is_zip:
+        path = Path(location.path)
+        return ZipStore(path, mode="r") if path.is_file() else path
+    if location.suffixes[-1:] == [".zip"]:
         files = ZipFileSystem(location.open(), skip_instance_cache=True)
         return FsspecStore.from_mapper(files.get_mapper(), read_only=True)
     store = FsspecStore.from_url(location.url, location.storage_options, read_only=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -81,7 +81,7 @@ def _read(batches: Callable[[bool], Iterator[Edges]], source: str, unused: list[
     return rows
 
 
-def typed_edge_list(
+def _typed_edge_list(
     schema: pa.Schema,
     scan: Callable[[list[int]], Iterator[Sequence[pa.Array]]],
     options: EdgeColumns,
@@ -115,39 +115,22 @@ def parquet_edge_list(location: Location, options: EdgeColumns) -> Rows:
     def scan(places: list[int]) -> Iterator[Sequence[pa.Array]]:
         return (b.columns for b in data.scan([data.schema.names[p] for p in places], BATCH))
 
-    return typed_edge_list(data.schema, scan, options, location.name)
+    return _typed_edge_list(data.schema, scan, options, location.name)
 
 
-def arrow_edge_list(table: pa.Table, options: EdgeColumns) -> Rows:
-    def scan(places: list[int]) -> Iterator[Sequence[pa.Array]]:
-        return (batch.columns for batch in table.select(places).to_batches(BATCH))
-
-    return typed_edge_list(table.schema, scan, options, "the table")
-
-
-def frame_edge_list(frame: Any, options: EdgeColumns) -> Rows:
+def frame_edge_list(frames: Callable[[], Iterable[Any]], options: EdgeColumns) -> Rows:
+    """From a table that `frames` yields as one pandas frame or several."""
     from bigspectral.inputs.tables.frames import to_arrow
 
     def scan(places: list[int]) -> Iterator[Sequence[pa.Array]]:
-        for start in range(0, len(frame), BATCH):
-            yield [to_arrow(frame.iloc[start : start + BATCH, place]) for place in places]
+        for frame in frames():
+            for start in range(0, len(frame), BATCH):
+                yield [to_arrow(frame.iloc[start : start + BATCH, place]) for place in places]
 
-    fields = [(str(name), to_arrow(column).type) for name, column in frame.iloc[:1000].items()]
-    is_named = list(frame.columns) != list(range(frame.shape[1]))
-    return typed_edge_list(pa.schema(fields), scan, options, "the data frame", is_named)
-
-
-def rows_edge_list(rows: Rows, options: EdgeColumns) -> Rows:
-    """From a dense array with a row for each edge."""
-    if rows.nnz is not None:
-        raise InputError("A sparse matrix has no columns of nodes or weights to choose.")
-
-    def scan(places: list[int]) -> Iterator[Sequence[pa.Array]]:
-        return ([pa.array(chunk[:, place]) for place in places] for _, chunk in rows.pieces())
-
-    names, kind = rows.columns or map(str, range(rows.shape[1])), pa.from_numpy_dtype(rows.dtype)
-    schema = pa.schema([(name, kind) for name in names])
-    return typed_edge_list(schema, scan, options, "the array", rows.columns is not None)
+    head = next(iter(frames())).iloc[:1000]
+    schema = pa.schema([(str(name), to_arrow(column).type) for name, column in head.items()])
+    is_named = list(head.columns) != list(range(head.shape[1]))
+    return _typed_edge_list(schema, scan, options, "the table", is_named)
 
 
 def _names_ends(row: list[str]) -> bool:

@@ -1,7 +1,8 @@
 """From whatever holds a network to `Rows`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from bigspectral.inputs.objects import is_arrow_table, is_instance
 from bigspectral.inputs.opening import open_rows
 from bigspectral.inputs.rows import Reopening, Rows, View
 from bigspectral.inputs.scratch import current_folder
-from bigspectral.inputs.sparse import Entries, entries_of, sorted_rows
+from bigspectral.inputs.sparse import mirrored_entries, sorted_rows
 
 
 def open_graph(
@@ -75,24 +76,31 @@ def _open(source: Any, options: EdgeColumns, key: str | None, storage: dict | No
                 return rows
     elif is_instance(source, "networkx", "Graph") or is_instance(source, "igraph", "Graph"):
         return _from_object(source, options.weight)
-    elif _is_edge_table(source, options):
-        import pandas as pd
-
-        return edge_lists.frame_edge_list(pd.DataFrame(source, copy=False), options)
-    elif is_arrow_table(source) and not is_instance(source, "pandas", "DataFrame"):
-        return edge_lists.arrow_edge_list(pa.table(source), options)
+    elif (frames := _edge_frames(source, options)) is not None:
+        return edge_lists.frame_edge_list(frames, options)
     return _from_matrix(open_rows(source, key, storage_options=storage), options)
 
 
-def _is_edge_table(source: Any, options: EdgeColumns) -> bool:
-    if is_instance(source, "pandas", "DataFrame"):
+def _edge_frames(source: Any, options: EdgeColumns) -> Callable[[], Iterable[Any]] | None:
+    """If the object is a table of edges and not a matrix: what yields it as pandas frames."""
+    import pandas as pd
+
+    if isinstance(source, pd.DataFrame):
         is_matrix = len(source) == source.shape[1] and set(source.index) == set(source.columns)
         # Two or three edges in a frame without labels are square by chance.
         is_matrix &= len(source) > 3 or list(source.index) != list(range(len(source)))
-        return not is_matrix or options != EdgeColumns()
-    if isinstance(source, np.ndarray):
-        return source.dtype.kind in "OU"
-    return isinstance(source, list) and all(isinstance(edge, tuple) for edge in source[:1])
+        return None if is_matrix and options == EdgeColumns() else lambda: [source]
+    if is_instance(source, "dask.dataframe", "DataFrame"):
+        is_matrix = options == EdgeColumns() and 3 < source.shape[1] == len(source)
+        return None if is_matrix else lambda: (part.compute() for part in source.partitions)
+    if is_arrow_table(source):
+        return lambda: [
+            pa.table(source).to_pandas(ignore_metadata=True, types_mapper=pd.ArrowDtype)
+        ]
+    has_names = isinstance(source, np.ndarray) and source.dtype.kind in "OU"
+    if has_names or (isinstance(source, list) and all(isinstance(e, tuple) for e in source[:1])):
+        return partial(list, [pd.DataFrame(source, copy=False)])
+    return None
 
 
 def _from_object(graph: Any, weight: str | int | bool | None) -> Rows:
@@ -123,7 +131,9 @@ def _from_object(graph: Any, weight: str | int | bool | None) -> Rows:
 
 def _from_matrix(rows: Rows, options: EdgeColumns) -> Rows:
     if options != EdgeColumns():
-        return edge_lists.rows_edge_list(rows, options)
+        if rows.nnz is not None:
+            raise InputError("A sparse matrix has no columns of nodes or weights to choose.")
+        return edge_lists.frame_edge_list(partial(_as_frames, rows), options)
     if rows.kind not in (None, "affinity") and rows.shape[0] == rows.shape[1]:
         raise InputError(f"The input holds {rows.kind}, not the weights of a network.")
     if rows.shape[0] == rows.shape[1]:
@@ -136,16 +146,17 @@ def _from_matrix(rows: Rows, options: EdgeColumns) -> Rows:
     return derive(_bipartite, rows)
 
 
+def _as_frames(rows: Rows) -> Iterable[Any]:
+    import pandas as pd
+
+    return (pd.DataFrame(chunk, columns=rows.columns, copy=False) for _, chunk in rows.pieces())
+
+
 def _bipartite(matrix: Rows) -> Rows:
     """The graph whose nodes are the matrix's rows and then its columns."""
     n, d = matrix.shape
-
-    def entries() -> Iterator[Entries]:
-        for lines, columns, values in entries_of(matrix):
-            yield lines, columns + np.int64(n), values
-            yield columns + np.int64(n), lines, values
-
-    rows, ids = sorted_rows(entries(), (n + d, n + d), matrix.dtype), matrix.ids(0, n)
+    rows = sorted_rows(mirrored_entries(matrix, n), (n + d, n + d), matrix.dtype)
+    ids = matrix.ids(0, n)
     if ids is not None or matrix.columns:
         down = (f"row {number}" for number in range(n)) if ids is None else map(str, ids)
         across = matrix.columns or (f"column {number}" for number in range(d))

@@ -129,10 +129,7 @@ def _narrowest(values: np.ndarray) -> np.ndarray:
         for dtype in (np.uint8, np.float32):
             # The first row settles it for most tables.
             parts = (values[:1], values)
-            if all(
-                ((part.astype(dtype) == part) | (dtype is np.float32) & np.isnan(part)).all()
-                for part in parts
-            ):
+            if all(np.array_equal(part.astype(dtype), part, equal_nan=True) for part in parts):
                 return values.astype(dtype)
     return values
 
