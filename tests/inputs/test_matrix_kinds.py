@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse as sp
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -33,6 +34,7 @@ def assert_same_graph(given, clean, affinity):
 def test_columns_are_matched_to_rows_by_name(tmp_path, names):
     frame = pd.DataFrame(D, names, names).sample(frac=1, axis=1, random_state=0)
     assert_same_graph(frame, D, DISTANCES)
+    assert_same_graph(xr.DataArray(frame), D, DISTANCES)
     frame.to_csv(tmp_path / "d.csv")
     assert_same_graph(open_rows(tmp_path / "d.csv", id_column=0), D, DISTANCES)
 

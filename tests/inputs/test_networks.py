@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.metrics import adjusted_rand_score as ari
 
-from bigspectral import SpectralClustering, open_graph
+from bigspectral import SpectralClustering, open_graph, open_rows
 from bigspectral.cli import main
-from bigspectral.inputs import sparse
+from bigspectral.inputs import matrix_kinds, sparse
 from bigspectral.inputs.networks import edge_lists, edges
 from bigspectral.inputs.tables import text_table
 from tests.inputs.contract import assert_reads, everything
@@ -97,6 +97,7 @@ def test_a_column_that_might_be_a_weight_is_pointed_out(text):
         ("source,target\n1,2\n ,3\n", "Line 3 .* empty name"),
         ("1 2\n2 NA\n3 1\n4 1\n", "Line 2 .* empty name"),
         ("gene,partner\na,b\nb,c\n", "header or an edge"),
+        ("1 2 {'weight': 4}\n2 3 {'weight': 1}\n", "write_weighted_edgelist"),
         ("# nothing\n", "no edges"),
         ("source,target\n", "no edges"),
         ("1\n2\n", "two nodes"),
@@ -188,6 +189,18 @@ def test_an_array_of_edges_is_not_taken_for_a_bipartite_graph():
     assert weights_of(open_graph(array, source_column=0)) == pairs(*array.tolist())
 
 
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_matrix_in_a_table_is_not_taken_for_an_edge_list(text, tmp_path, is_named):
+    matrix = nx.to_pandas_adjacency(CLUB)
+    with pytest.raises(ValueError, match="matrix or an edge list"):
+        text(matrix.to_csv(header=is_named, index=is_named))
+    with pytest.raises(ValueError, match="matrix or an edge list"):
+        open_graph(pa.table(matrix.reset_index(drop=True)))
+    rows = open_rows(tmp_path / "edges.txt", id_column=0 if is_named else None)
+    assert_array_equal(everything(open_graph(rows)), matrix)
+    assert weights_of(text("1 2 0 0 0\n2 3 0 0 0\n", source_column=0)) == pairs((1, 2), (2, 3))
+
+
 def test_communities_come_back_under_their_names(tmp_path, route):
     graph = nx.planted_partition_graph(3, 40, 0.5, 0.01, seed=0)
     path, out = tmp_path / "net.txt.gz", tmp_path / "labels.parquet"
@@ -213,8 +226,6 @@ def test_an_edge_list_given_as_rows_is_sent_to_open_graph(tmp_path, header, affi
 
 @given(st.integers(0, 999), st.sampled_from([3, 10, 50, 1000]), st.sampled_from([20, 200, 2000]))
 def test_points_with_whole_coordinates_are_not_refused_as_edges(seed, spread, n):
-    from bigspectral.inputs import matrix_kinds, open_rows
-
     rng = np.random.default_rng(seed)
     points = spread * (rng.uniform(4, 14, (3, 2))[np.arange(n) % 3] + rng.normal(size=(n, 2)))
     for rows in (points.round(), np.unique(points.round(), axis=0)):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bigspectral.inputs.dense import Axes, GridRows, find_feature_axis
-from bigspectral.inputs.derived import SideBySide
+from bigspectral.inputs.derived import SideBySide, name_rows
 from bigspectral.inputs.errors import InputError, listed
 from bigspectral.inputs.formats.annotated import annotate, frames_of
 from bigspectral.inputs.formats.cell_ranger import as_cells
@@ -94,6 +94,10 @@ def _dense(tree: Tree, key: str, selection: Selection) -> Opened:
         names = [_names_along(tree, f"{folder}/{dims[axis]}", shape[axis]) for axis in axes or [1]]
         if all(names):
             rows.columns = tuple(map(" ".join, product(*names)))
+        if rows.columns and axes is None and shape[0] == shape[1]:
+            # A matrix of pairs needs its rows' names, to put its columns in their order.
+            down = _names_along(tree, f"{folder}/{dims[0]}", shape[0])
+            name_rows(rows, np.array(down, object) if set(down) == set(rows.columns) else None)
     return rows, replace(selection, feature_axis=None)
 
 

@@ -32,6 +32,8 @@ from bigspectral.inputs.tables.dialect import (
 from bigspectral.inputs.tables.text_table import Block, TextTable
 
 _WEIGHT = re.compile(r"(edge[\W_]?)?weights?|w|value|count|strength", re.IGNORECASE)
+#: The ends, a weight and a time. More columns of numbers need their ends named.
+_MOST_UNNAMED = 4
 #: Among names, `#tag` may be a node. Among numbers, any such line is a comment.
 _SURE_COMMENT = re.compile(r"^[#%]([#% \t][^\r\n]*)?(?=[\r\n]|\Z)", re.MULTILINE)
 _ANY_COMMENT = re.compile(r"^[#%][^\r\n]*", re.MULTILINE)
@@ -46,8 +48,10 @@ class EdgeColumns:
     weight: str | int | bool | None = None
     header: bool | None = None
 
-    def find(self, names: Sequence[str] | None, count: int, table: str) -> list[int]:
-        """The positions of the source, the target and any weight."""
+    def find(
+        self, names: Sequence[str] | None, count: int, numeric: set[int], table: str
+    ) -> tuple[list[int], list[str | int]]:
+        """The positions of the source, the target and any weight; and what else could weigh."""
 
         def given(column: Any, usual: re.Pattern) -> int | None:
             if column is not None:
@@ -57,15 +61,24 @@ class EdgeColumns:
             )
 
         found = [given(self.source, SOURCE), given(self.target, TARGET)]
+        if found == [None, None] and count > _MOST_UNNAMED and numeric >= set(range(1, count)):
+            raise InputError(
+                f"{table} has {count:,} columns, and could be a matrix or an edge list. For an "
+                "edge list, give source_column=0. For a matrix, pass what open_rows makes of it, "
+                "or fit a square one with affinity='precomputed'."
+            )
         weight = given(self.weight, _WEIGHT)
         free = [p for p in range(count) if p not in (*found, weight)]
         free = [p for p in free if not (names and UNNAMED.fullmatch(names[p]))]
         ends = [free.pop(0) if place is None and free else place for place in found]
         if None in ends or ends[0] == ends[1]:
             raise InputError(f"{table} needs two columns of nodes to be an edge list.")
-        if names is None and self.weight is None and len(free) == 1:
-            weight = free[0]
-        return [place for place in (*ends, weight) if place is not None]
+        places = [place for place in (*ends, weight) if place is not None]
+        if weight is not None or self.weight is False:
+            return places, []
+        if names is None and len(free) == 1:
+            return places + free, []
+        return places, [names[place] if names else place for place in free if place in numeric]
 
 
 def _read(batches: Callable[[bool], Iterator[Edges]], source: str, unused: list[Any]) -> Rows:
@@ -89,8 +102,10 @@ def _typed_edge_list(
     is_named: bool = True,
 ) -> Rows:
     """From a table of which `scan` yields the columns at some positions, a batch at a time."""
-    places = options.find(schema.names if is_named else None, len(schema), source)
-    if places[2:] and numpy_type(kind := schema.types[places[2]]) is None:
+    numeric = {place for place, kind in enumerate(schema.types) if numpy_type(kind) is not None}
+    places, unused = options.find(schema.names if is_named else None, len(schema), numeric, source)
+    if places[2:] and places[2] not in numeric:
+        kind = schema.types[places[2]]
         raise InputError(f"The weights of {source}, {schema.names[places[2]]!r}, are {kind}.")
 
     def batches(as_names: bool) -> Iterator[Edges]:
@@ -102,9 +117,7 @@ def _typed_edge_list(
             yield Edges(sources, targets, weights, place_of)
             start += len(columns[0])
 
-    others = [f for p, f in enumerate(schema) if p not in places and not UNNAMED.fullmatch(f.name)]
-    unused = [field.name for field in others if numpy_type(field.type) is not None]
-    return _read(batches, source, unused if options.weight is None and not places[2:] else [])
+    return _read(batches, source, unused)
 
 
 def parquet_edge_list(location: Location, options: EdgeColumns) -> Rows:
@@ -162,15 +175,17 @@ class _TextEdges:
         self.source, self.options = location.name, options
         self.table = TextTable(location, self._judge)
         dialect = self.table.dialect
-        self.places = options.find(dialect.names, dialect.width - len(dialect.padding), self.source)
-        others = [p for p in range(dialect.width) if p not in self.places and p in self.numeric]
-        self.unused = [dialect.names[p] if dialect.names else p for p in others]
+        count = dialect.width - len(dialect.padding)
+        self.places, self.unused = options.find(dialect.names, count, self.numeric, self.source)
         if dialect.names is None and options.weight is None and set(self.places[2:]) - self.numeric:
             self.places.pop()  # Such as the {} that networkx writes after an edge.
-        if self.places[2:] or options.weight is not None:
-            self.unused = []
 
     def _judge(self, lines: list[str]) -> Dialect:
+        if self.options.weight is None and any("'weight': " in line for line in lines):
+            raise InputError(
+                f"{self.source} has its weights inside Python dictionaries. Save it with "
+                "networkx.write_weighted_edgelist, or ignore them with weight_column=False."
+            )
         data = [line.split()[0] for line in lines if line.strip() and line[0] not in "#%"]
         are_numbers = 2 * sum(word[0].isdigit() for word in data) > len(data)
         self.comment = _ANY_COMMENT if are_numbers else _SURE_COMMENT
