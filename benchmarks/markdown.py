@@ -1,6 +1,14 @@
 """Figures as the text of a table."""
 
+import re
 from collections.abc import Iterable, Sequence
+
+
+def fill(page: str, name: str, text: str) -> str:
+    """The page with this text between its two comments of that name."""
+    before, _, after = re.split(f"(?s)<!-- {name} -->(.*)<!-- /{name} -->", page)
+    text = re.sub(r"\n{3,}", "\n\n", text.strip())
+    return f"{before}<!-- {name} -->\n\n{text}\n\n<!-- /{name} -->{after}"
 
 
 def grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -1,12 +1,11 @@
 """Writes the stored results into the docs, as tables and a figure."""
 
-import re
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from benchmarks.bench import ROOT, Bench
-from benchmarks.markdown import duration, gigabytes, score
+from benchmarks.markdown import duration, fill, gigabytes, score
 from benchmarks.suites import SUITES
 
 PAGE = Path("docs", "benchmarks.md")
@@ -32,9 +31,7 @@ def publish(bench: Bench) -> None:
             if suite == "peers" and results.keys() & _PLOTTED:
                 draw(results, figure)
                 text = f"![Time per stage, peak memory and accuracy](images/peers.png)\n\n{text}"
-            before, _, after = re.split(f"(?s)<!-- {suite} -->(.*)<!-- /{suite} -->", page)
-            text = re.sub(r"\n{3,}", "\n\n", text.strip())
-            page = f"{before}<!-- {suite} -->\n\n{text}\n\n<!-- /{suite} -->{after}"
+            page = fill(page, suite, text)
     (bench.home / PAGE).write_text(page)
 
 

@@ -1,6 +1,6 @@
 """The quality benchmark's labelled data: public sets from a folder, and generated ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,16 @@ from scipy import sparse
 
 from bigspectral.datasets import load_mnist
 
+FIELD_KINDS = ("cells", "embeddings", "rasters", "tables", "unequal")
+CLASSIC_KINDS = ("features", "text", "graphs")
+_SETTINGS = {
+    "embeddings": {"metric": "cosine"},
+    "text": {"metric": "cosine"},
+    "graphs": {"affinity": "precomputed"},
+}
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Case:
     """A data set with its true labels (−1 is noise) and the settings that its kind calls for."""
 
@@ -29,21 +37,28 @@ class Case:
         return len(np.unique(self.y[self.y >= 0]))
 
 
-def real_sets(folder: Path) -> Iterator[Case]:
-    yield from _dense_sets(folder / "features")
-    for kind, settings in ("text", {"metric": "cosine"}), ("graphs", {"affinity": "precomputed"}):
+def labelled_sets(folder: Path, kinds: Iterable[str]) -> Iterator[Case]:
+    """The .npz files in the folder's subfolders of these kinds."""
+    for kind in kinds:
         for path in sorted((folder / kind).glob("*.npz")):
-            yield Case(path.stem, sparse.load_npz(path), np.load(path)["y"], settings)
+            with np.load(path) as arrays:
+                X = arrays["X"] if "X" in arrays else sparse.load_npz(path)
+                yield Case(path.stem, X, arrays["y"], _SETTINGS.get(kind, {}))
 
 
-def shape_sets(folder: Path) -> Iterator[Case]:
-    return _dense_sets(folder / "shapes")
-
-
-def _dense_sets(folder: Path) -> Iterator[Case]:
-    for path in sorted(folder.glob("*.npz")):
-        with np.load(path) as arrays:
-            yield Case(path.stem, arrays["X"], arrays["y"])
+def unequal_subset(case: Case) -> Case:
+    """Rows of the classes of 50 or more, whose sizes then fall geometrically by 10 to 1."""
+    sizes = np.bincount(case.y[case.y >= 0])
+    classes = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= 50)]
+    shares = np.geomspace(1, 0.1, len(classes))
+    counts = np.rint(shares * np.min(sizes[classes] / shares)).astype(int)
+    rng = np.random.default_rng(0)
+    drawn = [
+        rng.choice(np.flatnonzero(case.y == label), count, replace=False)
+        for label, count in zip(classes, counts, strict=True)
+    ]
+    rows = np.sort(np.concatenate(drawn))
+    return Case(f"{case.name} 10:1", case.X[rows], case.y[rows], case.settings)
 
 
 def idx_images(name: str, folder: Path) -> Case:
@@ -74,6 +89,14 @@ def moons(name: str, sizes, noise: float, rng: np.random.Generator) -> Case:
     angle = rng.uniform(0, np.pi, len(y))
     X = np.c_[y + np.cos(angle), np.where(y, 0.5 - np.sin(angle), np.sin(angle))]
     return Case(name, X + noise * rng.normal(size=X.shape), y)
+
+
+def touching_moons() -> Iterator[Case]:
+    """Ten more draws of each pair of unequal moons in `generated_sets`."""
+    rng = np.random.default_rng(2000)
+    for ratio, sizes in ("4:1", [400, 100]), ("10:1", [5000, 500]):
+        for draw in range(10):
+            yield moons(f"{ratio}, draw {draw}", sizes, 0.08, rng)
 
 
 def rings(name: str, sizes, noise: float, rng: np.random.Generator) -> Case:
