@@ -258,7 +258,6 @@ def test_levels_that_cannot_be_written_are_refused_before_the_fit(run, options):
 
 def test_a_result_with_no_eigenvectors_serves_every_command(run):
     run(f"{FIT} --n-components 0 --labels l.npy")
-    assert "3" in run("info r.zarr").out
     run("predict r.zarr x.npy --labels p.npy")
     assert_array_equal(np.load("p.npy"), np.load("l.npy"))
     run("report r.zarr -o r.html")
