@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 from bigspectral.blocks import Block, Engine
 from bigspectral.graph.blocked import extended, size_of
 from bigspectral.graph.build import radii, spacings
+from bigspectral.labels.hierarchy import Hierarchy
 from bigspectral.numerics.groups import sort_by_group
 from bigspectral.pipeline.result import Affinity, Clustering
 
@@ -138,24 +139,46 @@ def _score(margins: np.ndarray) -> np.ndarray:
 def drop_outliers(engine: Engine, affinity: Affinity, clustering: Clustering) -> Clustering:
     """Label the outliers −1, and number the clusters by the sizes that are left."""
     scores = Gauge.of(engine, affinity, clustering).in_input_order(affinity)
-    labels, count, hierarchy = clustering.labels, len(clustering.sizes), clustering.hierarchy
+    labels, count = clustering.labels, len(clustering.sizes)
     is_kept = (scores <= THRESHOLD) & (labels >= 0)
     # The count stands, so a cluster of nothing but outliers stays.
     is_kept |= np.append(np.bincount(labels[is_kept], minlength=count) == 0, False)[labels]
-    sizes = np.bincount(labels[is_kept], minlength=count)
-    ties = np.arange(count)
-    if hierarchy is not None:
-        hierarchy = replace(hierarchy, leaves=np.where(is_kept, hierarchy.leaves, np.int32(-1)))
-        ties[labels[is_kept]] = hierarchy.labels(count)[is_kept]
-    ranking = np.lexsort((ties, -sizes))
-    dropped = sum(clustering.sizes) - int(sizes.sum())
+    dropped = sum(clustering.sizes) - np.count_nonzero(is_kept)
     return replace(
-        clustering,
-        labels=np.where(is_kept, np.argsort(ranking).astype(np.int32)[labels], np.int32(-1)),
-        confidence=clustering.confidence * is_kept,
-        sizes=sizes[ranking].tolist(),
-        conductances=np.array(clustering.conductances)[ranking].tolist(),
+        keep_rows(clustering, is_kept),
         notes=[*clustering.notes, f"Rows dropped as outliers, with the label -1: {dropped:,}."],
-        hierarchy=hierarchy,
         outlier_scores=scores,
     )
+
+
+def keep_rows(clustering: Clustering, is_kept: np.ndarray) -> Clustering:
+    """The same clusters with only these rows, of which each cluster must have some."""
+    tree, count = clustering.hierarchy, len(clustering.sizes)
+    assert tree is not None
+    tree = _pruned(replace(tree, leaves=np.where(is_kept, tree.leaves, np.int32(-1))))
+    labels, before = tree.labels(count), np.empty(count, int)
+    before[labels[is_kept]] = clustering.labels[is_kept]
+    return replace(
+        clustering,
+        labels=labels,
+        confidence=clustering.confidence * is_kept,
+        sizes=np.bincount(labels[is_kept]).tolist(),
+        conductances=np.array(clustering.conductances)[before].tolist(),
+        hierarchy=tree,
+    )
+
+
+def _pruned(tree: Hierarchy) -> Hierarchy:
+    """The tree without the leaves that have no rows, so that k clusters are k that have some."""
+    is_used = np.bincount(tree.leaves + 1, minlength=tree.finest + 1)[1:] > 0
+    numbers = np.where(is_used, np.cumsum(is_used) - 1, -1)
+    branches, sizes, merges = numbers.tolist(), [1] * int(is_used.sum()), []
+    for left, right, height, _ in tree.linkage:
+        first, second = sorted([branches[int(left)], branches[int(right)]])
+        branches.append(second if first < 0 else len(sizes))
+        if first >= 0:
+            sizes.append(sizes[first] + sizes[second])
+            merges.append([first, second, height, sizes[-1]])
+    levels = {len(np.unique(tree.leaf_labels(k)[is_used])) for k in tree.levels}
+    leaves = np.append(numbers, -1).astype(np.int32)[tree.leaves]
+    return Hierarchy(leaves, np.reshape(merges, (-1, 4)), sorted(levels))

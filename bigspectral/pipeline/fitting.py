@@ -10,7 +10,7 @@ from bigspectral.graph.coarsening import coarsen
 from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.survey import Survey, survey
 from bigspectral.interpret import cubes
-from bigspectral.interpret.outliers import drop_outliers
+from bigspectral.interpret.outliers import drop_outliers, keep_rows
 from bigspectral.neighbors.projection import fit_projection
 from bigspectral.neighbors.table import Table
 from bigspectral.outputs.overlap import refuse_overlap
@@ -159,8 +159,11 @@ def cluster_graph(
             rounding = partial(clusterer.round, spectrum.vectors, count, clustering)
             clustering = steps("rounding", rounding)
     levels.cache_clear()
-    if clustering and settings.outliers == "drop" and cluster is None:
-        clustering = drop_outliers(engine, affinity, clustering)
+    if clustering and settings.outliers == "drop":
+        if cluster is None:
+            clustering = drop_outliers(engine, affinity, clustering)
+        else:
+            clustering = keep_rows(clustering, clustering.labels >= 0)
     chosen = {"regularization": float(tau), "seed": seed}
     report = make_report(session, affinity, spectrum, clustering, chosen)
     return Result(table, affinity, spectrum, clustering, report)
