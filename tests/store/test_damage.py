@@ -65,7 +65,7 @@ def test_each_harm_gives_the_same_result_or_names_the_file(path, kind, tries, re
     files = sorted(p for p in path.rglob("*") if p.is_file() and p.stat().st_size)
     files = [p for p in files if (p.name == "zarr.json") == (kind == "metadata")]
     # Most metadata is of arrays, which only plain Zarr reads, so groups are drawn more often.
-    odds = np.array([1 + 2 * (b'"node_type": "group"' in p.read_bytes()) for p in files])
+    odds = np.array([1 + 4 * (b'"node_type": "group"' in p.read_bytes()) for p in files])
     for file in rng.choice(files, tries, p=odds / odds.sum()):
         saved = file.read_bytes()
         harm(file, rng)

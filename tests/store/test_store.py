@@ -16,6 +16,7 @@ import bigspectral
 from bigspectral import SpectralClustering, SpectralEmbedding, build_affinity
 from bigspectral.blocks import stored
 from bigspectral.pipeline import affinity, fitting
+from bigspectral.pipeline.clustering import Clusterer
 from bigspectral.store import folder as folders
 from bigspectral.store import results, root_arrays, steps
 from bigspectral.store.folder import Folder
@@ -179,6 +180,7 @@ KILLED = """
 import os, signal, sys
 from bigspectral import SpectralClustering
 from bigspectral.pipeline import fitting
+from bigspectral.pipeline.clustering import Clusterer
 from tests.conftest import act_large
 from tests.problems import sheets
 act_large(setattr)
@@ -197,7 +199,7 @@ def test_a_killed_run_resumes_with_its_first_seed_and_blocks(path, monkeypatch):
     for module, name in (
         (affinity, "build_table"),
         (affinity, "neighbor_lists"),
-        (fitting.labelling, "cut"),
+        (Clusterer, "cut"),
     ):
         monkeypatch.delattr(module, name)
     report = fit(path, random_state=None).report_
