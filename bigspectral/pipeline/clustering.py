@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from bigspectral.blocks import Blocks
+from bigspectral.blocks import Block, Blocks
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.coarsening import coarsen
 from bigspectral.graph.components import find_components
@@ -76,6 +76,16 @@ class Clusterer:
         method = str(self.session.settings.assign_labels)
         engine = cutter.graph.runner(cutter.engine)
         labels, inertia = round_vectors(engine, vectors, method, count, cutter.seed)
+        is_distinct = np.ones(len(labels), bool)
+        is_distinct[layout.copies] = False
+        if not np.isin(labels[layout.copies], labels[is_distinct]).all():
+            # A cluster of copies alone would vanish as they join their originals. So the distinct
+            # rows are rounded by themselves, by k-means, which leaves no cluster empty.
+            distinct = engine.map(_kept_vectors, vectors, cutter.graph.split(kept=is_distinct))
+            labels[is_distinct], cost = round_vectors(
+                engine, distinct, "kmeans", count, cutter.seed
+            )
+            inertia = None if inertia is None else cost
         labels[layout.copies] = labels[layout.originals]
         found = _in_input_order(assignment.describe(cutter, renumber(labels)), layout)
         if counted is not None:
@@ -118,6 +128,10 @@ class Clusterer:
         divided = _in_input_order(replace(whole, notes=notes), layout)
         # Dropped rows stay dropped, so the scores that dropped them stay too.
         return replace(divided, outlier_scores=old.outlier_scores)
+
+
+def _kept_vectors(vectors: Block, rows: Block) -> Block:
+    return {"x": vectors["x"][rows["kept"]]}
 
 
 def _in_input_order(found: assignment.Labelling, layout: Layout) -> Clustering:
