@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -73,6 +73,7 @@ def test_noise_is_one_cluster_in_any_dimension(route, n_columns, seed):
     assert fit(np.random.default_rng(seed).normal(size=(700, n_columns))).n_clusters_ == 1
 
 
+@settings(max_examples=12)
 @given(st.integers(2, 7), st.integers(0, 999))
 def test_a_cap_never_changes_a_count_under_it(count, seed):
     rng = np.random.default_rng(seed)

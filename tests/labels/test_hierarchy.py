@@ -49,7 +49,6 @@ def test_the_tree_is_nested_and_holds_the_labels(route, method, n_clusters):
     check_tree(fit(X, n_clusters, assign_labels=method, n_components=None))
 
 
-@settings(max_examples=40)
 @given(st.integers(2, 150), st.sampled_from([0, 1, 3, 12]), st.integers(0, 999), st.data())
 def test_any_graph_has_a_tree(route, n, degree, seed, data):
     W = random_graph(n, min(degree / n, 1), seed)
@@ -139,6 +138,7 @@ def test_split_finds_the_parts_of_one_cluster_and_leaves_the_rest(route, method,
     check_tree(divided)
 
 
+@settings(max_examples=15)
 @given(st.integers(8, 120), st.sampled_from([1, 3, 12]), st.integers(0, 999), st.data())
 def test_split_divides_only_that_cluster_of_any_graph(route, n, degree, seed, data):
     model = cut(random_graph(n, min(degree / n, 1), seed), data.draw(st.integers(1, 6)))

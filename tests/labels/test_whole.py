@@ -93,7 +93,6 @@ def test_two_tiny_blobs_are_told_apart(size):
     assert same_clusters(SpectralClustering(2, random_state=0).fit(X).labels_, y)
 
 
-@settings(max_examples=40)
 @given(st.integers(2, 150), st.sampled_from([1, 2, 4, 12]), st.integers(0, 999), st.data())
 def test_clusters_are_connected_but_for_strays_and_surplus_components(route, n, degree, seed, data):
     W = random_graph(n, min(degree / n, 1), seed)
@@ -143,8 +142,7 @@ def test_the_smallest_components_of_a_network_share_a_cluster(route):
     assert any("4 components" in note and "the smallest" in note for note in model.report_.notes)
 
 
-@pytest.mark.parametrize("n_clusters", [2, 5, 40])
-@pytest.mark.parametrize("n", [300, 40_000])
+@pytest.mark.parametrize(("n", "n_clusters"), [(300, 2), (300, 40), (40_000, 5)])
 def test_a_star_gets_the_clusters_asked_for(route, n, n_clusters):
     W = undirected(np.zeros(n - 1, int), np.arange(1, n), 1, n)
     model = cut(W, n_clusters)

@@ -15,8 +15,8 @@ import zarr
 import bigspectral
 from bigspectral import SpectralClustering, SpectralEmbedding, build_affinity
 from bigspectral.blocks import stored
+from bigspectral.labels import assignment
 from bigspectral.pipeline import affinity, fitting
-from bigspectral.pipeline.clustering import Clusterer
 from bigspectral.store import folder as folders
 from bigspectral.store import results, root_arrays, steps
 from bigspectral.store.folder import Folder
@@ -180,7 +180,7 @@ KILLED = """
 import os, signal, sys
 from bigspectral import SpectralClustering
 from bigspectral.pipeline import fitting
-from bigspectral.pipeline.clustering import Clusterer
+from bigspectral.labels import assignment
 from tests.conftest import act_large
 from tests.problems import sheets
 act_large(setattr)
@@ -199,7 +199,7 @@ def test_a_killed_run_resumes_with_its_first_seed_and_blocks(path, monkeypatch):
     for module, name in (
         (affinity, "build_table"),
         (affinity, "neighbor_lists"),
-        (Clusterer, "cut"),
+        (assignment, "cut"),
     ):
         monkeypatch.delattr(module, name)
     report = fit(path, random_state=None).report_
