@@ -99,7 +99,8 @@ def test_texts_of_rare_words_find_neighbours_of_their_own_topic(seed):
     common[:90] *= 0.1
     rare = random_array((900, 20_000), density=1e-3, rng=seed)
     X = hstack([csr_array(common), rare], format="csr")
-    found = find_neighbors(X, metric="cosine", projection=6, random_state=0)
+    # Five axes tell six topics apart.
+    found = find_neighbors(X, metric="cosine", projection=5, random_state=0)
     assert (topics[found.indices[:90]] == topics[:90, None]).mean() > 0.95
     # By length, the 90 would be one another's nearest.
     assert (found.indices[:90] < 90).mean() < 0.7
