@@ -41,9 +41,8 @@ def open_object(source: Any, selection: Selection) -> Opened:
         source = source.group
     for classes, (module, function) in _READERS.items():
         if is_instance(source, *classes):
-            return getattr(import_module(f"bigspectral.inputs.{module}"), function)(
-                source, selection
-            )
+            reader = import_module(f"bigspectral.inputs.{module}")
+            return getattr(reader, function)(source, selection)
     if is_arrow_table(source):
         from bigspectral.inputs.tables.arrow import arrow_rows
 

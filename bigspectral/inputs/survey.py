@@ -1,7 +1,7 @@
 """The first pass over the input: it checks every value, draws a sample and takes a fingerprint."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -37,6 +37,19 @@ class Survey:
     row_entries: np.ndarray | None
     largest: float
     is_symmetric: bool
+
+
+class _Part(NamedTuple):
+    """What one chunk showed: of features, a sample and moments; of a graph, the rest."""
+
+    digest: bytes
+    kept: int
+    sample: Any = None
+    moments: tuple[np.ndarray, np.ndarray] | None = None
+    row_entries: Any = None
+    largest: float = 0
+    #: Its shares of fᵀWg, of gᵀWf, and of the sum of squared weights.
+    sums: tuple[float, float, float] = (0, 0, 0)
 
 
 def chunk_rows(rows: Rows) -> int:
@@ -81,12 +94,7 @@ def read(window: Any) -> Chunk:
             )
         return chunk
     rows = open_rows(window)
-    chunk = rows.read(0, rows.shape[0])
-    if isinstance(chunk, np.ndarray) or chunk.has_canonical_format:
-        return chunk
-    chunk = chunk.copy()
-    chunk.sum_duplicates()
-    return chunk
+    return rows.read(0, rows.shape[0])
 
 
 def sample_size(rows: Rows) -> int:
@@ -113,18 +121,18 @@ def survey(
         settings=settings,
         columns=rows.columns,
     )
-    kept = np.array([part["kept"] for part in parts])
+    kept = np.array([part.kept for part in parts])
     if not kept.any():
         raise ValueError("Every row has a missing value, so nan_policy='omit' leaves nothing.")
-    digests = [part["digest"] for part in parts]
+    digests = [part.digest for part in parts]
     whole = xxh3_128(repr((rows.shape, rows.columns)).encode() + b"".join(digests)).hexdigest()
     if settings.is_precomputed:
-        forward, backward, size = (sum(part["checks"][i] for part in parts) for i in range(3))
-        entries = np.concatenate([part["entries"] for part in parts])
-        largest = max(part["largest"] for part in parts)
+        forward, backward, size = np.sum([part.sums for part in parts], axis=0)
+        entries = np.concatenate([part.row_entries for part in parts])
+        largest = max(part.largest for part in parts)
         symmetric = abs(forward - backward) <= 1e-6 * np.sqrt(size)
         return Survey(bounds, kept, digests, whole, None, None, entries, largest, symmetric)
-    sample = stack([part["sample"] for part in parts])
+    sample = stack([part.sample for part in parts])
     if sample.shape[0] < min(sample_size(rows), kept.sum()) / 4 and share < 1:
         # Most rows were omitted, so a larger share of the others is needed.
         return survey(engine, rows, settings, glance, 8 * boost)
@@ -141,11 +149,12 @@ def complete_rows(
         return None
     refused = np.isinf(values) if omit else ~np.isfinite(values)
     if refused.any():
-        row, column, value = _first(chunk, refused)
+        lines, places, found = _flagged(chunk, refused)
+        row, column = lines[0], places[0]
         name = repr(columns[column]) if columns else column
-        if np.isinf(value):
+        if np.isinf(found[0]):
             raise ValueError(f"Input contains infinity at row {start + row}, column {name}.")
-        others = [c for c in np.unique(_columns_of(chunk, refused)).tolist() if c != column]
+        others = [c for c in np.unique(places).tolist() if c != column]
         more = listed(columns[c] if columns else c for c in others)
         raise ValueError(
             f"Input contains NaN (a missing value) at row {start + row}, column {name}"
@@ -184,25 +193,18 @@ def _refuse_zero_rows(chunk: Chunk, numbers: np.ndarray) -> None:
 def refuse_negative(chunk: Chunk, start: int) -> None:
     values = chunk if isinstance(chunk, np.ndarray) else chunk.data
     if values.min(initial=0) < 0:
-        row, column, value = _first(chunk, values < 0)
+        row, column, value = (part[0] for part in _flagged(chunk, values < 0))
         raise ValueError(
             f"Negative values in data: entry ({start + row}, {column}) is {value:g}, "
             "but affinities and distances cannot be negative."
         )
 
 
-def _columns_of(chunk: Chunk, flags: np.ndarray) -> np.ndarray:
+def _flagged(chunk: Chunk, flags: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The rows, columns and values of the flagged entries."""
     if isinstance(chunk, np.ndarray):
-        return np.flatnonzero(flags.any(axis=0))
-    return chunk.indices[flags]
-
-
-def _first(chunk: Chunk, flags: np.ndarray) -> tuple[int, int, float]:
-    at = int(flags.argmax())
-    if isinstance(chunk, np.ndarray):
-        row, column = divmod(at, chunk.shape[1])
-        return row, column, chunk[row, column]
-    return int(np.searchsorted(chunk.indptr, at, "right")) - 1, chunk.indices[at], chunk.data[at]
+        return *np.nonzero(flags), chunk[flags]
+    return chunk.tocoo().row[flags], chunk.indices[flags], chunk.data[flags]
 
 
 def _digest(chunk: Chunk) -> bytes:
@@ -218,22 +220,18 @@ def _digest(chunk: Chunk) -> bytes:
 
 def _check_features(
     window: Any, start: int, share: float, settings: Settings, columns: tuple[str, ...] | None
-) -> dict:
+) -> _Part:
     chunk = read(window)
-    part: dict[str, Any] = {"digest": _digest(chunk)}
-    numbers = start + np.arange(chunk.shape[0])
-    if (
-        complete := complete_rows(chunk, start, settings.nan_policy == "omit", columns)
-    ) is not None:
+    digest, numbers = _digest(chunk), start + np.arange(chunk.shape[0])
+    complete = complete_rows(chunk, start, settings.nan_policy == "omit", columns)
+    if complete is not None:
         chunk, numbers = chunk[complete], numbers[complete]
     refuse_unmeasurable(chunk, numbers, settings)
     # The sample follows neither the chunks, so that every format gives one result, nor the seed,
     # which a resumed run learns only from the fingerprint.
     picked = np.flatnonzero(np.abs(_scrambled(numbers, 0)) <= share)
-    part |= {"kept": len(numbers), "sample": chunk[picked]}
-    if settings.standardize and len(numbers):
-        part["mean"], part["deviation"] = _moments(chunk)
-    return part
+    moments = _moments(chunk) if settings.standardize and len(numbers) else None
+    return _Part(digest, len(numbers), chunk[picked], moments)
 
 
 def _moments(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
@@ -249,10 +247,8 @@ def _moments(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
     return unit * mean, unit * np.sqrt(np.maximum(variance, 0))
 
 
-def _pooled(kept: np.ndarray, parts: list[dict]) -> tuple[np.ndarray, np.ndarray]:
-    means, deviations = (
-        np.array([p[key] for p in parts if p["kept"]]) for key in ("mean", "deviation")
-    )
+def _pooled(kept: np.ndarray, parts: list[_Part]) -> tuple[np.ndarray, np.ndarray]:
+    means, deviations = np.stack([part.moments for part in parts if part.moments], axis=1)
     shares = kept[kept > 0, None] / kept.sum()
     mean = (shares * means).sum(axis=0)
     return mean, np.hypot.reduce(np.sqrt(shares) * np.hypot(deviations, means - mean), axis=0)
@@ -260,7 +256,7 @@ def _pooled(kept: np.ndarray, parts: list[dict]) -> tuple[np.ndarray, np.ndarray
 
 def _check_graph(
     window: Any, start: int, share: float, settings: Settings, columns: tuple[str, ...] | None
-) -> dict:
+) -> _Part:
     chunk = read(window)
     complete_rows(chunk, start, omit=False)
     refuse_negative(chunk, start)
@@ -270,13 +266,9 @@ def _check_graph(
     weights = matrix.data.astype(np.float64)
     forward = weights @ (_scrambled(rows, 0) * _scrambled(matrix.indices, 1))
     backward = weights @ (_scrambled(rows, 1) * _scrambled(matrix.indices, 0))
-    return {
-        "digest": _digest(chunk),
-        "kept": chunk.shape[0],
-        "entries": np.diff(matrix.indptr).astype(np.int32),
-        "largest": float(weights.max(initial=0)),
-        "checks": (forward, backward, weights @ weights),
-    }
+    entries, largest = np.diff(matrix.indptr).astype(np.int32), float(weights.max(initial=0))
+    sums = forward, backward, weights @ weights
+    return _Part(_digest(chunk), chunk.shape[0], row_entries=entries, largest=largest, sums=sums)
 
 
 def _scrambled(numbers: np.ndarray, which: int) -> np.ndarray:

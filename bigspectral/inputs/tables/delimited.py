@@ -61,11 +61,8 @@ class DelimitedRows(Rows):
         features, id_place = self.chosen.features, self.chosen.id_place
         types = dict.fromkeys(features, pa.float64())
         types |= {} if id_place is None else {id_place: pa.string()}
-        if (
-            id_place in features
-            or not features
-            or (table := self.table.parse(block, types)) is None
-        ):
+        is_plain = features and id_place not in features
+        if not is_plain or (table := self.table.parse(block, types)) is None:
             return None
         [batch] = table.select(range(len(features))).combine_chunks().to_batches()
         values = batch.to_tensor(null_to_nan=True).to_numpy()

@@ -58,9 +58,7 @@ class TextTable:
         """The lines under the header."""
         blocks = _blocks(self.location)
         first = Block(self.dialect.n_skipped, next(blocks).text[self.skipped :])
-        return (
-            block for block in chain([first], blocks) if not block.text.isspace() and block.text
-        )
+        return (b for b in chain([first], blocks) if b.text and not b.text.isspace())
 
     def parse(self, block: Block, types: Mapping[int, pa.DataType]) -> pa.Table | None:
         """The columns at these positions, in these types; None if any line is out of order."""
