@@ -37,9 +37,10 @@ def cut(cutter: Cutter, n_clusters: int | None, max_clusters: int) -> Labelling:
     if count is None:
         grouping, labels = cutter.choose()
         count = int(labels.max()) + 1
-        if count == 1:
+        if count == len(cutter.components.masses) and cutter.n_solid(None) == 1:
+            apart = f" but those of {count - 1:,} small, unconnected parts" * (count > 1)
             notes.append(
-                "The data show no cluster structure, so all rows are in one cluster. "
+                f"The data show no cluster structure, so all rows{apart} are in one cluster. "
                 "Give n_clusters to split them anyway."
             )
     if n_clusters is None and count > max_clusters:
@@ -98,7 +99,7 @@ def _around(
         leaves.of_rows, tree.linkage, natural_levels(tree.evidence, count, others)
     )
     clusters = cut_tree(tree.linkage[:, :2].astype(np.int64), count)
-    confidence, conductances = assess(engine, graph, clusters[leaves.of_rows], cutter.scale)
+    confidence, conductances = assess(engine, cutter.given, clusters[leaves.of_rows], cutter.scale)
     if n_joined:
         # No walk leaves a stray, yet nothing ties it to the cluster that it joined.
         joined = leaves.clusters[leaves.of_groups[bridges.strays[is_joined, 0]]]

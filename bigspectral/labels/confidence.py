@@ -47,6 +47,9 @@ def _discount(block: Block, walks: Block, halo: Iterable, scale: Scale) -> Block
     )
     ratios = matrix @ radii / np.maximum(matrix.sum(axis=1) * block["radius"], 1e-30)
     tied = np.minimum(_SPARSER * np.minimum(ratios, 1) ** scale.dimension, 1)
+    if "spacing" in block:
+        # With sets, a row that shares nothing with any other is equally far from them all.
+        tied[(block["spacing"] > 0.9999 * block["radius"]) & (ratios < 0.95)] = 0
     return {"stay": walks["stay"] * np.where(block["radius"] > 0, tied, 1).astype(np.float32)}
 
 

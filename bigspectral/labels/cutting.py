@@ -3,21 +3,23 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine
-from bigspectral.graph.blocked import Graph
+from bigspectral.graph.blocked import Graph, entry_rows
 from bigspectral.graph.components import Components
 from bigspectral.graph.contraction import Contraction
 from bigspectral.labels.bridges import Bridges, count_solid
 from bigspectral.labels.communities import nats_saved
 from bigspectral.labels.count import erase_chance_borders, sweep
+from bigspectral.labels.criterion import FLOOR
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.division import LEAST_GROUPS, Division
 from bigspectral.labels.evidence import Chance
 from bigspectral.labels.group_graph import GroupGraph, Scale, sum_groups
-from bigspectral.labels.islands import prefer_islands
+from bigspectral.labels.distinct import prefer_islands, prefer_real_borders
 from bigspectral.labels.leaves import Leaves
 from bigspectral.labels.multilevel import CoarseLevel, Masses
 from bigspectral.numerics.groups import rank_by_size
@@ -55,6 +57,8 @@ class Cutter:
     """A graph, its coarsening, and what the labelling needs to know of how it was made."""
 
     engine: Engine
+    #: The graph as the user has it, and as it is cut.
+    given: Graph
     graph: Graph
     levels: Callable[[], list[Contraction]]
     components: Components
@@ -71,7 +75,18 @@ class Cutter:
     def __post_init__(self) -> None:
         self._groupings: dict[int, Grouping] = {}
         self.n_rows = round(self.components.masses.sum())
-        self.mean_degree = float(self.components.volumes.sum() / self.n_rows) or 1.0
+
+    @cached_property
+    def _edges(self) -> "_Edges":
+        blocks, mean = self.graph.blocks, self.graph.row_entries
+        return _Edges(
+            *np.sum(self.graph.runner(self.engine).collect(_survey, blocks, mean=mean), 0)
+        )
+
+    @cached_property
+    def mean_degree(self) -> float:
+        volume = self.components.volumes.sum() if self.dimension else self._edges.volume
+        return float(volume / self.n_rows) or 1.0
 
     @cached_property
     def scale(self) -> Scale | None:
@@ -81,13 +96,8 @@ class Cutter:
     def chance(self) -> Chance:
         if self.dimension is not None:
             return Chance(self.dimension)
-        entries = self.graph.row_entries
-        parts = self.graph.runner(self.engine).collect(
-            _survey_edges, self.graph.blocks, mean=entries
-        )
-        roots, n_sparse = np.sum(parts, axis=0)
-        edges_per_row = roots**2 / self.mean_degree / self.n_rows**2 / 2
-        return Chance(None, edges_per_row, n_sparse > _RAGGED_SHARE * self.n_rows)
+        edges_per_row = self._edges.roots**2 / self.mean_degree / self.n_rows**2 / 2
+        return Chance(None, edges_per_row, self._edges.n_sparse > _RAGGED_SHARE * self.n_rows)
 
     def n_solid(self, n_clusters: int | None) -> int:
         return count_solid(self.components.masses, self.stray_rows, n_clusters)
@@ -149,13 +159,16 @@ class Cutter:
         division = self._start(grouping, n_solid, n_clusters)
         while division.count < n_clusters and division.advance(n_clusters, with_strays=True):
             pass
-        division = prefer_islands(division)
+        division = prefer_islands(prefer_real_borders(division))
         return grouping, division.labels, len(division.waiting)
 
     def choose(self) -> tuple[Grouping, np.ndarray]:
         """Each group's cluster, for the count with the most evidence. No components are joined."""
         n_solid, found = self.n_solid(None), []
         size = self.n_groups(1)
+        # Among groups that are whole clusters, no search could tell that they are.
+        if count := self.grouping(size).level.linkage.last_gap(self.mean_degree * FLOOR):
+            size = self.n_groups(max(1, count - len(self.components.masses)) * 4 // 3)
         while True:
             grouping = self.grouping(size)
             limit = (
@@ -196,8 +209,18 @@ def _is_clear(clusters: GroupGraph) -> bool:
     )
 
 
-def _survey_edges(block: Block, mean: float) -> tuple[float, int]:
-    """The sum of the weights' roots, and how many rows have edges but under half of the mean."""
-    entries = np.diff(block["indptr"])
-    n_sparse = np.count_nonzero((entries > 0) & (entries < mean / 2))
-    return float(np.sqrt(block["weights"]).sum(dtype=np.float64)), int(n_sparse)
+class _Edges(NamedTuple):
+    """Sums of the weights and of their roots, less self-loops; rows with few edges, but some."""
+
+    volume: float
+    roots: float
+    n_sparse: int
+
+
+def _survey(block: Block, mean: float) -> _Edges:
+    entries, weights = (
+        np.diff(block["indptr"]),
+        block["weights"][block["indices"] != entry_rows(block)],
+    )
+    n_sparse = int(np.count_nonzero((entries > 0) & (entries < mean / 2)))
+    return _Edges(weights.sum(dtype=np.float64), np.sqrt(weights).sum(dtype=np.float64), n_sparse)

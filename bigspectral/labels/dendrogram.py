@@ -9,6 +9,9 @@ from numba import njit
 from bigspectral.labels.small_graph import SmallGraph
 from bigspectral.numerics.groups import find_root, number_in_order
 
+# Twice the clusters cut up to twice the weight on a line, and less in more dimensions.
+_JUMP = 3.0
+
 
 @dataclass(frozen=True)
 class Dendrogram:
@@ -45,6 +48,14 @@ class Dendrogram:
     def groups(self, count: int) -> np.ndarray:
         """As `branches`, but numbered from 0 in the order of their first nodes."""
         return number_in_order(self.branches(count))
+
+    def last_gap(self, floor: float) -> int:
+        """The largest count past which dividing suddenly cuts much more weight; 0 if none."""
+        links = self.links[self._weakest_first - self.n_nodes] + floor
+        cuts = floor * self.n_roots + np.append(0, np.cumsum(links))
+        counts = np.arange(self.n_roots, self.n_nodes // 3)
+        jumps = cuts[2 * counts - self.n_roots] / cuts[counts - self.n_roots]
+        return int(counts[jumps > _JUMP].max(initial=0))
 
     def pairs(self) -> np.ndarray:
         """For each merge, the strongest first, one node from each of its children."""

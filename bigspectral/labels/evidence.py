@@ -19,10 +19,12 @@ _NARROWING = 0.45
 # Chance gives heights of up to about the first of these over the dimension, less the second.
 # Under the third over the dimension, less twice the second, a border still counts against a score.
 _CHANCE_HEIGHT, _OFFSET, _DOUBTFUL_HEIGHT = 1.3, 0.35, 4.8
-# A border this far above chance is certain. Among real borders, one this far under it stays too.
+# A border this far above chance is certain. Among real borders in many dimensions, one this far
+# under it stays too.
 _LEEWAY = 0.6
-# In a network, the narrowing that chance gives is this many times its thinness, less 1.
-_THINNESS = 5.0
+# A network's cluster is thin if a typical split cuts less than the first share of what a random
+# one would. Chance then gives a narrowing of the second times its thinness, less 1.
+_THICK, _THINNESS = 0.55, 5.0
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,9 @@ def weigh(borders: Borders, insides: Insides, counted: np.ndarray, chance: Chanc
     luck = np.log1p(masses.sum()) / 2 / np.sqrt(np.minimum(borders.sizes, borders.sizes[partners]))
     strict = np.where(is_tied, margins - luck * (chance.dimension is not None), np.inf)
     tied = shares * is_tied[counted]
+    leeway = _LEEWAY * max(1 - 2 / (chance.dimension or 1), 0)
     is_structured = tied @ (strict[counted] > 0) > tied.sum() / 3
-    margins = np.where(is_tied & is_structured, margins + _LEEWAY * bool(chance.dimension), strict)
+    margins = np.where(is_tied & is_structured, margins + leeway, strict)
 
     ties = np.sqrt(borders.squares[counted]) + FLOOR / 2
     contrast = _INNER * np.log(weakest[counted] + FLOOR / masses)
@@ -107,6 +110,7 @@ def _network_margins(
     spent = -xlogy(sizes, sizes / sizes.sum(axis=0)).sum(axis=0)
     gain = np.where(between < expected[0, 1], saved / spent - 1, -1)
     # A graph whose clusters are thin, as a mesh is, passes that test anywhere. It must narrow.
-    typical = np.minimum(np.maximum(insides.typical, insides.typical[partners]), 1)
-    thinness = -np.log(typical) / np.log(1 + sizes.max(axis=0))
-    return np.minimum(gain, narrowing - _THINNESS * thinness + 1)
+    inside = np.minimum(insides.typical * borders.sizes / np.maximum(inner, 1e-30), 1)
+    inside = np.maximum(inside, inside[partners])
+    thinness = -np.log(inside) / np.log(1 + sizes.max(axis=0))
+    return np.minimum(gain, np.where(inside > _THICK, np.inf, narrowing - _THINNESS * thinness + 1))

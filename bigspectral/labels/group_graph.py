@@ -95,9 +95,11 @@ def sum_groups(
     """Each of `groups` has `labels`: the group of each row."""
     engine = graph.runner(engine)
     own = engine.map(_row_values, graph.blocks, groups, scale=scale)
+    # Along a line every cut is thin, and only the density tells a valley from a chance gap.
+    cheapest = _DENSITY_RANGE ** -(4.0 if scale and scale.dimension < 1.3 else 1.0)
     parts, totals = [], np.zeros((count, 3))
     for edges, present, sums in engine.stream(
-        _sum_block, graph.blocks, own, graph.halos(own, "values"), count=count
+        _sum_block, graph.blocks, own, graph.halos(own, "values"), count=count, cheapest=cheapest
     ):
         parts.append(edges)
         totals[present] += sums
@@ -125,7 +127,7 @@ def _row_values(block: Block, groups: Block, scale: Scale | None) -> Block:
 
 
 def _sum_block(
-    block: Block, own: Block, halo: Iterable, count: int
+    block: Block, own: Block, halo: Iterable, count: int, cheapest: float
 ) -> tuple[_Edges, np.ndarray, np.ndarray]:
     values = extended(block, own["values"], halo).view(_ROW).reshape(-1)
     graph = SmallGraph(block["indptr"], block["indices"], block["weights"], block["mass"])
@@ -134,7 +136,7 @@ def _sum_block(
     room = min(len(graph.indices), count * count)
     edges = _Edges(np.empty(room, np.int32), np.empty(room, np.int32), *np.empty((2, room)))
     sums = np.zeros((count, 3))
-    size = _sum_edges(graph, values, order, edges, sums, np.full(count, -1))
+    size = _sum_edges(graph, values, order, edges, sums, np.full(count, -1), cheapest)
     tails, heads, weights, weighted = (x[:size].copy() for x in edges)
     present = np.flatnonzero(sums.any(axis=1))
     return (
@@ -152,6 +154,7 @@ def _sum_edges(
     edges: _Edges,
     sums: np.ndarray,
     places: np.ndarray,
+    cheapest: float,
 ) -> int:
     """Add up the edges between groups, and per group its rows, volume and closeness."""
     indptr, indices, weights, masses = graph
@@ -165,7 +168,7 @@ def _sum_edges(
             there = values[indices[entry]]
             # The sparser end prices an edge, and one between unlike densities counts for little.
             low, high = min(here.nearness, there.nearness), max(here.nearness, there.nearness)
-            price = min(max(low, 1 / _DENSITY_RANGE), _DENSITY_RANGE) * (low / high) ** 2
+            price = min(max(low, cheapest), _DENSITY_RANGE) * (low / high) ** 2
             weight = weights[entry] * price
             degree += weight * (indices[entry] != row)
             if there.group != current:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks
+from bigspectral.graph.background import without_background
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.coarsening import coarsen
 from bigspectral.graph.components import find_components
@@ -14,7 +15,6 @@ from bigspectral.graph.contraction import Contraction, subgraph
 from bigspectral.labels import assignment
 from bigspectral.labels.cutting import Cutter
 from bigspectral.labels.dendrogram import renumber
-from bigspectral.labels.multilevel import COARSE_NODES
 from bigspectral.labels.rounding import round_vectors
 from bigspectral.neighbors.table import Table, group_means
 from bigspectral.pipeline.checks import check_counts
@@ -25,6 +25,8 @@ from bigspectral.pipeline.settings import MAX_CLUSTERS
 
 # A component of so few rows may be no cluster, unless the rows have fewer neighbours still.
 _STRAY_ROWS = 10
+# A coarsening that only the labelling uses ends at this many rows.
+_COARSEST = 300
 
 
 class Clusterer:
@@ -40,8 +42,13 @@ class Clusterer:
         seed: int,
     ) -> None:
         self.session, self.affinity = session, affinity
+        if "dimension" not in affinity.chosen:
+            plain = without_background(session.engine, affinity.graph)
+            if plain is not affinity.graph:
+                graph, levels = plain, cache(partial(coarsen, session.engine, plain, _COARSEST))
         self.cutter = Cutter(
             session.engine,
+            affinity.graph,
             graph,
             levels,
             affinity.components,
@@ -98,6 +105,8 @@ class Clusterer:
         labels = old.labels[layout.order]
         is_member = labels == cluster
         graph = subgraph(cutter.engine, self.affinity.graph, is_member)
+        if cutter.dimension is None:
+            graph = without_background(cutter.engine, graph)
         components = find_components(cutter.engine, graph)
         n_distinct = round(components.masses.sum())
         asked = replace(settings, n_clusters=n_parts or "auto")
@@ -109,9 +118,10 @@ class Clusterer:
             everywhere[is_member] = graph.runner(cutter.engine).gather(groups, "labels")
             return cutter.locate(cutter.graph.split(labels=everywhere), count)
 
-        levels = partial(coarsen, cutter.engine, graph, COARSE_NODES // 100)
+        levels = partial(coarsen, cutter.engine, graph, _COARSEST)
         inside = replace(
             cutter,
+            given=graph,
             graph=graph,
             levels=levels,
             components=components,

@@ -1,4 +1,4 @@
-"""Gives a cluster to a small group that lies far from the rest before a uniform one is divided.
+"""Gives a cluster to a small, distinct group before a large, uniform one is divided.
 
 The cost alone does not: in few dimensions a large cluster is cheap to cut anywhere.
 """
@@ -17,6 +17,23 @@ from bigspectral.numerics.groups import rank_by_size
 _LEAST_ROWS, _MOST_ROWS = 3, 50
 # An island's rows must reach this many times as far for their neighbours as those beside it.
 _FAR = 2.5
+# Real borders are sought up to twice the count and this many more, for counts up to the second.
+_FURTHER, _FEW_CLUSTERS = 8, 50
+
+
+def prefer_real_borders(division: Division) -> Division:
+    """If chance could explain a border, look further along the path for real ones in its place."""
+    count, n_waiting = division.count, len(division.waiting)
+    if count > _FEW_CLUSTERS or division.chance.is_ragged or division.evidence().margins.min() > 0:
+        return division
+    n_real = int(erase_chance_borders(division).max()) + 1 - n_waiting
+    is_waiting = np.isin(division.labels, division.waiting)
+    further = _filled(division, division.labels, is_waiting)
+    while further.count < 2 * count + _FURTHER and len(further.divide(further.stride)):
+        pass
+    labels = erase_chance_borders(further)
+    is_better = n_real < labels.max() + 1 - n_waiting <= count
+    return _filled(division, labels, is_waiting) if is_better else division
 
 
 def prefer_islands(division: Division) -> Division:
@@ -36,12 +53,17 @@ def prefer_islands(division: Division) -> Division:
         return division
     is_chosen = np.isin(islands, free[:n_free])
     labels = np.where(is_chosen, len(labels) + islands, labels)
-    labels = renumber(np.where(is_waiting & ~is_chosen, 2 * len(labels) + labels, labels))
-    n_waiting = len(np.unique(labels[is_waiting & ~is_chosen]))
-    division = Division(groups, labels, n_waiting, chance, division.rng)
-    while division.count < count and len(division.divide(1)):
+    return _filled(division, labels, is_waiting & ~is_chosen)
+
+
+def _filled(division: Division, labels: np.ndarray, is_waiting: np.ndarray) -> Division:
+    """These clusters, divided until they are as many as the division's."""
+    labels = renumber(np.where(is_waiting, 2 * len(labels) + labels, labels))
+    n_waiting = len(np.unique(labels[is_waiting]))
+    filled = Division(division.groups, labels, n_waiting, division.chance, division.rng)
+    while filled.count < division.count and len(filled.divide(1)):
         pass
-    return division
+    return filled
 
 
 def _find_islands(groups: GroupGraph, dimension: float) -> np.ndarray:
