@@ -21,7 +21,9 @@ def without_background(engine: Engine, graph: Graph) -> Graph:
 
 def _lightest(block: Block, n: int) -> float:
     weights = block["weights"][block["indices"] != entry_rows(block)]
-    return float(weights.min()) if len(weights) == len(block["mass"]) * (n - 1) else 0.0
+    return (
+        float(weights.min(initial=np.inf)) if len(weights) == len(block["mass"]) * (n - 1) else 0.0
+    )
 
 
 def _subtract(block: Block, amount: float) -> Block:
