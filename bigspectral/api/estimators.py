@@ -158,8 +158,8 @@ class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
         The graph: "nearest_neighbors", "mutual_neighbors", "epsilon", "rbf" (full, with
         self-loops), "precomputed" (W as given) or "precomputed_nearest_neighbors" (distances).
     n_neighbors : int or "auto"
-        Neighbours per row, not counting the row itself. "auto" is 15 for 501 to 50,000 rows, and
-        otherwise 10.
+        Neighbours per row, not counting the row itself. "auto" is 15 for 501 to 50,000 rows and
+        otherwise 10; a single column of over 500 rows gets 30.
     weights : str
         Edge weights of neighbour and ε graphs: "auto" adapts to local scale, "gaussian" is
         exp(−gamma·d²), "binary" is 1.

@@ -12,6 +12,10 @@ from bigspectral.labels.evidence import Evidence
 _MOST_LEVELS, _N_CANDIDATES = 8, 5
 # A level has the best score of the counts within this factor of it.
 _NEARBY = 1.2
+# Certain borders may raise the best count by this factor, and by two more.
+_REACH = 1.5
+# From this count on, the path adds several clusters at a step.
+_MANY = 16
 
 
 @dataclass(frozen=True)
@@ -26,15 +30,17 @@ class Sweep:
 def sweep(division: Division, limit: int) -> Sweep:
     """Follow the path up to `limit` clusters."""
     scores: dict[int, float] = {}
-    best, labels, real = -np.inf, division.labels.copy(), 0.0
+    best, labels, real, reach = -np.inf, division.labels.copy(), 0.0, 0.0
     while True:
         if division.count > 1:
             score, real, is_certain, *_ = division.evidence()
             scores[division.count] = score
-            # Certain borders are all drawn, even where fewer clusters score better.
-            if score > best or is_certain:
-                best, labels = max(score, best), division.labels.copy()
-        if division.count >= limit or not division.advance(limit, with_strays=False):
+            # Certain borders are all drawn, even where somewhat fewer clusters score better.
+            if score > best:
+                best, reach = score, _REACH * division.count + 2
+            if score == best or (is_certain and division.count <= reach):
+                labels = division.labels.copy()
+        if division.count >= limit or not division.advance(limit):
             break
     late = [score for count, score in scores.items() if count > 0.7 * division.count]
     earlier = [s for count, s in scores.items() if 0.35 < count / division.count <= 0.7]
@@ -57,6 +63,22 @@ def erase_chance_borders(division: Division) -> np.ndarray:
         division = Division(
             division.groups, renumber(targets[division.labels]), 0, division.chance, division.rng
         )
+
+
+def settle(division: Division) -> np.ndarray:
+    """Erase chance borders. Where all the rest are certain, add any that the path's strides missed."""
+    labels = erase_chance_borders(division)
+    while True:
+        further = Division(division.groups, labels, 0, division.chance, division.rng)
+        if further.count < _MANY or not further.evidence().is_certain:
+            return labels
+        further.divide(further.stride)
+        finer = Division(
+            further.groups, erase_chance_borders(further), 0, further.chance, further.rng
+        )
+        if finer.count <= labels.max() + 1 or not finer.evidence().is_certain:
+            return labels
+        labels = finer.labels
 
 
 def natural_levels(found: dict[int, Evidence], count: int, others: list[int]) -> list[int]:

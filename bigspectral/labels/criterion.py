@@ -132,17 +132,3 @@ def total_cost(borders: Borders, clusters: np.ndarray, criterion: Criterion) -> 
         total += border_cost(size, cut, np.sqrt(borders.squares[cluster]), criterion)
         total -= valley(size, cut, borders.inner[cluster] - borders.outer[cluster], criterion)
     return total
-
-
-def stray_cost(size: float, largest: tuple[float, float, float], criterion: Criterion) -> float:
-    """The rise in cost if a component that has not counted so far becomes a cluster.
-
-    `largest` is the size, cut and tie of the one cluster for which the larger total matters much.
-    """
-    grown = criterion._replace(total=criterion.total + size)
-    share = size / grown.total
-    # Its mass joins the total, which scales every other share.
-    change = share * (np.log(share) - criterion.negentropy) + (1 - share) * np.log1p(-share)
-    own = border_cost(size, 0.0, 0.0, grown) - valley(size, 0.0, 0.0, grown)
-    other = border_cost(*largest, grown) - border_cost(*largest, criterion)
-    return own + other + size_cost(change, criterion)

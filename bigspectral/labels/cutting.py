@@ -13,13 +13,13 @@ from bigspectral.graph.components import Components
 from bigspectral.graph.contraction import Contraction
 from bigspectral.labels.bridges import Bridges, count_solid
 from bigspectral.labels.communities import nats_saved
-from bigspectral.labels.count import erase_chance_borders, sweep
+from bigspectral.labels.count import settle, sweep
 from bigspectral.labels.criterion import FLOOR
 from bigspectral.labels.dendrogram import renumber
+from bigspectral.labels.distinct import prefer_islands, prefer_real_borders
 from bigspectral.labels.division import LEAST_GROUPS, Division
 from bigspectral.labels.evidence import Chance
 from bigspectral.labels.group_graph import GroupGraph, Scale, sum_groups
-from bigspectral.labels.distinct import prefer_islands, prefer_real_borders
 from bigspectral.labels.leaves import Leaves
 from bigspectral.labels.multilevel import CoarseLevel, Masses
 from bigspectral.numerics.groups import rank_by_size
@@ -157,8 +157,9 @@ class Cutter:
         n_solid = self.n_solid(n_clusters)
         grouping = self.grouping(self.n_groups(n_clusters) if n_clusters > n_solid else _GROUPS)
         division = self._start(grouping, n_solid, n_clusters)
-        while division.count < n_clusters and division.advance(n_clusters, with_strays=True):
+        while division.count < n_clusters and division.advance(n_clusters):
             pass
+        division.admit_strays(n_clusters)
         division = prefer_islands(prefer_real_borders(division))
         return grouping, division.labels, len(division.waiting)
 
@@ -184,7 +185,7 @@ class Cutter:
         division = Division(
             grouping.groups, best.labels, 0, self.chance, generator(self.seed, "count")
         )
-        labels = erase_chance_borders(division)
+        labels = settle(division)
         if self.chance.is_ragged and not _is_clear(grouping.groups.merged(labels)):
             return self._communities(grouping.level)
         return grouping, labels

@@ -9,7 +9,6 @@ from bigspectral.labels.count import erase_chance_borders
 from bigspectral.labels.criterion import FLOOR
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.division import Division
-from bigspectral.labels.group_graph import GroupGraph
 from bigspectral.labels.small_graph import from_edges
 from bigspectral.numerics.groups import rank_by_size
 
@@ -38,10 +37,7 @@ def prefer_real_borders(division: Division) -> Division:
 
 def prefer_islands(division: Division) -> Division:
     """The same number of clusters, with islands in place of borders that chance could explain."""
-    groups, chance, count = division.groups, division.chance, division.count
-    if chance.dimension is None:
-        return division
-    islands = _find_islands(groups, chance.dimension)
+    count, islands = division.count, _find_islands(division)
     if islands.max() < 0:
         return division
     is_waiting = np.isin(division.labels, division.waiting)
@@ -63,16 +59,19 @@ def _filled(division: Division, labels: np.ndarray, is_waiting: np.ndarray) -> D
     filled = Division(division.groups, labels, n_waiting, division.chance, division.rng)
     while filled.count < division.count and len(filled.divide(1)):
         pass
+    filled.admit_strays(division.count)
     return filled
 
 
-def _find_islands(groups: GroupGraph, dimension: float) -> np.ndarray:
-    """Each group's island, numbered from the largest, or −1."""
-    graph = groups.graph
-    strong = graph.weights * (graph.weights >= FLOOR / 2)
-    pieces = from_edges(graph.tails(), graph.indices, strong, graph.masses).components()
+def _find_islands(division: Division) -> np.ndarray:
+    """Each group's island, numbered from the largest, or −1. Strays are islands too."""
+    groups, dimension = division.groups, division.chance.dimension
+    graph, is_stray = groups.graph, np.isin(division.labels, division.waiting)
+    is_strong = (graph.weights >= FLOOR / 2) | is_stray[graph.indices]
+    strong = from_edges(graph.tails(), graph.indices, graph.weights * is_strong, graph.masses)
+    pieces = strong.components()
     borders = groups.borders(pieces, int(pieces.max()) + 1)
-    sizes, gaps = borders.sizes, borders.inner[borders.partners] - borders.inner
-    is_island = (borders.cuts == 0) | (gaps > dimension * np.log(_FAR))
-    is_island &= (borders.cuts < FLOOR) & (sizes >= _LEAST_ROWS) & (sizes <= _MOST_ROWS)
-    return np.where(is_island, rank_by_size(sizes), -1)[pieces]
+    sizes, gaps = np.bincount(pieces, groups.rows), borders.inner[borders.partners] - borders.inner
+    is_island = (gaps > (dimension or np.inf) * np.log(_FAR)) & (borders.cuts < FLOOR)
+    is_island &= (sizes >= _LEAST_ROWS) & (sizes <= _MOST_ROWS)
+    return np.where(is_island[pieces] | is_stray, rank_by_size(sizes)[pieces], -1)

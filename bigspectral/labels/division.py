@@ -6,7 +6,6 @@ from bigspectral.labels.criterion import (
     Criterion,
     Partition,
     size_costs,
-    stray_cost,
     total_cost,
 )
 from bigspectral.labels.evidence import Chance, Evidence, Insides, weigh
@@ -100,30 +99,24 @@ class Division:
             self.chance,
         )
 
-    def divide(self, wanted: int, n_strays: int = 0) -> np.ndarray:
-        """Add the cheapest clusters, for which the next `n_strays` strays compete too.
-
-        Returns the clusters divided. The parts that left them come last, in the same order.
-        """
+    def divide(self, wanted: int) -> np.ndarray:
+        """Make the cheapest splits, and return their clusters. The new parts come last, in turn."""
         clusters, splits, criterion = self.clusters(), self.splits(), self.criterion(1)
         costs = splits.rises[clusters] + size_costs(splits.changes[clusters], criterion)
-        if strays := self.waiting[:n_strays]:
-            _, sizes, cuts, squares = self.state.partition
-            at = clusters[sizes[clusters].argmax()]
-            largest = sizes[at], cuts[at], np.sqrt(max(squares[at], 0.0))
-            costs = np.append(costs, [stray_cost(sizes[i], largest, criterion) for i in strays])
         best = np.argsort(costs, kind="stable")[:wanted]
-        best = best[np.isfinite(costs[best])]
-        divided = clusters[best[best < len(clusters)]]
+        divided = clusters[best[np.isfinite(costs[best])]]
         divide(self.state, criterion, divided, self.n_clusters)
         self.n_clusters += len(divided)
-        self.waiting = self.waiting[len(best) - len(divided) :]
         return divided
 
-    def advance(self, limit: int, with_strays: bool) -> bool:
+    def admit_strays(self, count: int) -> None:
+        """Let the largest strays count, as far as there are fewer clusters than this."""
+        self.waiting = self.waiting[max(count - self.count, 0) :]
+
+    def advance(self, limit: int) -> bool:
         """One step, after which neighbours are dealt out anew. False if nothing divides."""
-        before, wanted = self.count, min(self.stride, limit - self.count)
-        self.divide(wanted, wanted * with_strays)
+        before = self.count
+        self.divide(min(self.stride, limit - self.count))
         attempts = min(4 * self.count, _REGROUP_ATTEMPTS + self.count // 2)
         regroup(self.state, self.criterion(), self.clusters(), attempts, _MARGIN, self.rng)
         if before < self.count <= _RIVAL_CLUSTERS:

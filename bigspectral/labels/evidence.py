@@ -71,16 +71,20 @@ def weigh(borders: Borders, insides: Insides, counted: np.ndarray, chance: Chanc
     shares = masses / masses.sum()
     if chance.dimension is None:
         insides = insides._replace(typical=typical)
-        margins = doubts = _network_margins(borders, insides, narrowing, chance.edges_per_row)
+        margins = doubts = _network_margins(borders, insides, narrowing, chance)
     else:
         fall = (borders.inner + borders.inner[partners]) / 2 - borders.saddles
         heights = fall + _NARROWING * narrowing + _OFFSET
         doubts = heights + _OFFSET - _DOUBTFUL_HEIGHT / chance.dimension
         margins = heights - _CHANCE_HEIGHT / chance.dimension
     # The search chose each border from many, and those of few rows look best by chance.
-    luck = np.log1p(masses.sum()) / 2 / np.sqrt(np.minimum(borders.sizes, borders.sizes[partners]))
+    smaller = np.minimum(borders.sizes, borders.sizes[partners])
+    luck = np.log1p(masses.sum()) / 2 / np.sqrt(smaller * smaller / (smaller + 8))
     strict = np.where(is_tied, margins - luck * (chance.dimension is not None), np.inf)
     tied = shares * is_tied[counted]
+    if is_tied.sum() > 2 and (chance.dimension or np.inf) < 3 and strict[is_tied].max() < _LEEWAY:
+        # Several borders, and none of them certain, are what noise looks like in a plane.
+        strict -= _LEEWAY
     leeway = _LEEWAY * max(1 - 2 / (chance.dimension or 1), 0)
     is_structured = tied @ (strict[counted] > 0) > tied.sum() / 3
     margins = np.where(is_tied & is_structured, margins + leeway, strict)
@@ -97,7 +101,7 @@ def weigh(borders: Borders, insides: Insides, counted: np.ndarray, chance: Chanc
 
 
 def _network_margins(
-    borders: Borders, insides: Insides, narrowing: np.ndarray, edges_per_row: float
+    borders: Borders, insides: Insides, narrowing: np.ndarray, chance: Chance
 ) -> np.ndarray:
     """Telling the two apart must save more in describing their edges than their labels cost."""
     partners, between = borders.partners, borders.strongest + 1e-300
@@ -105,10 +109,13 @@ def _network_margins(
     counts = np.array([[inner, between], [between, inner[partners]]])
     ends = counts.sum(axis=1)
     expected = np.maximum(ends * ends[:, None] / ends.sum(axis=0), 1e-300)
-    saved = edges_per_row * xlogy(counts, counts / expected).sum(axis=(0, 1))
+    saved = chance.edges_per_row * xlogy(counts, counts / expected).sum(axis=(0, 1))
     sizes = np.array([insides.rows, insides.rows[partners]])
     spent = -xlogy(sizes, sizes / sizes.sum(axis=0)).sum(axis=0)
     gain = np.where(between < expected[0, 1], saved / spent - 1, -1)
+    if chance.is_ragged:
+        # Its groups are less pure than its communities will be, so half the saving is enough.
+        return gain + 0.5
     # A graph whose clusters are thin, as a mesh is, passes that test anywhere. It must narrow.
     inside = np.minimum(insides.typical * borders.sizes / np.maximum(inner, 1e-30), 1)
     inside = np.maximum(inside, inside[partners])

@@ -60,7 +60,7 @@ def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> A
         engine, settings, projection = session.engine, session.settings, table.projection
         n_distinct = int(sum(engine.pick(table.blocks, "n_distinct")))
         check_counts(n_distinct, settings, "distinct rows")
-        k = max(1, min(settings.neighbor_count(rows.shape[0]), n_distinct - 1))
+        k = max(1, min(settings.neighbor_count(*rows.shape), n_distinct - 1))
         # Among a few rows, a tight group is as likely a cluster as a set of near-copies.
         group_copies = (
             settings.uses_neighbors and settings.weights == "auto" and n_distinct > 20 * k
@@ -147,7 +147,7 @@ def graph_of_matrix(session: Session, run: Run, rows: Rows, found: Survey) -> Af
         )
 
     def from_distances() -> Affinity:
-        k = min(settings.neighbor_count(rows.shape[0]), rows.shape[0] - 1)
+        k = min(settings.neighbor_count(*rows.shape), rows.shape[0] - 1)
         lists, bounds, order = precomputed.read_lists(engine, rows, found, k, n_blocks)
         chosen = choose_scales(engine, lists, settings, AS_GIVEN) | {"n_neighbors": k}
         graph = build.neighbor_graph(

@@ -74,7 +74,7 @@ class Job:
                 is_dense = settings.metric not in ("euclidean", "cosine")
                 width, opening = 0, opening + n * (16 * d if is_dense else 48 * stored) + DESCENT
             reading += chunk * (rows.row_bytes + 4 * width)
-        job = cls.of_graph(n, entries or min(n, _ENTRIES * settings.neighbor_count(n)), settings)
+        job = cls.of_graph(n, entries or min(n, _ENTRIES * settings.neighbor_count(n, d)), settings)
         descends = settings.neighbor_search == "nndescent" and width > 0
         return replace(
             job,

@@ -174,10 +174,13 @@ class Settings:
     def tolerance(self) -> float:
         return 0.01 if self.eigen_tol == "auto" else float(self.eigen_tol)
 
-    def neighbor_count(self, n_rows: int) -> int:
+    def neighbor_count(self, n_rows: int, n_columns: int = 0) -> int:
         """More neighbours steady the borders of small data. Large data does as well with fewer."""
         if self.n_neighbors != "auto":
             return int(self.n_neighbors)
+        if n_columns == 1 and n_rows > _FEW_ROWS:
+            # A line breaks at any chance gap that no neighbour reaches across.
+            return 30
         return 15 if _FEW_ROWS < n_rows <= _MANY_ROWS else 10
 
     def component_count(self, n_clusters: int) -> int:

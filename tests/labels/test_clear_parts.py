@@ -95,7 +95,8 @@ def test_patches_on_a_pixel_grid(route, seed):
 def test_a_small_distinct_group_comes_before_half_a_uniform_one(route, n_columns, small, seed):
     rng = np.random.default_rng(seed)
     group = 0.5 + 0.03 * rng.normal(size=(small, n_columns))
-    group[:, 0] += 0.65 if n_columns == 2 else 1.1
+    # A knot this tight among the others would count as near-copies of one row.
+    group[:, 0] += 0.65 if n_columns == 2 else 1.7
     X = np.vstack([rng.random((3000, n_columns)), group])
     assert ari(groups(3000, small), fit(X, 2).labels_) > 0.9
 
