@@ -66,7 +66,7 @@ def erase_chance_borders(division: Division) -> np.ndarray:
 
 
 def settle(division: Division) -> np.ndarray:
-    """Erase chance borders. Where all the rest are certain, add any that the path's strides missed."""
+    """Erase chance borders. If the rest are all certain, add any that the path's strides missed."""
     labels = erase_chance_borders(division)
     while True:
         further = Division(division.groups, labels, 0, division.chance, division.rng)

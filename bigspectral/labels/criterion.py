@@ -3,7 +3,7 @@
 A cluster of mass m, which is the share p of all mass, is tied to each other cluster by the weight
 of the edges between them. With `cut` the sum of those ties and `tie` their Euclidean norm, it costs
 
-    log((tie + floor) / s) − log(1 − cut / s) − valley,    s = m · (1 − p).
+    log((tie + floor) / s) − log(1 − cut / s) − valley − small · log(k·p),    s = m · (1 − p).
 
 That is the log odds of its conductance, except that one strong tie counts for more than many weak
 ones. `valley` is how far the log density falls at its border. Every cluster has the same say,
@@ -33,7 +33,9 @@ _DEEPEST, _DEEPEST_ON_LINE, _VALLEY_ROWS = 1.2, 3.6, 50
 _LONE_ROW = 0.9
 # prior(KL) = _SLOPE · KL + _EVEN · log(KL + NEARLY_EVEN). The logarithm rewards sizes that come
 # out nearly even, and hardly pushes those that do not.
-_SLOPE, _EVEN, NEARLY_EVEN = 0.3, 0.11, 0.01
+_SLOPE, _EVEN, NEARLY_EVEN = 0.2, 0.11, 0.01
+# Rows in space have many chance clumps, so each small cluster must be a little more distinct.
+_SMALL = 0.3
 
 
 class Criterion(NamedTuple):
@@ -51,6 +53,8 @@ class Criterion(NamedTuple):
     discount: float = 0.0
     deepest: float = _DEEPEST
     slope: float = _SLOPE
+    #: The price of the log of how many times smaller than the mean a cluster is.
+    small: float = 0.0
     #: Whether to cost cut + mass² / total instead, whose sum falls as the modularity rises.
     is_modularity: bool = False
 
@@ -68,7 +72,7 @@ class Criterion(NamedTuple):
     def in_space(self, dimension: float) -> "Criterion":
         """The same for rows that have positions."""
         return self._replace(
-            discount=_LONE_ROW, deepest=max(_DEEPEST, _DEEPEST_ON_LINE / dimension)
+            small=_SMALL, discount=_LONE_ROW, deepest=max(_DEEPEST, _DEEPEST_ON_LINE / dimension)
         )
 
     @classmethod
@@ -96,7 +100,8 @@ def border_cost(size: float, cut: float, tie: float, criterion: Criterion) -> fl
         * criterion.mean_degree
     )
     conductance = (tie + criterion.floor * criterion.mean_degree) / spread
-    return np.log(conductance / max(1 - cut / spread, _CHANCE))
+    odds = conductance / max(1 - cut / spread, _CHANCE)
+    return np.log(odds) - criterion.small * np.log(size * criterion.n_clusters / criterion.total)
 
 
 @njit(nogil=True, cache=True)

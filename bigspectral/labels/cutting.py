@@ -166,19 +166,17 @@ class Cutter:
     def choose(self) -> tuple[Grouping, np.ndarray]:
         """Each group's cluster, for the count with the most evidence. No components are joined."""
         n_solid, found = self.n_solid(None), []
-        size = self.n_groups(1)
+        size, n_components = self.n_groups(1), len(self.components.masses)
         # Among groups that are whole clusters, no search could tell that they are.
-        if count := self.grouping(size).level.linkage.last_gap(self.mean_degree * FLOOR):
-            size = self.n_groups(max(1, count - len(self.components.masses)) * 4 // 3)
+        gap = self.grouping(size).level.linkage.last_gap(self.mean_degree * FLOOR)
+        least = self.n_groups(max(1, gap - n_components) * 4 // 3)
+        most = max(self.n_rows // _GROUP_ROWS, least)
         while True:
             grouping = self.grouping(size)
-            limit = (
-                n_solid + (len(grouping.components) - len(self.components.masses)) // LEAST_GROUPS
-            )
+            limit = n_solid + (len(grouping.components) - n_components) // LEAST_GROUPS
             found.append((sweep(self._start(grouping, n_solid, limit), limit), grouping))
-            finer = self.n_groups(size * _FINER // _GROUPS_PER_CLUSTER)
-            finer = min(finer, max(self.n_rows // _GROUP_ROWS, size))
-            if not found[-1][0].is_rising or finer == size:
+            finer = max(least, min(_FINER * size, most) if found[-1][0].is_rising else 0)
+            if finer <= size:
                 break
             size = finer
         best, grouping = max(found[::-1], key=lambda pair: pair[0].score)

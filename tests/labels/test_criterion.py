@@ -52,7 +52,10 @@ def cost_by_formula(groups, labels, with_sizes=True):
     divergence = np.log(k) + shares @ np.log(shares)
     prior = criterion._SLOPE * divergence
     prior += criterion._EVEN * np.log(divergence + criterion.NEARLY_EVEN)
-    return np.sum(np.log(odds) - valleys) + with_sizes * k * prior
+    return (
+        np.sum(np.log(odds) - valleys - criterion._SMALL * np.log(k * shares))
+        + with_sizes * k * prior
+    )
 
 
 def division_of(W, labels, masses=None, densities=None):
