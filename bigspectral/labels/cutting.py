@@ -176,7 +176,7 @@ class Cutter:
             limit = n_solid + (len(grouping.components) - n_components) // LEAST_GROUPS
             found.append((sweep(self._start(grouping, n_solid, limit), limit), grouping))
             finer = max(least, min(_FINER * size, most) if found[-1][0].is_rising else 0)
-            if finer <= size:
+            if finer <= size or self.chance.is_ragged:
                 break
             size = finer
         best, grouping = max(found[::-1], key=lambda pair: pair[0].score)

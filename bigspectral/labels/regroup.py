@@ -20,6 +20,12 @@ from bigspectral.labels.small_graph import SmallGraph
 # Growth takes the most strongly pulled of this many nodes on the frontier, to stay linear.
 _SHORTLIST = 48
 
+# As NumPy scalars, since numba compiles a kernel once more for each literal argument.
+_BEFORE, _AFTER, _NO_SEED = np.False_, np.True_, np.int64(-1)
+
+#: For kernels that only others call. Wrappers for their many arrays would be most of the compiling.
+_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
 
 class Splits(NamedTuple):
     """The best way found to divide each cluster."""
@@ -82,7 +88,7 @@ class State(NamedTuple):
     moves: Moves
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True, no_cfunc_wrapper=True)
 def _enlist(
     first: np.ndarray, following: np.ndarray, labels: np.ndarray, nodes: np.ndarray
 ) -> None:
@@ -90,7 +96,7 @@ def _enlist(
         following[node], first[labels[node]] = first[labels[node]], node
 
 
-@njit(nogil=True, cache=True)
+@_inner
 def _involve(trial: Trial, cluster: int, size: int) -> int:
     """Add a cluster's nodes to the `size` that are involved."""
     node = trial.first[cluster]
@@ -100,7 +106,7 @@ def _involve(trial: Trial, cluster: int, size: int) -> int:
     return size
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@_inner
 def _measure(
     state: State, criterion: Criterion, nodes: np.ndarray, chosen: np.ndarray, is_after: bool
 ) -> tuple[float, float, int]:
@@ -153,7 +159,7 @@ def _measure(
     return borders, entropy, n_touched
 
 
-@njit(nogil=True, cache=True)
+@_inner
 def _commit(state: State, nodes: np.ndarray, chosen: np.ndarray, n_touched: int) -> None:
     """Keep the change that was last measured."""
     for cluster in state.moves.touched[:n_touched]:
@@ -163,7 +169,7 @@ def _commit(state: State, nodes: np.ndarray, chosen: np.ndarray, n_touched: int)
     _enlist(state.trial.first, state.trial.following, state.partition.labels, nodes)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@_inner
 def _grow(
     state: State, nodes: np.ndarray, chosen: np.ndarray, seed: int, rng: np.random.Generator
 ) -> int:
@@ -224,7 +230,7 @@ def _grow(
     return node
 
 
-@njit(nogil=True, cache=True)
+@_inner
 def _settle(state: State, criterion: Criterion, nodes: np.ndarray, chosen: np.ndarray) -> None:
     """Move single nodes among the chosen clusters."""
     for node in nodes:
@@ -236,7 +242,7 @@ def _settle(state: State, criterion: Criterion, nodes: np.ndarray, chosen: np.nd
         state.moves.is_open[cluster] = False
 
 
-@njit(nogil=True, cache=True)
+@_inner
 def _is_connected(state: State, nodes: np.ndarray, n_clusters: int) -> bool:
     """Whether the nodes' clusters are in one piece each."""
     indptr, indices, _, _ = state.graph
@@ -254,7 +260,7 @@ def _is_connected(state: State, nodes: np.ndarray, n_clusters: int) -> bool:
     return n_clusters >= 0
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@njit(nogil=True, cache=True, no_cfunc_wrapper=True, error_model="numpy")
 def find_splits(
     state: State,
     criterion: Criterion,
@@ -273,19 +279,19 @@ def find_splits(
         splits.conductances[cluster] = splits.typical[cluster] = np.nan
         lowest, total, last, n_tries = np.inf, 0.0, -1, min(attempts, len(nodes) - 1)
         for attempt in range(n_tries):
-            borders, entropy, _ = _measure(state, criterion, nodes, chosen, False)
+            borders, entropy, _ = _measure(state, criterion, nodes, chosen, _BEFORE)
             # What growth reaches last lies behind the weakest border, so the next starts there.
-            last = _grow(state, nodes, chosen, last if attempt % 2 else -1, rng)
+            last = _grow(state, nodes, chosen, np.int64(last if attempt % 2 else -1), rng)
             if last >= 0:
                 # Growth alone leaves two connected parts, so there is always a split to be had.
                 if attempt:
                     _settle(state, criterion, nodes, chosen)
-                after, new_entropy, _ = _measure(state, criterion, nodes, chosen, True)
+                after, new_entropy, _ = _measure(state, criterion, nodes, chosen, _AFTER)
                 between = max(cuts[cluster] + cuts[-1] - cut, 0.0) / 2
                 conductance = (between + 1e-3) * size / (sizes[cluster] * sizes[-1])
                 total += conductance
                 cost = after - borders + size_cost(new_entropy - entropy, criterion)
-                if cost < lowest and _is_connected(state, nodes, 2):
+                if cost < lowest and _is_connected(state, nodes, len(chosen)):
                     lowest, splits.conductances[cluster] = cost, conductance
                     splits.rises[cluster] = after - borders
                     splits.changes[cluster] = new_entropy - entropy
@@ -297,20 +303,20 @@ def find_splits(
         sizes[cluster], cuts[cluster], sizes[-1], cuts[-1] = size, cut, 0.0, 0.0
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True, no_cfunc_wrapper=True)
 def divide(state: State, criterion: Criterion, clusters: np.ndarray, first_new: int) -> None:
     """Carry out the splits of these clusters. The parts that leave are numbered in turn."""
     chosen = np.empty(2, np.int32)
     for place, cluster in enumerate(clusters):
         chosen[0], chosen[1] = cluster, first_new + place
         nodes = state.trial.nodes[: _involve(state.trial, cluster, 0)]
-        _measure(state, criterion, nodes, chosen, False)
+        _measure(state, criterion, nodes, chosen, _BEFORE)
         for node in nodes:
             state.partition.labels[node] = chosen[int(state.splits.leaves[node])]
-        _commit(state, nodes, chosen, _measure(state, criterion, nodes, chosen, True)[2])
+        _commit(state, nodes, chosen, _measure(state, criterion, nodes, chosen, _AFTER)[2])
 
 
-@njit(nogil=True, cache=True)
+@_inner
 def _neighbor(state: State, nodes: np.ndarray, taken: np.ndarray, rng: np.random.Generator) -> int:
     """A cluster not yet taken that the nodes touch, likely by a heavy edge; −1 if there is none."""
     indptr, indices, weights, _ = state.graph
@@ -325,7 +331,7 @@ def _neighbor(state: State, nodes: np.ndarray, taken: np.ndarray, rng: np.random
     return found
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@njit(nogil=True, cache=True, no_cfunc_wrapper=True, error_model="numpy")
 def regroup(
     state: State,
     criterion: Criterion,
@@ -355,17 +361,17 @@ def regroup(
         is_third = picks[2] >= 0 and picks[2] != picks[0] and picks[2] != picks[1]
         chosen = picks[: 2 + is_third]
         nodes = trial.nodes[: _involve(trial, picks[2], pair) if is_third else pair]
-        borders, entropy, _ = _measure(state, criterion, nodes, chosen, False)
+        borders, entropy, _ = _measure(state, criterion, nodes, chosen, _BEFORE)
         for slot, cluster in enumerate(chosen):
             kept[0, slot], kept[1, slot] = sizes[cluster], cuts[cluster]
         if is_exchange and is_third and len(nodes) - pair > 1:
             _join(state, nodes[size:pair], picks[1], picks[0])
-            is_grown = _grow(state, nodes[pair:], picks[1:], -1, rng) >= 0
+            is_grown = _grow(state, nodes[pair:], picks[1:], _NO_SEED, rng) >= 0
         else:
-            is_grown = _grow(state, nodes, chosen, -1, rng) >= 0
+            is_grown = _grow(state, nodes, chosen, _NO_SEED, rng) >= 0
         if is_grown:
             _settle(state, criterion, nodes, chosen)
-            after, new_entropy, n_touched = _measure(state, criterion, nodes, chosen, True)
+            after, new_entropy, n_touched = _measure(state, criterion, nodes, chosen, _AFTER)
             change = drift + new_entropy - entropy
             rise = after - borders + size_cost(change, criterion) - size_cost(drift, criterion)
             if rise < -margin and _is_connected(state, nodes, len(chosen)):
@@ -378,7 +384,7 @@ def regroup(
             sizes[cluster], cuts[cluster] = kept[0, slot], kept[1, slot]
 
 
-@njit(nogil=True, cache=True)
+@_inner
 def _join(state: State, nodes: np.ndarray, source: int, target: int) -> None:
     """Move the nodes, which are all of the source cluster, to the target."""
     indptr, indices, weights, _ = state.graph
