@@ -14,6 +14,8 @@ _MOST_LEVELS, _N_CANDIDATES = 8, 5
 _NEARBY = 1.2
 # Certain borders may raise the best count by this factor, and by two more.
 _REACH = 1.5
+# Real borders are sought up to twice the count and this many more.
+_AHEAD = 8
 # From this count on, the path adds several clusters at a step.
 _MANY = 16
 
@@ -60,25 +62,34 @@ def erase_chance_borders(division: Division) -> np.ndarray:
         for cluster, partner in zip(failing, evidence.partners[failing], strict=True):
             if not is_used[cluster] and not is_used[partner]:
                 targets[cluster], is_used[[cluster, partner]] = partner, True
-        division = Division(
-            division.groups, renumber(targets[division.labels]), 0, division.chance, division.rng
-        )
+        division = division.restarted(renumber(targets[division.labels]))
+
+
+def real_borders_ahead(division: Division) -> np.ndarray:
+    """The labels after dividing further and erasing again. A real border can cost more than a cut
+    through a thin cluster, and so come later on the path.
+    """
+    further = division.restarted(division.labels, len(division.waiting))
+    while further.count < 2 * division.count + _AHEAD and len(further.divide(further.stride)):
+        pass
+    return erase_chance_borders(further)
 
 
 def settle(division: Division) -> np.ndarray:
-    """Erase chance borders. If the rest are all certain, add any that the path's strides missed."""
-    labels = erase_chance_borders(division)
-    while True:
-        further = Division(division.groups, labels, 0, division.chance, division.rng)
-        if further.count < _MANY or not further.evidence().is_certain:
-            return labels
+    """Erase chance borders, and add the real ones that the path's order or strides missed."""
+    best = division.restarted(erase_chance_borders(division))
+    if 1 < best.count < _MANY:
+        ahead = best.restarted(real_borders_ahead(best))
+        if best.count < ahead.count and best.evidence().score < ahead.evidence().score:
+            return ahead.labels
+    while best.count >= _MANY and best.evidence().is_certain:
+        further = best.restarted(best.labels)
         further.divide(further.stride)
-        finer = Division(
-            further.groups, erase_chance_borders(further), 0, further.chance, further.rng
-        )
-        if finer.count <= labels.max() + 1 or not finer.evidence().is_certain:
-            return labels
-        labels = finer.labels
+        finer = best.restarted(erase_chance_borders(further))
+        if finer.count <= best.count or not finer.evidence().is_certain:
+            break
+        best = finer
+    return best.labels
 
 
 def natural_levels(found: dict[int, Evidence], count: int, others: list[int]) -> list[int]:

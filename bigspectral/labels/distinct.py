@@ -5,7 +5,7 @@ The cost alone does not: in few dimensions a large cluster is cheap to cut anywh
 
 import numpy as np
 
-from bigspectral.labels.count import erase_chance_borders
+from bigspectral.labels.count import erase_chance_borders, real_borders_ahead
 from bigspectral.labels.criterion import FLOOR
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.division import Division
@@ -16,8 +16,8 @@ from bigspectral.numerics.groups import rank_by_size
 _LEAST_ROWS, _MOST_ROWS = 3, 50
 # An island's rows must reach this many times as far for their neighbours as those beside it.
 _FAR = 2.5
-# Real borders are sought up to twice the count and this many more, for counts up to the second.
-_FURTHER, _FEW_CLUSTERS = 8, 50
+# Among more clusters than this, one border matters little and looking ahead costs much.
+_FEW_CLUSTERS = 50
 
 
 def prefer_real_borders(division: Division) -> Division:
@@ -27,10 +27,7 @@ def prefer_real_borders(division: Division) -> Division:
         return division
     n_real = int(erase_chance_borders(division).max()) + 1 - n_waiting
     is_waiting = np.isin(division.labels, division.waiting)
-    further = _filled(division, division.labels, is_waiting)
-    while further.count < 2 * count + _FURTHER and len(further.divide(further.stride)):
-        pass
-    labels = erase_chance_borders(further)
+    labels = real_borders_ahead(_filled(division, division.labels, is_waiting))
     is_better = n_real < labels.max() + 1 - n_waiting <= count
     return _filled(division, labels, is_waiting) if is_better else division
 
@@ -56,7 +53,7 @@ def _filled(division: Division, labels: np.ndarray, is_waiting: np.ndarray) -> D
     """These clusters, divided until they are as many as the division's."""
     labels = renumber(np.where(is_waiting, 2 * len(labels) + labels, labels))
     n_waiting = len(np.unique(labels[is_waiting]))
-    filled = Division(division.groups, labels, n_waiting, division.chance, division.rng)
+    filled = division.restarted(labels, n_waiting)
     while filled.count < division.count and len(filled.divide(1)):
         pass
     filled.admit_strays(division.count)

@@ -51,6 +51,10 @@ class Division:
         self.state = State(graph, groups.densities, partition, *work)
         self._spectral: SpectralStart | None = None
 
+    def restarted(self, labels: np.ndarray, n_waiting: int = 0) -> "Division":
+        """A search of the same groups from other clusters."""
+        return Division(self.groups, labels, n_waiting, self.chance, self.rng)
+
     @property
     def labels(self) -> np.ndarray:
         return self.state.partition.labels
@@ -140,7 +144,7 @@ class Division:
             return
         labels = self.labels + (self.count - self.waiting.start)
         labels[counts] = found
-        rival = Division(self.groups, labels, len(self.waiting), self.chance, self.rng)
+        rival = self.restarted(labels, len(self.waiting))
         how = rival.clusters(), _RIVAL_ATTEMPTS * self.count, 0.0, self.rng
         regroup(rival.state, rival.criterion()._replace(slope=_RIVAL_SLOPE), *how)
         regroup(rival.state, rival.criterion(), *how)
