@@ -6,7 +6,6 @@ The cost alone does not: in few dimensions a large cluster is cheap to cut anywh
 import numpy as np
 
 from bigspectral.labels.count import erase_chance_borders, real_borders_ahead
-from bigspectral.labels.criterion import FLOOR
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.division import Division
 from bigspectral.labels.small_graph import from_edges
@@ -14,8 +13,10 @@ from bigspectral.numerics.groups import rank_by_size
 
 # Fewer rows than this are outliers, not a group. More are a component of their own if far away.
 _LEAST_ROWS, _MOST_ROWS = 3, 50
-# An island's rows must reach this many times as far for their neighbours as those beside it.
-_FAR = 2.5
+# An island's rows must reach this many times as far for their neighbours as those beside it, or
+# the log density must fall by the second at the shore of one far under the mean cluster's size.
+# Only edges under the third lead out of it.
+_FAR, _DEEP, _WEAK = 2.5, 1.2, 0.15
 # Among more clusters than this, one border matters little and looking ahead costs much.
 _FEW_CLUSTERS = 50
 
@@ -64,11 +65,13 @@ def _find_islands(division: Division) -> np.ndarray:
     """Each group's island, numbered from the largest, or −1. Strays are islands too."""
     groups, dimension = division.groups, division.chance.dimension
     graph, is_stray = groups.graph, np.isin(division.labels, division.waiting)
-    is_strong = (graph.weights >= FLOOR / 2) | is_stray[graph.indices]
+    is_strong = (graph.weights >= _WEAK) | is_stray[graph.indices]
     strong = from_edges(graph.tails(), graph.indices, graph.weights * is_strong, graph.masses)
     pieces = strong.components()
     borders = groups.borders(pieces, int(pieces.max()) + 1)
     sizes, gaps = np.bincount(pieces, groups.rows), borders.inner[borders.partners] - borders.inner
-    is_island = (gaps > (dimension or np.inf) * np.log(_FAR)) & (borders.cuts < FLOOR)
-    is_island &= (sizes >= _LEAST_ROWS) & (sizes <= _MOST_ROWS)
+    falls = np.where(borders.cuts > 0, borders.inner - borders.outer, 0)
+    is_island = gaps > (dimension or np.inf) * np.log(_FAR)
+    is_island |= (falls > _DEEP) & (10 * sizes * division.count < sizes.sum())
+    is_island &= (borders.cuts < 2 * _WEAK) & (sizes >= _LEAST_ROWS) & (sizes <= _MOST_ROWS)
     return np.where(is_island[pieces] | is_stray, rank_by_size(sizes)[pieces], -1)

@@ -128,12 +128,12 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
     # If PyNNDescent has to compile, the blocks make way for it.
     is_short = is_local and held + busy + (DESCENT - CACHED_DESCENT) * descends > 0.8 * room
     ceiling = int(machine.limit - compiler - caller - busy) if is_short else None
-    stages = {"projection": int(start + compiler / 3 + job.opening)} if job.axes else {}
+    stages = {"projection": int(start + compiler / 6 + job.opening)} if job.axes else {}
     for stage, (working, kept) in costs.items():
         # Tasks rarely peak together, and the compiler is usually not needed.
         blocks = min(n * kept, max(0, (ceiling or math.inf) - start))
         blocks += 0.7 * threads * working * n / n_blocks
-        stages[stage] = int(start + compiler / 3 + caller / 2 + blocks * is_local)
+        stages[stage] = int(start + compiler / 6 + caller / 2 + blocks * is_local)
     stored = 0.7 * held * (settings.store is not None and job.is_fit)
     disk = int(is_short * held + stored + job.scratch)
     # Only a local store gives a scratch folder.

@@ -103,6 +103,8 @@ def test_a_split_costs_what_was_foreseen(n, count, seed):
     rises = division.splits().rises.copy()
     (divided,) = division.divide(1)
     after = cost_by_formula(division.groups, division.labels, with_sizes=False)
+    # The mean size falls for every cluster, whichever is divided, so the rise leaves that out.
+    before -= criterion._SMALL * count * np.log((count + 1) / count)
     assert after - before == pytest.approx(rises[divided], abs=1e-4)
     check_totals(division.groups.graph, division.state.partition)
 
@@ -124,7 +126,7 @@ def test_every_step_of_the_path_has_connected_clusters_and_true_totals(n, seed):
     division = random_division(n, 1, seed)
     graph = division.groups.graph
     for count in range(2, 9):
-        assert division.advance(count, with_strays=False)
+        assert division.advance(count)
         assert count_pieces(graph.to_csr(), division.labels) == division.count == count
         check_totals(graph, division.state.partition)
 
