@@ -16,6 +16,8 @@ _NEARBY = 1.2
 _REACH = 1.5
 # Real borders are sought up to twice the count and this many more.
 _AHEAD = 8
+# A partition in which so few clusters fail the test is also scored with those borders erased.
+_FEW_FAILING = 4
 # From this count on, the path adds several clusters at a step.
 _MANY = 16
 
@@ -35,13 +37,18 @@ def sweep(division: Division, limit: int) -> Sweep:
     best, labels, real, reach = -np.inf, division.labels.copy(), 0.0, 0.0
     while True:
         if division.count > 1:
-            score, real, is_certain, *_ = division.evidence()
-            scores[division.count] = score
-            # Certain borders are all drawn, even where somewhat fewer clusters score better.
-            if score > best:
-                best, reach = score, _REACH * division.count + 2
-            if score == best or (is_certain and division.count <= reach):
-                labels = division.labels.copy()
+            scores[division.count], real, _, _, margins = evidence = division.evidence()
+            options = [(division, evidence)]
+            # One cut through a thin cluster must not hide the real borders that came after it.
+            if 0 < np.count_nonzero(margins <= 0) <= _FEW_FAILING < division.count <= 2 * _MANY:
+                mended = division.relabelled(erase_chance_borders(division))
+                options += [(mended, mended.evidence())] if mended.count > 1 else []
+            for option, (score, _, is_certain, *_) in options:
+                if score > best:
+                    best, reach = score, _REACH * option.count + 2
+                # Certain borders are all drawn, even where somewhat fewer clusters score better.
+                if score == best or (is_certain and option is division and option.count <= reach):
+                    labels = option.labels.copy()
         if division.count >= limit or not division.advance(limit):
             break
     late = [score for count, score in scores.items() if count > 0.7 * division.count]

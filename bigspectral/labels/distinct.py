@@ -6,7 +6,6 @@ The cost alone does not: in few dimensions a large cluster is cheap to cut anywh
 import numpy as np
 
 from bigspectral.labels.count import erase_chance_borders, real_borders_ahead
-from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.division import Division
 from bigspectral.labels.small_graph import from_edges
 from bigspectral.numerics.groups import rank_by_size
@@ -52,9 +51,7 @@ def prefer_islands(division: Division) -> Division:
 
 def _filled(division: Division, labels: np.ndarray, is_waiting: np.ndarray) -> Division:
     """These clusters, divided until they are as many as the division's."""
-    labels = renumber(np.where(is_waiting, 2 * len(labels) + labels, labels))
-    n_waiting = len(np.unique(labels[is_waiting]))
-    filled = division.restarted(labels, n_waiting)
+    filled = division.relabelled(labels, is_waiting)
     while filled.count < division.count and len(filled.divide(1)):
         pass
     filled.admit_strays(division.count)

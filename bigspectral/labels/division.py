@@ -8,6 +8,7 @@ from bigspectral.labels.criterion import (
     size_costs,
     total_cost,
 )
+from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.evidence import Chance, Evidence, Insides, weigh
 from bigspectral.labels.group_graph import GroupGraph
 from bigspectral.labels.moves import Moves
@@ -54,6 +55,13 @@ class Division:
     def restarted(self, labels: np.ndarray, n_waiting: int = 0) -> "Division":
         """A search of the same groups from other clusters."""
         return Division(self.groups, labels, n_waiting, self.chance, self.rng)
+
+    def relabelled(self, labels: np.ndarray, is_waiting: np.ndarray | None = None) -> "Division":
+        """As `restarted`, with the groups that wait, by default the same ones, kept as strays."""
+        if is_waiting is None:
+            is_waiting = np.isin(self.labels, self.waiting)
+        labels = renumber(np.where(is_waiting, 2 * len(labels) + labels, labels))
+        return self.restarted(labels, len(np.unique(labels[is_waiting])))
 
     @property
     def labels(self) -> np.ndarray:
