@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bigspectral.blocks import Blocks
+from bigspectral.labels import networks, path
 from bigspectral.labels.confidence import assess
 from bigspectral.labels.count import candidates, natural_levels
 from bigspectral.labels.cutting import Cutter, Grouping
@@ -35,7 +36,7 @@ def cut(cutter: Cutter, n_clusters: int | None, max_clusters: int) -> Labelling:
     """Cut the graph into `n_clusters` parts or, if None, into as many as it shows."""
     notes, count, n_joined = [], n_clusters, 0
     if count is None:
-        grouping, labels = cutter.choose()
+        grouping, labels = (networks if cutter.chance.is_ragged else path).choose(cutter)
         count = int(labels.max()) + 1
         if count == len(cutter.components.masses) and cutter.n_solid(None) == 1:
             apart = f" but those of {count - 1:,} small, unconnected parts" * (count > 1)
@@ -50,7 +51,7 @@ def cut(cutter: Cutter, n_clusters: int | None, max_clusters: int) -> Labelling:
     else:
         is_chosen = n_clusters is None
     if n_clusters is not None:
-        grouping, labels, n_joined = cutter.divide(n_clusters)
+        grouping, labels, n_joined = path.divide(cutter, n_clusters)
     n_solid = cutter.n_solid(n_clusters)
     if n_joined:
         notes.append(

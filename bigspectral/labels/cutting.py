@@ -1,4 +1,4 @@
-"""The default labelling: from the graph to clusters, and to the hierarchy around any clusters."""
+"""The graph that is to be cut, what is known of it, and its rows in groups of any size."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,27 +12,19 @@ from bigspectral.graph.blocked import Graph, entry_rows
 from bigspectral.graph.components import Components
 from bigspectral.graph.contraction import Contraction
 from bigspectral.labels.bridges import Bridges, count_solid
-from bigspectral.labels.communities import nats_saved
-from bigspectral.labels.count import settle, sweep
-from bigspectral.labels.criterion import FLOOR
-from bigspectral.labels.dendrogram import renumber
-from bigspectral.labels.distinct import prefer_islands, prefer_real_borders
-from bigspectral.labels.division import LEAST_GROUPS, Division
+from bigspectral.labels.division import LEAST_GROUPS
 from bigspectral.labels.evidence import Chance
 from bigspectral.labels.group_graph import GroupGraph, Scale, sum_groups
 from bigspectral.labels.leaves import Leaves
 from bigspectral.labels.multilevel import CoarseLevel, Masses
 from bigspectral.numerics.groups import rank_by_size
-from bigspectral.numerics.seeds import generator
 
-# The search sees this many groups, or `_FINER` times more until there are enough for each cluster.
-_GROUPS, _FINER, _GROUPS_PER_CLUSTER = 200, 4, 6
+# The search sees this many groups, or `FINER` times more until there are enough for each cluster.
+GROUPS, FINER, _GROUPS_PER_CLUSTER = 200, 4, 6
 # Where the clusters allow it, groups have this many rows on average, unless that leaves very few.
-_GROUP_ROWS, _FEW_GROUPS = 8, 64
+GROUP_ROWS, _FEW_GROUPS = 8, 64
 # A network is ragged if this share of its nodes has under half the mean number of edges.
 _RAGGED_SHARE = 0.1
-# Clusters that lose less of their weight stand, whatever their modularity.
-_CLEAR_LEAK = 0.02
 
 
 @dataclass(frozen=True)
@@ -104,10 +96,10 @@ class Cutter:
 
     def n_groups(self, n_clusters: int) -> int:
         """It follows the count only in large steps, so that near counts lie on one path."""
-        size = _GROUPS
+        size = GROUPS
         while size < _GROUPS_PER_CLUSTER * n_clusters:
-            size *= _FINER
-        size = min(size, max(self.n_rows // _GROUP_ROWS, _FEW_GROUPS))
+            size *= FINER
+        size = min(size, max(self.n_rows // GROUP_ROWS, _FEW_GROUPS))
         while size < LEAST_GROUPS * n_clusters:
             size *= 2
         return size
@@ -140,72 +132,6 @@ class Cutter:
         host = int((np.bincount(clusters, looseness)[clusters] * (looseness > 0)).argmax())
         means = partial(locate, grouping.of_rows, len(groups.rows)) if locate else None
         return Bridges.of(grouping.components, n_solid, host, means)
-
-    def _start(self, grouping: Grouping, n_solid: int, limit: int) -> Division:
-        """The components; among many groups, which are slow to divide, the linkage's branches."""
-        components, n_components = grouping.components, len(self.components.masses)
-        labels, size = components, len(components) - n_components + 1
-        if size > _GROUPS and (more := min(size // 40, limit - n_solid)) > 0:
-            branches = np.empty(len(labels), int)
-            branches[grouping.of_nodes] = grouping.level.linkage.branches(n_components + more)
-            labels = renumber(np.where(components < n_solid, branches, branches.max() + components))
-        rng = generator(self.seed, "cut")
-        return Division(grouping.groups, labels, n_components - n_solid, self.chance, rng)
-
-    def divide(self, n_clusters: int) -> tuple[Grouping, np.ndarray, int]:
-        """Each group's cluster, and how many of the smallest strays are to join other clusters."""
-        n_solid = self.n_solid(n_clusters)
-        grouping = self.grouping(self.n_groups(n_clusters) if n_clusters > n_solid else _GROUPS)
-        division = self._start(grouping, n_solid, n_clusters)
-        while division.count < n_clusters and division.advance(n_clusters):
-            pass
-        division.admit_strays(n_clusters)
-        division = prefer_islands(prefer_real_borders(division))
-        return grouping, division.labels, len(division.waiting)
-
-    def choose(self) -> tuple[Grouping, np.ndarray]:
-        """Each group's cluster, for the count with the most evidence. No components are joined."""
-        n_solid, found = self.n_solid(None), []
-        size, n_components = self.n_groups(1), len(self.components.masses)
-        # Among groups that are whole clusters, no search could tell that they are.
-        gap = self.grouping(size).level.linkage.last_gap(self.mean_degree * FLOOR)
-        least = self.n_groups(max(1, gap - n_components) * 4 // 3)
-        most = max(self.n_rows // _GROUP_ROWS, least)
-        while True:
-            grouping = self.grouping(size)
-            limit = n_solid + (len(grouping.components) - n_components) // LEAST_GROUPS
-            found.append((sweep(self._start(grouping, n_solid, limit), limit), grouping))
-            finer = max(least, min(_FINER * size, most) if found[-1][0].is_rising else 0)
-            if finer <= size or self.chance.is_ragged:
-                break
-            size = finer
-        best, grouping = max(found[::-1], key=lambda pair: pair[0].score)
-        division = Division(
-            grouping.groups, best.labels, 0, self.chance, generator(self.seed, "count")
-        )
-        labels = settle(division)
-        if self.chance.is_ragged and not _is_clear(grouping.groups.merged(labels)):
-            return self._communities(grouping.level)
-        return grouping, labels
-
-    def _communities(self, level: CoarseLevel) -> tuple[Grouping, np.ndarray]:
-        """A ragged network's communities, if they say more than its components do."""
-        count = int(level.communities.max()) + 1
-        grouping = self.grouping(self.n_groups(count))
-        labels = np.empty(len(grouping.components), np.int32)
-        labels[grouping.of_nodes] = grouping.level.communities
-        options = grouping.components, renumber(labels)
-        edges = self.chance.edges_per_row
-        return grouping, max(options, key=lambda x: nats_saved(grouping.groups.merged(x), edges))
-
-
-def _is_clear(clusters: GroupGraph) -> bool:
-    """Whether hardly an edge is cut, though no one cluster has nearly everything."""
-    volumes = clusters.volumes
-    leak = clusters.graph.weights.sum()
-    return bool(
-        leak < _CLEAR_LEAK * (volumes.sum() - volumes.max()) and volumes.max() < 0.9 * volumes.sum()
-    )
 
 
 class _Edges(NamedTuple):
