@@ -11,7 +11,7 @@ import numpy as np
 
 from bigspectral.blocks import process
 from bigspectral.blocks.progress import Progress
-from bigspectral.blocks.refs import Block, Blocks, Call, Held, Ref, Spilled, resolve
+from bigspectral.blocks.refs import Block, Blocks, Call, Held, Pieces, Ref, Spilled, resolve
 from bigspectral.inputs.scratch import Once, Scratch
 
 if TYPE_CHECKING:
@@ -50,7 +50,10 @@ class Engine:
 
     def map(self, function: Callable[..., Block], *columns: Iterable, **shared: Any) -> Blocks:
         """One new block per task."""
-        return self._make(_calls(function, columns, shared), title_of(function))
+        calls = _calls(function, columns, shared)
+        if _stays_here(calls):
+            return [Held(_in_memory(resolve(calls[0])))]
+        return self._make(calls, title_of(function))
 
     def map_durably(
         self,
@@ -71,7 +74,8 @@ class Engine:
 
     def stream(self, function: Callable, *columns: Iterable, **shared: Any) -> Iterator[Any]:
         """Each task's result, brought to the caller in block order: the ordered reduce."""
-        return self._run(_calls(function, columns, shared), title_of(function))
+        calls = _calls(function, columns, shared)
+        return map(resolve, calls) if _stays_here(calls) else self._run(calls, title_of(function))
 
     def collect(self, function: Callable, *columns: Iterable, **shared: Any) -> list[Any]:
         """`stream` as a list, for small results."""
@@ -87,7 +91,7 @@ class Engine:
 
     def share(self, block: Block) -> Ref:
         """A reference to a block that many tasks need, so that it travels once per worker."""
-        return self.map(dict, [Held(block)])[0]
+        return self._make([Call(dict, Held(block))], "share")[0]
 
     def window(self, rows: "Rows", start: int, stop: int) -> Any:
         """A task argument that arrives as something `open_rows` accepts."""
@@ -147,12 +151,26 @@ class Engine:
             yield running.popleft().result()
 
 
-#: Runs in the calling thread and holds everything: for graphs small enough to be gathered.
+#: Runs in the calling thread and holds everything.
 HERE = Engine()
 
 
 def _calls(function: Callable, columns: Sequence[Iterable], shared: dict[str, Any]) -> list[Call]:
     return [Call(function, *args, **shared) for args in zip(*columns, strict=True)]
+
+
+def _stays_here(calls: list[Call]) -> bool:
+    """A lone task on blocks that the caller holds gains nothing by leaving its thread."""
+    refs = list(_refs(calls[0])) if len(calls) == 1 else []
+    return bool(refs) and all(isinstance(ref, Held) for ref in refs)
+
+
+def _refs(argument: Any) -> Iterator[Ref]:
+    if isinstance(argument, Ref):
+        yield argument
+    elif isinstance(argument, Call | Pieces):
+        for inner in argument.args if isinstance(argument, Call) else argument:
+            yield from _refs(inner)
 
 
 def title_of(function: Callable) -> str:

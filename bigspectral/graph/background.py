@@ -11,7 +11,7 @@ _KEPT = 1e-3
 
 def without_background(engine: Engine, graph: Graph) -> Graph:
     """A complete graph less its lightest weight. Any other graph is returned as it is."""
-    n, engine = graph.n_rows, graph.runner(engine)
+    n = graph.n_rows
     if n < 3 or graph.n_entries < n * (n - 1):
         return graph
     if not (lightest := min(engine.collect(_lightest, graph.blocks, n=n))):

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import HERE, Block, Blocks, Engine, Held, Pieces, Wanted, fetch, with_halo
+from bigspectral.blocks import Block, Blocks, Engine, Held, Pieces, Wanted, fetch, with_halo
 from bigspectral.blocks.exchange import locate_halo
 from bigspectral.numerics.groups import offsets
 
@@ -34,7 +34,7 @@ class Graph:
     #: As `Wanted.cuts`.
     cuts: np.ndarray
     n_entries: int
-    #: Whether it is a single block held by the caller, whose tasks should not leave the thread.
+    #: Whether it is a single block held by the caller.
     gathered: bool = False
 
     @classmethod
@@ -70,10 +70,6 @@ class Graph:
     def starts(self) -> list[int]:
         return self.bounds[:-1].tolist()
 
-    def runner(self, engine: Engine) -> Engine:
-        """The engine for this graph's tasks."""
-        return HERE if self.gathered else engine
-
     def halos(self, values: Blocks, key: str) -> list[Pieces]:
         """Per block, `key` at its halo rows, as pieces for `extended`."""
         return fetch(values, key, Wanted(self.blocks, self.bounds, self.cuts))
@@ -89,7 +85,7 @@ class Graph:
         indptr = np.zeros(self.n_rows + 1, index_type)
         indices = np.empty(self.n_entries, index_type)
         weights = np.empty(self.n_entries, np.float32)
-        parts = self.runner(engine).stream(_global_rows, self.blocks, self.starts)
+        parts = engine.stream(_global_rows, self.blocks, self.starts)
         for start, (ends, columns, values) in zip(self.starts, parts, strict=True):
             first = int(indptr[start])
             indptr[start + 1 : start + 1 + len(ends)] = first + ends

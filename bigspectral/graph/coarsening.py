@@ -36,11 +36,11 @@ def coarsen(engine: Engine, graph: Graph, n_rows: int) -> list[Contraction]:
     """
     levels: list[Contraction] = []
     if graph.n_rows > n_rows:
-        total = sum(graph.runner(engine).collect(_total_volume, graph.blocks))
+        total = sum(engine.collect(_total_volume, graph.blocks))
     block_size = 1.2 * (graph.n_entries + graph.n_rows) / len(graph.blocks)
     while graph.n_rows > n_rows:
         largest = total * _LARGEST / min(graph.n_rows, _GUARDED_ROWS)
-        groups = graph.runner(engine).map(_aggregate, graph.blocks, largest=largest)
+        groups = engine.map(_aggregate, graph.blocks, largest=largest)
         levels.append(
             contract(
                 engine, graph, groups, max(GATHER_BELOW, n_rows * (n_rows + 1) + 1), block_size

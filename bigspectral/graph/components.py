@@ -23,7 +23,6 @@ class Components:
 
 def find_components(engine: Engine, graph: Graph) -> Components:
     """Join each block's own components through the few edges that cross blocks."""
-    engine = graph.runner(engine)
     groups = engine.map(block_components, graph.blocks)
     contraction = contract(engine, graph, groups)
     parts = contraction.coarse.gather(engine)

@@ -72,7 +72,6 @@ def contract(
     A result smaller than `gather_below` is gathered. Otherwise its blocks are joined up to
     `block_size`, or the edges between blocks would soon be all that is left to contract.
     """
-    engine = graph.runner(engine)
     bounds = offsets([int(count) for count in engine.pick(groups, "count")])
     starts = bounds[:-1].tolist()
     numbered = engine.map(_number_groups, groups, starts)
@@ -141,7 +140,6 @@ def _contract_block(block: Block, groups: Block, halo: Iterable[np.ndarray], fir
 
 def subgraph(engine: Engine, graph: Graph, is_kept: np.ndarray) -> Graph:
     """The graph among some of the rows, without self-loops."""
-    engine = graph.runner(engine)
     groups = engine.map(_number_kept, graph.split(is_kept=is_kept))
     kept = contract(engine, graph, groups).coarse
     return kept.with_blocks(engine.map(_restore_rows, kept.blocks, graph.blocks, groups))

@@ -39,7 +39,7 @@ def lay_out(engine: Engine, graph: Graph, seed: int) -> np.ndarray:
     points = _settle(engine, coarsest, points, seed)
     while levels:
         level = levels.pop()
-        points = level.fine.runner(engine).map(
+        points = engine.map(
             _inherit, level.up(points, "xy"), level.groups, level.fine.starts, seed=seed
         )
         points = _settle(engine, level.fine, points, seed)
@@ -73,7 +73,7 @@ def _inherit(coarse: Block, groups: Block, start: int, seed: int) -> Block:
 def _settle(engine: Engine, graph: Graph, points: Blocks, seed: int) -> Blocks:
     if not graph.n_rows:
         return points
-    engine, rng = graph.runner(engine), generator(seed, "map sweeps", graph.n_rows)
+    rng = generator(seed, "map sweeps", graph.n_rows)
     sweeps = int(np.clip(_WORK // (graph.n_entries + _REPELLERS * graph.n_rows), *_SWEEPS))
     for rate in np.linspace(2, 0, sweeps, endpoint=False, dtype=np.float32):
         chosen = np.sort(rng.integers(graph.n_rows, size=min(_POOL, graph.n_rows + _REPELLERS)))

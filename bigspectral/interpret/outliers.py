@@ -48,7 +48,6 @@ class Gauge:
     @classmethod
     def of(cls, engine: Engine, affinity: Affinity, clustering: Clustering) -> "Gauge":
         graph, layout = affinity.graph, affinity.layout
-        engine = graph.runner(engine)
         # Stores of format 1 have only the radius.
         keys = engine.collect(list, graph.blocks[:1])[0]
         source = next(key for key in ("spacing", "radius", "volume") if key in keys)

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.blocks import Block, Engine
 from bigspectral.graph.blocked import Graph, extended, size_of
 from bigspectral.labels.group_graph import Scale
 
@@ -21,10 +21,8 @@ def assess(
     """Per row, the chance that a short random walk from it stays in its cluster, and per cluster
     the conductance: cut / min(volume, volume of the rest).
     """
-    engine, count = graph.runner(engine), int(labels.max()) + 1
-    own: Blocks = graph.split(labels=labels)
-    if not graph.gathered:
-        own = engine.map(dict, own)
+    count = int(labels.max()) + 1
+    own = engine.map(dict, graph.split(labels=labels))
     halos = graph.halos(own, "labels")
     walks = engine.map(_walk, graph.blocks, own, halos, count=count)
     cuts, volumes = np.sum(engine.pick(walks, "totals"), axis=0)

@@ -71,9 +71,7 @@ class Cutter:
     @cached_property
     def _edges(self) -> "_Edges":
         blocks, mean = self.graph.blocks, self.graph.row_entries
-        return _Edges(
-            *np.sum(self.graph.runner(self.engine).collect(_survey, blocks, mean=mean), 0)
-        )
+        return _Edges(*np.sum(self.engine.collect(_survey, blocks, mean=mean), 0))
 
     @cached_property
     def mean_degree(self) -> float:

@@ -29,7 +29,7 @@ class Scale:
 
     @classmethod
     def of(cls, engine: Engine, graph: Graph, dimension: float) -> "Scale":
-        radii = np.concatenate(graph.runner(engine).collect(_sample_radii, graph.blocks))
+        radii = np.concatenate(engine.collect(_sample_radii, graph.blocks))
         return cls(float(np.median(radii)) if len(radii) else 1.0, dimension)
 
     def closeness(self, block: Block) -> np.ndarray:
@@ -93,7 +93,6 @@ def sum_groups(
     engine: Engine, graph: Graph, groups: Blocks, count: int, scale: Scale | None
 ) -> GroupGraph:
     """Each of `groups` has `labels`: the group of each row."""
-    engine = graph.runner(engine)
     own = engine.map(_row_values, graph.blocks, groups, scale=scale)
     # Along a line every cut is thin, and only the density tells a valley from a chance gap.
     cheapest = _DENSITY_RANGE ** -(4.0 if scale and scale.dimension < 1.3 else 1.0)

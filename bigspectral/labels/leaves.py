@@ -31,7 +31,6 @@ def find_leaves(
 
     So does any row whose label is −1.
     """
-    engine = graph.runner(engine)
     pieces = engine.map(_find_pieces, graph.blocks, groups, labels)
     group, cluster = engine.gather(pieces, "groups"), engine.gather(pieces, "clusters")
     bounds = offsets([len(part) for part in engine.pick(pieces, "groups")])

@@ -83,9 +83,7 @@ class CoarseLevel:
             ):
                 break
             chosen.append(level)
-            dropped += fine.runner(engine).collect(
-                _dropped, fine.blocks, level.groups, masses=masses
-            )
+            dropped += engine.collect(_dropped, fine.blocks, level.groups, masses=masses)
         block = (chosen[-1].coarse if chosen else rows).gather(engine).blocks[0].load()
         kept = masses.graph(block)
         bounds = offsets([kept.n_nodes, *map(len, dropped)])
@@ -148,17 +146,17 @@ class CoarseLevel:
             labels=kept
         )
         for level in reversed(self.contractions):
-            fine, runner = level.fine, level.fine.runner(self.engine)
+            fine, engine = level.fine, self.engine
             dropped, here = dropped[: -len(fine.blocks)], dropped[-len(fine.blocks) :]
-            blocks = runner.map(_prolong_labels, level.up(blocks, "labels"), level.groups, here)
+            blocks = engine.map(_prolong_labels, level.up(blocks, "labels"), level.groups, here)
             if totals is not None:
                 # Each block moves its own nodes, and takes the others' as fixed.
                 shared = {"totals": totals._replace(labels=kept[:0]), "criterion": criterion}
                 halos = fine.halos(blocks, "labels")
-                moved = runner.map(
+                moved = engine.map(
                     _refine, fine.blocks, blocks, halos, masses=self.masses, **shared
                 )
-                sizes, cuts = sum(runner.pick(moved, "changes")) + np.array(totals[1:3])
+                sizes, cuts = sum(engine.pick(moved, "changes")) + np.array(totals[1:3])
                 # Blocks that each take a part of a small cluster could empty it between them.
                 if (sizes > totals.sizes / 100).all():
                     blocks, totals = moved, totals._replace(sizes=sizes, cuts=cuts)

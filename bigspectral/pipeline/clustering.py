@@ -81,7 +81,7 @@ class Clusterer:
         """Round the eigenvectors. `counted` is the cut that chose the count, if one did."""
         cutter, layout = self.cutter, self.affinity.layout
         method = str(self.session.settings.assign_labels)
-        engine = cutter.graph.runner(cutter.engine)
+        engine = cutter.engine
         labels, inertia = round_vectors(engine, vectors, method, count, cutter.seed)
         is_distinct = np.ones(len(labels), bool)
         is_distinct[layout.copies] = False
@@ -115,7 +115,7 @@ class Clusterer:
         def locate(groups: Blocks, count: int) -> np.ndarray:
             assert cutter.locate is not None
             everywhere = np.full(len(labels), -1, np.int32)
-            everywhere[is_member] = graph.runner(cutter.engine).gather(groups, "labels")
+            everywhere[is_member] = cutter.engine.gather(groups, "labels")
             return cutter.locate(cutter.graph.split(labels=everywhere), count)
 
         levels = partial(coarsen, cutter.engine, graph, _COARSEST)

@@ -67,7 +67,6 @@ def smallest_spectrum(
     checkpoint: solver.Checkpoint,
 ) -> Spectrum:
     """`null` holds the components, each of which has eigenvalue 0, unless D is regularised."""
-    engine = graph.runner(engine)
     table = np.zeros((1, 0))
     if null is not None:
         # An isolated row has no degree; it counts as if it had a self-loop.

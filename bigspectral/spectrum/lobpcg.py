@@ -54,7 +54,7 @@ def iterate(
 
     The vectors are kept D-orthogonal to the indicators of the `null` components.
     """
-    engine = grid.levels[0].fine.runner(grid.engine)
+    engine = grid.engine
     graph = grid.levels[0].fine
     x, values, errors = start.vectors, start.values, start.errors
     width, n_null = len(values), len(null.volumes) if null else 0
@@ -103,7 +103,7 @@ def iterate(
 def best_combinations(grid: Multigrid, x: Blocks, width: int) -> tuple[Blocks, np.ndarray]:
     """The smallest Ritz pairs in the span of x: `width` of them, if it has that many."""
     graph = grid.levels[0].fine
-    engine, nobody = graph.runner(grid.engine), [None] * len(x)
+    engine, nobody = grid.engine, [None] * len(x)
     parts = engine.collect(_new_products, *grid.operands(x, 0), nobody, x, n_null=0)
     products = _total(parts)
     white = _whitening(products["overlap"], parts[0]["resolution"], 0)

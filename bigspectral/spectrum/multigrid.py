@@ -36,9 +36,7 @@ class Multigrid:
 
     @classmethod
     def of(cls, engine: Engine, levels: list[Contraction]) -> "Multigrid":
-        diagonals = [
-            lv.fine.runner(engine).map(laplacian.diagonal, lv.fine.blocks) for lv in levels
-        ]
+        diagonals = [engine.map(laplacian.diagonal, lv.fine.blocks) for lv in levels]
         return cls(engine, levels, diagonals, *dense_eigenpairs(levels[-1].coarse))
 
     @property
@@ -60,8 +58,7 @@ class Multigrid:
             )
             return [Held({"x": (self.coarse_vectors @ weights).astype(rhs.dtype)})]
         level = self.levels[depth]
-        engine = level.fine.runner(self.engine)
-        coarse_b = level.down(engine, engine.map(_restrict, b, level.groups), "x")
+        coarse_b = level.down(self.engine, self.engine.map(_restrict, b, level.groups), "x")
         coarse_x = self.solve(coarse_b, floors, depth + 1)
         if self.revisits and _REVISIT_DEPTH <= depth + 1 < len(self.levels):
             coarse_x = self._improve(coarse_x, coarse_b, floors, depth + 1)
@@ -70,8 +67,7 @@ class Multigrid:
     def prolong(self, x: Blocks, depth: int, factor: float = 1.0) -> Blocks:
         """Vectors of level depth + 1, carried to level depth."""
         level = self.levels[depth]
-        engine = level.fine.runner(self.engine)
-        return engine.map(_prolong, level.up(x, "x"), level.groups, factor=factor)
+        return self.engine.map(_prolong, level.up(x, "x"), level.groups, factor=factor)
 
     def operands(self, x: Blocks, depth: int) -> tuple[Iterable, ...]:
         """The columns of a task that applies L: graph, diagonal, vectors and their halo."""
@@ -79,13 +75,11 @@ class Multigrid:
         return graph.blocks, self.diagonals[depth], x, graph.halos(x, "x")
 
     def _smooth(self, x: Blocks, b: Blocks, depth: int) -> Blocks:
-        engine = self.levels[depth].fine.runner(self.engine)
-        return engine.map(_smooth, *self.operands(x, depth), b)
+        return self.engine.map(_smooth, *self.operands(x, depth), b)
 
     def _improve(self, x: Blocks, b: Blocks, floors: np.ndarray, depth: int) -> Blocks:
-        engine = self.levels[depth].fine.runner(self.engine)
-        rest = engine.map(_remainder, *self.operands(x, depth), b)
-        return engine.map(_add, x, self.solve(rest, floors, depth))
+        rest = self.engine.map(_remainder, *self.operands(x, depth), b)
+        return self.engine.map(_add, x, self.solve(rest, floors, depth))
 
 
 def _restrict(vectors: Block, groups: Block) -> Block:

@@ -86,7 +86,7 @@ def solve(
             state = _start(grid, count, dtype, seed)
             if len(state.values) > width:
                 state = iterate(grid, null, state, count, 0, _AUDITION)
-        vectors = graph.runner(engine).map(_narrow, state.vectors, width=width, dtype=dtype)
+        vectors = engine.map(_narrow, state.vectors, width=width, dtype=dtype)
         state = Iterate(vectors, state.values[:width], np.full(width, np.inf), state.iterations)
         return iterate(grid, null, state, count, aim, _ROUND)
 
@@ -132,7 +132,7 @@ def _start(grid: Multigrid, count: int, dtype: type, seed: int) -> Iterate:
     )
     x: Blocks = [Held({"x": vectors})]
     for depth in reversed(range(len(grid.levels))):
-        engine = grid.levels[depth].fine.runner(grid.engine)
+        engine = grid.engine
         x = engine.map(_diffuse, *grid.operands(grid.prolong(x, depth), depth))
     x, values = best_combinations(grid, x, width)
     if len(values) < width:
