@@ -1,6 +1,7 @@
 """Principal components of a sample."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh, lu
@@ -17,10 +18,20 @@ _COLUMN_BATCHES = 8
 VERY_WIDE = 50_000
 
 
-def principal_axes(
-    sample: Chunk, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """The largest variances, their axes as columns, and the total variance. Sparse stays sparse."""
+class Components(NamedTuple):
+    """The largest variances, their axes as columns, and the variance of all directions."""
+
+    variances: np.ndarray
+    axes: np.ndarray
+    total: float
+
+    def count_for(self, share: float) -> int:
+        """How many keep this share of the total; one more than there are if they all fall short."""
+        return 1 + int(np.searchsorted(np.cumsum(self.variances), share * self.total))
+
+
+def principal_axes(sample: Chunk, count: int, rng: np.random.Generator) -> Components:
+    """At most `count` components. A sparse sample stays sparse."""
     n, d = sample.shape
     if isinstance(sample, np.ndarray):
         sample = sample - sample.mean(axis=0)
@@ -40,11 +51,12 @@ def principal_axes(
         variances, axes = variances[real], sample.T @ (left[:, real] / np.sqrt(variances[real]))
     elif d > VERY_WIDE and isinstance(sample, csr_array) and total > 0:
         variances, axes = _from_rows(sample, count, rng)
-        return variances / n, axes, total / n
+        return Components(variances / n, axes, total / n)
     else:
         variances, axes = _from_columns(sample, mean, min(count + _SPARE, n, d), rng)
     keep = slice(None, -count - 1, -1)
-    return np.maximum(variances[keep], 0) / n, axes[:, keep].astype(np.float32), total / n
+    axes = axes[:, keep].astype(np.float32)
+    return Components(np.maximum(variances[keep], 0) / n, axes, total / n)
 
 
 def _from_columns(

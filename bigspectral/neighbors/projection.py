@@ -11,17 +11,16 @@ from scipy.sparse import csr_array
 from bigspectral.inputs.rows import Chunk
 from bigspectral.inputs.survey import Survey
 from bigspectral.neighbors import scan
+from bigspectral.neighbors.denoising import (
+    FEWEST_NOISE_COLUMNS,
+    MOST_COMPONENTS,
+    choose_components,
+    is_counts,
+)
 from bigspectral.neighbors.pca import principal_axes
 from bigspectral.numerics.seeds import generator
 from bigspectral.pipeline.settings import Settings
 
-#: Bounds of the automatic number of components. Up to `NARROW` columns are searched as they are.
-NARROW = 64
-FEWEST_COMPONENTS = 50
-MOST_COMPONENTS = 128
-_KEPT_VARIANCE = 0.8
-# Fewer flat directions than this are too few to tell from structure.
-_FEWEST_NOISE_COLUMNS = 8
 # Values per batch, sized to stay in cache.
 _BATCH = 1 << 18
 
@@ -168,7 +167,7 @@ def _hash(words: np.ndarray, factors: np.ndarray, hashes: np.ndarray) -> None:
 
 
 def searched_width(n_columns: int, settings: Settings) -> int:
-    """The most columns that the searched rows can have."""
+    """The columns that a plan counts on until the sample has shown how many are searched."""
     if not is_projected(settings):
         return n_columns
     return min(n_columns, MOST_COMPONENTS if settings.projection == "auto" else settings.projection)
@@ -191,38 +190,26 @@ def fit_projection(found: Survey, settings: Settings, seed: int) -> Projection:
     if (
         not is_projected(settings)
         or n < 3
-        or d <= (_FEWEST_NOISE_COLUMNS if is_automatic else settings.projection)
+        or d <= (FEWEST_NOISE_COLUMNS if is_automatic else settings.projection)
     ):
         return projection
     rng = generator(seed, "projection")
     sample = _without_extremes(projection.prepare(found.sample))
-    variances, axes, total = principal_axes(sample, searched_width(d, settings), rng)
-    mean = np.asarray(sample.mean(axis=0), np.float32)
-    if not total > 0:
-        return projection
-    count, signal = len(variances), 0
     if is_automatic:
-        if isinstance(sample, np.ndarray):
-            signal = _above_noise(sample, variances, axes, total, rng)
-        if not signal and d <= NARROW:
-            return projection
-        count = signal or choose_component_count(variances, total)
-    axes, dropped = (
-        np.ascontiguousarray(axes[:, :count]),
-        max(0.0, total - float(variances[:count].sum())),
-    )
-    projection = replace(projection, axes=axes, keeps_rest=signal > 0, dropped=dropped)
+        components, count, is_signal = choose_components(sample, is_counts(found.sample), rng)
+    else:
+        components, is_signal = principal_axes(sample, settings.projection, rng), False
+        count = len(components.variances)
+    if not (count and components.total > 0):
+        return projection
+    axes = np.ascontiguousarray(components.axes[:, :count])
+    dropped = max(0.0, components.total - float(components.variances[:count].sum()))
+    projection = replace(projection, axes=axes, keeps_rest=is_signal, dropped=dropped)
     # Rows of rare words keep little of their length, and would all seem close to one another.
-    renormalizes = projection.is_cosine and not signal and dropped > total / 2
-    offset = np.zeros(axes.shape[1], np.float32) if signal or renormalizes else mean @ axes
+    renormalizes = projection.is_cosine and not is_signal and dropped > components.total / 2
+    mean = np.asarray(sample.mean(axis=0), np.float32)
+    offset = np.zeros(axes.shape[1], np.float32) if is_signal or renormalizes else mean @ axes
     return replace(projection, offset=offset, renormalizes=bool(renormalizes))
-
-
-def choose_component_count(variances: np.ndarray, total: float) -> int:
-    """Enough components for most of the variance."""
-    return max(
-        FEWEST_COMPONENTS, 1 + int(np.searchsorted(np.cumsum(variances), _KEPT_VARIANCE * total))
-    )
 
 
 def _fit_scaling(
@@ -260,41 +247,3 @@ def _without_extremes(sample: Chunk) -> Chunk:
             far = np.flatnonzero(lengths > limit)
             sample[far] = np.nan_to_num(sample[far]) * (limit / lengths[far, None])
     return sample
-
-
-def _above_noise(
-    sample: np.ndarray,
-    variances: np.ndarray,
-    axes: np.ndarray,
-    total: float,
-    rng: np.random.Generator,
-) -> int:
-    """How many axes stand above a floor of pure noise in most directions; 0 if there is none.
-
-    Noise has variances under the Marchenko–Pastur edge, tails no heavier than a Gaussian's, and
-    rows that are no nearer to one another than they are once each column is shuffled.
-    """
-    n, d = sample.shape
-    counts = np.arange(min(len(variances), d // 2 + 1, d - _FEWEST_NOISE_COLUMNS + 1, n // 4))
-    floor = (total - np.cumsum(variances)[counts] + variances[counts]) / (d - counts)
-    edge = floor * (1 + np.sqrt((d - counts) / n)) ** 2
-    is_flat = (variances[counts] <= 1.1 * edge) & (floor > 1e-6 * total / d)
-    if not (signal := int(is_flat.argmax()) if is_flat.any() else 0):
-        return 0
-    rest = sample[:: 1 + n // 1000] - sample.mean(axis=0)
-    rest -= rest @ axes[:, :signal] @ axes[:, :signal].T
-    squares = np.square(rest, dtype=np.float64)
-    if np.median((squares**2).mean(axis=0) / np.maximum(squares.mean(axis=0) ** 2, 1e-300)) > 4:
-        return 0
-    shuffled = rng.permuted(rest, axis=0)
-    shuffled -= shuffled @ axes[:, :signal] @ axes[:, :signal].T
-    shuffled *= np.linalg.norm(rest) / np.linalg.norm(shuffled)
-    return signal if _spacing(rest) > 0.9 * _spacing(shuffled) else 0
-
-
-def _spacing(rows: np.ndarray) -> float:
-    """The median squared distance to the nearest other row."""
-    products = rows @ rows.T
-    squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
-    np.fill_diagonal(squares, np.inf)
-    return float(np.median(squares.min(axis=1)))

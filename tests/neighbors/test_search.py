@@ -85,6 +85,21 @@ def test_a_floor_of_noise_columns_is_dropped_but_flat_structure_is_not():
     assert axes(np.hstack([20 * rng.normal(size=(3000, 1)), corners])) is None
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_wide_rows_are_projected_only_if_that_drops_little_or_noise(form, seed):
+    def axes(X):
+        return SpectralEmbedding(1, random_state=0).fit(form(X)).report_.chosen["projection"]
+
+    rng = np.random.default_rng(seed)
+    scales = np.arange(1, 301) ** -0.25
+    topics = rng.normal(size=(200, 300))[np.arange(800) % 200] * scales
+    assert axes(topics + 0.5 * rng.normal(size=topics.shape) * scales) is None
+    assert axes(topics * scales**3 + 1e-3 * rng.laplace(size=topics.shape)) == 50
+    # Heavy tails are no flat floor, yet they are independent from row to row.
+    assert axes(4 * topics[np.arange(800) % 5] + rng.laplace(size=topics.shape)) == 50
+
+
 @pytest.mark.parametrize(("n", "expected"), [(500, 10), (501, 15), (50_000, 15), (50_001, 10)])
 def test_the_number_of_neighbours_follows_the_number_of_rows(n, expected):
     X = np.random.default_rng(0).random((n, 2))
