@@ -11,6 +11,9 @@ from bigspectral.numerics.groups import find_root, number_in_order
 
 # Twice the clusters cut up to twice the weight on a line, and less in more dimensions.
 _JUMP = 3.0
+# Exact linkage rescans a hub for each neighbour that it takes in. So a list longer than the first
+# may be scanned the second times over, and then its neighbours join it in the order that they come.
+_LONG_LIST, _SCANS = 512, 16
 
 
 @dataclass(frozen=True)
@@ -87,10 +90,11 @@ def link(graph: SmallGraph, power: float = 1.0) -> Dendrogram:
     sizes, bulks = np.zeros((2, 2 * n))
     sizes[:n], bulks[:n] = graph.masses, graph.masses**power
     children, (links, scores) = np.empty((n, 2), np.int32), np.empty((2, n))
+    credits = np.pad(_SCANS * np.diff(indptr).astype(np.int64), (0, n))
     count = _link(
         (first, last, following, graph.indices.copy(), graph.weights.astype(np.float64)),
         (children, links, sizes, scores),
-        (np.arange(2 * n, dtype=np.int32), places, np.empty(n + 1, np.int32), bulks),
+        (np.arange(2 * n, dtype=np.int32), places, np.empty(n + 1, np.int32), bulks, credits),
         float(power),
     )
     branches = slice(n + count)
@@ -102,18 +106,26 @@ def _link(edges: tuple, tree: tuple, scratch: tuple, power: float) -> int:
     """The nearest-neighbour chain: follow best partners until two choose each other."""
     first, last, following, targets, weights = edges
     children, links, sizes, scores = tree
-    parents, places, chain, bulks = scratch
+    parents, places, chain, bulks, credits = scratch
     n = made = len(children)
-    depth = start = 0
+    depth = start = floor = 0
     while True:
         if depth == 0:
             while start < made and (parents[start] != start or first[start] < 0):
                 start += 1
             if start == made:
-                return made - n
+                if floor:
+                    return made - n
+                # Only hubs are left, and they join one another whatever their credit.
+                start, floor = 0, -(1 << 62)
+                continue
             chain[0], depth = start, 1
         branch = chain[depth - 1]
-        entry, tail, first[branch] = first[branch], -1, -1
+        if credits[branch] < floor:
+            depth -= 1
+            start += depth == 0
+            continue
+        entry, tail, length, first[branch] = first[branch], -1, 0, -1
         while entry >= 0:
             other = find_root(parents, targets[entry])
             if places[other] >= 0:
@@ -125,7 +137,8 @@ def _link(edges: tuple, tree: tuple, scratch: tuple, power: float) -> int:
                 else:
                     following[tail] = entry
                 tail = entry
-            entry = following[entry]
+            entry, length = following[entry], length + 1
+        credits[branch] -= length * (length > _LONG_LIST)
         if tail < 0:
             depth -= 1
             continue
@@ -141,11 +154,11 @@ def _link(edges: tuple, tree: tuple, scratch: tuple, power: float) -> int:
                 best, highest = entry, score
             entry = following[entry]
         other = targets[best]
-        if other != before:
+        if other != before and credits[other] >= floor:
             chain[depth] = other
             depth += 1
             continue
-        depth -= 2
+        depth -= 1 + (other == before)
         children[made - n, 0], children[made - n, 1] = branch, other
         links[made - n], score = weights[best], highest / bulks[branch]
         for child in (branch, other):
@@ -153,7 +166,7 @@ def _link(edges: tuple, tree: tuple, scratch: tuple, power: float) -> int:
                 score = min(score, scores[child - n])
         scores[made - n] = score
         sizes[made] = sizes[branch] + sizes[other]
-        bulks[made] = sizes[made] ** power
+        bulks[made], credits[made] = sizes[made] ** power, credits[branch] + credits[other]
         parents[branch] = parents[other] = made
         first[made], following[tail], last[made] = first[branch], first[other], last[other]
         made += 1

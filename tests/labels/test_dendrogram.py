@@ -8,7 +8,8 @@ from scipy.spatial.distance import squareform
 
 from bigspectral.labels.dendrogram import link
 from bigspectral.labels.small_graph import contract, within
-from tests.labels.graphs import as_small_graph, cliques, random_graph, same_clusters
+from tests.labels.graphs import as_small_graph, cliques, count_pieces, random_graph, same_clusters
+from tests.problems import undirected
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -31,6 +32,18 @@ def test_groups_are_connected_and_as_many_as_asked(n, count, seed, tied):
     assert same_clusters(tree.groups(0), component)
     # Each edge is between the two children of exactly one merge.
     assert tree.links.sum() == pytest.approx(W.sum() / 2, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_hubs_that_take_in_their_neighbours_as_they_come_lose_no_edge(seed):
+    rng, n = np.random.default_rng(seed), 6000
+    tails = np.r_[np.arange(n), rng.integers(n, size=n // 3)]
+    heads = np.r_[rng.choice(rng.integers(n, size=3), n), rng.integers(n, size=n // 3)]
+    graph = as_small_graph(undirected(tails, heads, rng.random(len(tails)), n))
+    tree = link(graph)
+    assert same_clusters(tree.groups(0), graph.components())
+    assert count_pieces(graph.to_csr(), tree.groups(500)) == 500
+    assert tree.links.sum() == pytest.approx(graph.weights.sum() / 2, rel=1e-4)
 
 
 def test_no_merge_crosses_a_fence():
