@@ -26,7 +26,7 @@ settings.load_profile("quick")
 
 def act_large(patch, n_blocks=7, spill=True):
     """Several blocks, approximate search, blocked coarse levels, and everything on disk."""
-    patch(plan, "_count_blocks", lambda job, *_: min(n_blocks, job.n_rows))
+    patch(plan, "_count_blocks", lambda job: min(n_blocks, job.n_rows))
     patch(search, "_SMALL_WORK", 1e6)
     patch(search, "_FEW_VALUES", 5000)
     patch(search, "_FULL_SCAN", (0.03, 10))

@@ -5,7 +5,7 @@ A block is a dict of arrays. `Engine.map` runs a pure function over lists of blo
 """
 
 from bigspectral.blocks.engine import HERE, Engine
-from bigspectral.blocks.exchange import Wanted, fetch, joined, slices, take_rows, with_halo
+from bigspectral.blocks.exchange import Wanted, fetch, joined, recut, slices, take_rows, with_halo
 from bigspectral.blocks.refs import Block, Blocks, Call, Held, Pieces, Ref, map_blocks
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "fetch",
     "joined",
     "map_blocks",
+    "recut",
     "slices",
     "take_rows",
     "with_halo",

@@ -4,14 +4,27 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bigspectral.blocks import process
 from bigspectral.blocks.progress import Progress
-from bigspectral.blocks.refs import Block, Blocks, Call, Held, Pieces, Ref, Spilled, resolve
+from bigspectral.blocks.refs import (
+    Block,
+    Blocks,
+    Call,
+    Derived,
+    Exchange,
+    Held,
+    Ref,
+    Spilled,
+    leaves,
+    resolve,
+)
 from bigspectral.inputs.scratch import Once, Scratch
 
 if TYPE_CHECKING:
@@ -36,9 +49,10 @@ class Engine:
         self.threads, self.ceiling, self.scratch = 1, math.inf, scratch
         self.progress = progress or Progress()
         self._pool: ThreadPoolExecutor | None = None
+        self._derived: WeakKeyDictionary[Derived, Blocks] = WeakKeyDictionary()
 
-    def follow(self, threads: int, ceiling: float = math.inf) -> None:
-        """Take a plan's thread count and ceiling."""
+    def follow(self, threads: int, ceiling: float = math.inf, n_tasks: int = 1) -> None:
+        """Take a plan's thread count and ceiling, and a cluster's fewest tasks in a step."""
         if threads != self.threads:
             self.close()
             self._pool = ThreadPoolExecutor(threads, "bigspectral") if threads > 1 else None
@@ -50,7 +64,7 @@ class Engine:
 
     def map(self, function: Callable[..., Block], *columns: Iterable, **shared: Any) -> Blocks:
         """One new block per task."""
-        calls = _calls(function, columns, shared)
+        calls = self._calls(function, columns, shared)
         if _stays_here(calls):
             return [Held(_in_memory(resolve(calls[0])))]
         return self._make(calls, title_of(function))
@@ -63,7 +77,7 @@ class Engine:
         **shared: Any,
     ) -> Blocks:
         """Like `map`, but each block is saved in the checkpoint, and not made again if there."""
-        calls = _calls(function, columns, shared)
+        calls = self._calls(function, columns, shared)
         if checkpoint is None:
             return self._make(calls, title_of(function))
         saved = [
@@ -74,7 +88,7 @@ class Engine:
 
     def stream(self, function: Callable, *columns: Iterable, **shared: Any) -> Iterator[Any]:
         """Each task's result, brought to the caller in block order: the ordered reduce."""
-        calls = _calls(function, columns, shared)
+        calls = self._calls(function, columns, shared)
         return map(resolve, calls) if _stays_here(calls) else self._run(calls, title_of(function))
 
     def collect(self, function: Callable, *columns: Iterable, **shared: Any) -> list[Any]:
@@ -119,6 +133,23 @@ class Engine:
             for b in blocks
         ]
 
+    def _calls(self, function: Callable, columns: Sequence[Iterable], shared: dict) -> list[Call]:
+        columns = [
+            self._deliver(self._derive(c)) if isinstance(c, Exchange) else c for c in columns
+        ]
+        return [Call(function, *args, **shared) for args in zip(*columns, strict=True)]
+
+    def _derive(self, exchange: Exchange) -> Exchange:
+        for source in exchange.sources:
+            if isinstance(source, Derived) and source not in self._derived:
+                self._derived[source] = source.derive(self)
+        sources = (self._derived[s] if isinstance(s, Derived) else s for s in exchange.sources)
+        return replace(exchange, sources=tuple(sources))
+
+    def _deliver(self, exchange: Exchange) -> Iterable:
+        """Here each task cuts its own pieces, one source at a time."""
+        return exchange
+
     def _make(self, calls: list[Call], title: str) -> Blocks:
         scratch = Once(partial(Scratch, self.scratch))
         kept = [Call(self._keep, call, scratch) for call in calls]
@@ -155,22 +186,10 @@ class Engine:
 HERE = Engine()
 
 
-def _calls(function: Callable, columns: Sequence[Iterable], shared: dict[str, Any]) -> list[Call]:
-    return [Call(function, *args, **shared) for args in zip(*columns, strict=True)]
-
-
 def _stays_here(calls: list[Call]) -> bool:
     """A lone task on blocks that the caller holds gains nothing by leaving its thread."""
-    refs = list(_refs(calls[0])) if len(calls) == 1 else []
+    refs = [x for x in leaves(calls[0]) if isinstance(x, Ref)] if len(calls) == 1 else []
     return bool(refs) and all(isinstance(ref, Held) for ref in refs)
-
-
-def _refs(argument: Any) -> Iterator[Ref]:
-    if isinstance(argument, Ref):
-        yield argument
-    elif isinstance(argument, Call | Pieces):
-        for inner in argument.args if isinstance(argument, Call) else argument:
-            yield from _refs(inner)
 
 
 def title_of(function: Callable) -> str:

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from bigspectral.blocks.engine import Engine
-from bigspectral.blocks.refs import Block, Blocks, Call, LightPieces, Pieces
-
-# Up to this many rows, which only coarse levels of a large graph have, sending the blocks whole
-# costs a cluster less than a task for every pair of blocks.
-_LIGHT_ROWS = 200_000
+from bigspectral.blocks.refs import Block, Blocks, Derived, Exchange
 
 
-@dataclass(frozen=True)
-class Wanted:
+@dataclass(frozen=True, eq=False)
+class Wanted(Derived):
     """Rows that each block needs from others.
 
     Each of `blocks` has `halo`, the ascending global numbers of the rows it needs. `cuts[t, s]`
@@ -30,34 +27,37 @@ class Wanted:
     def of(cls, engine: Engine, blocks: Blocks, bounds: np.ndarray) -> "Wanted":
         return cls(blocks, bounds, np.array(engine.collect(locate_halo, blocks, bounds=bounds)))
 
+    def derive(self, engine: Engine) -> Blocks:
+        """The send lists: per source, the `rows` of it that each target wants, end to end."""
+        requests = slices(self.blocks, ["halo"], self.cuts)
+        return engine.map(_list_sends, requests, self.bounds[:-1].tolist())
+
 
 def locate_halo(block: Block, bounds: np.ndarray) -> np.ndarray:
     """One block's row of `Wanted.cuts`."""
     return np.searchsorted(block["halo"], bounds.astype(block["halo"].dtype))
 
 
+def _list_sends(requests: Iterable[Block], start: int) -> Block:
+    return {"rows": joined(requests)["halo"] - start}
+
+
 def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return array.take(rows, axis=0, mode="clip")
 
 
-def fetch(values: Blocks, key: str, wanted: Wanted, take: Callable = _take) -> list[Pieces]:
+def fetch(values: Blocks, key: str, wanted: Wanted, take: Callable = _take) -> Iterable:
     """Per target, the pieces that end to end are `key` at the rows of its halo."""
-    kind = LightPieces if wanted.bounds[-1] <= _LIGHT_ROWS else Pieces
-    sources, targets = [v.only(key) for v in values], [b.only("halo") for b in wanted.blocks]
-    return [
-        kind(
-            Call(_send_halo, sources[s], target, key, slice(*cuts[s : s + 2]), first, take=take)
-            for s, first in enumerate(wanted.bounds[:-1].tolist())
-            if cuts[s + 1] > cuts[s]
-        )
-        for target, cuts in zip(targets, wanted.cuts.tolist(), strict=True)
-    ]
+    if not wanted.cuts.any():
+        return [()] * len(wanted.cuts)
+    counts = np.diff(wanted.cuts).T
+    cuts = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))
+    send = partial(_send_rows, key=key, take=take)
+    return Exchange(send, ([block.only(key) for block in values], wanted), cuts, counts > 0)
 
 
-def _send_halo(
-    values: Block, target: Block, key: str, span: slice, first: int, take: Callable
-) -> np.ndarray:
-    return take(values[key], target["halo"][span] - first)
+def _send_rows(values: Block, sends: Block, span: slice, key: str, take: Callable) -> np.ndarray:
+    return take(values[key], sends["rows"][span])
 
 
 def with_halo(own: np.ndarray, pieces: Iterable[np.ndarray], n_halo: int) -> np.ndarray:
@@ -69,24 +69,29 @@ def with_halo(own: np.ndarray, pieces: Iterable[np.ndarray], n_halo: int) -> np.
     return whole
 
 
-def slices(sources: Blocks, keys: Sequence[str], cuts: np.ndarray) -> list[Pieces]:
+def slices(
+    sources: Blocks, keys: Sequence[str], cuts: np.ndarray, receive: Callable = iter
+) -> Exchange:
     """The shuffle: target t gets rows `cuts[s, t]` to `cuts[s, t + 1]` of each source s.
 
     Every target gets at least one piece, so that it learns the arrays' types.
     """
-    return [
-        Pieces(
-            Call(_send_slice, source, keys, int(cuts[s, t]), int(cuts[s, t + 1]))
-            for s, source in enumerate(sources)
-            if s == 0 or cuts[s, t + 1] > cuts[s, t]
-        )
-        for t in range(cuts.shape[1] - 1)
-    ]
+    is_sent = np.diff(cuts) > 0
+    unserved = np.flatnonzero(~is_sent.any(axis=0))
+    is_sent[unserved * len(sources) // is_sent.shape[1], unserved] = True
+    columns = ([source.only(*keys) for source in sources],)
+    return Exchange(partial(_send_slice, keys=keys), columns, cuts, is_sent, receive)
 
 
-def _send_slice(source: Block, keys: Sequence[str], lo: int, hi: int) -> Block:
+def recut(sources: Blocks, key: str, bounds: np.ndarray, new_bounds: np.ndarray) -> Exchange:
+    """The same rows of `key` in blocks that have other bounds."""
+    cuts = np.clip(new_bounds - bounds[:-1, None], 0, np.diff(bounds)[:, None])
+    return slices(sources, [key], cuts, joined)
+
+
+def _send_slice(source: Block, span: slice, keys: Sequence[str]) -> Block:
     # A copy leaves a spilled source unmapped, and lets a worker free it.
-    return {key: source[key][lo:hi].copy() for key in keys}
+    return {key: source[key][span].copy() for key in keys}
 
 
 def joined(pieces: Iterable[Block]) -> Block:
@@ -98,14 +103,13 @@ def joined(pieces: Iterable[Block]) -> Block:
 
 
 def take_rows(
-    engine: Engine, values: Blocks, key: str, bounds: np.ndarray, numbers: Iterable[np.ndarray]
+    engine: Engine, values: Blocks, key: str, bounds: np.ndarray, numbers: Iterable
 ) -> Blocks:
     """For each array of global row numbers, a block of `key` at those rows. Row −1 is NaN."""
     requests = engine.map(_request, numbers)
     pieces = fetch(values, key, Wanted.of(engine, requests, bounds))
-    return engine.map(
-        _place_rows, requests, pieces, [Call(_send_slice, values[0], [key], 0, 0)] * len(requests)
-    )
+    empty = engine.collect(_send_slice, [values[0].only(key)], span=slice(0), keys=[key])[0]
+    return engine.map(_place_rows, requests, pieces, empty=empty)
 
 
 def _request(numbers: np.ndarray) -> Block:

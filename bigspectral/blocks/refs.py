@@ -2,8 +2,8 @@
 
 import mmap
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,9 @@ class Spilled(Ref):
         file = self.scratch.file.fileno()
         return codec.decode(mmap.mmap(file, self.size, access=mmap.ACCESS_COPY, offset=self.start))
 
+    def __reduce__(self) -> tuple:
+        return Held, (self.load(),)
+
 
 class Call:
     """A function of other blocks, evaluated only for the task that takes it as an argument."""
@@ -84,8 +87,56 @@ class Pieces(list):
     """Calls or references that a task receives as an iterable, to be walked once."""
 
 
-class LightPieces(Pieces):
-    """Pieces of blocks so small that the task had better take the blocks and cut them itself."""
+class Derived(ABC):
+    """Blocks that an engine makes when it first needs them, and keeps as long as this lives."""
+
+    @abstractmethod
+    def derive(self, engine: Any) -> Blocks: ...
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A column of task arguments: for each target block, its pieces of the source blocks.
+
+    If `is_sent[s, t]`, source s makes `send(*its blocks, slice(cuts[s, t], cuts[s, t + 1]))` for
+    target t, whose task is given `receive` of its pieces in the order of their sources.
+    """
+
+    send: Callable
+    sources: tuple[Any, ...]
+    cuts: np.ndarray
+    is_sent: np.ndarray
+    receive: Callable = iter
+
+    def __iter__(self) -> Iterator[Call]:
+        return (Call(self.receive, self.pieces(t)) for t in range(self.is_sent.shape[1]))
+
+    def among(self, sources: range, targets: range) -> "Exchange":
+        """The part of the exchange from some blocks to some others."""
+        rows = slice(sources.start, sources.stop)
+        return Exchange(
+            self.send,
+            tuple(column[rows] for column in self.sources),
+            self.cuts[rows, targets.start : targets.stop + 1],
+            self.is_sent[rows, targets.start : targets.stop],
+        )
+
+    def pieces(self, target: int) -> Pieces:
+        senders = np.flatnonzero(self.is_sent[:, target])
+        spans = self.cuts[senders, target : target + 2].tolist()
+        return Pieces(
+            Call(self.send, *(column[source] for column in self.sources), slice(*span))
+            for source, span in zip(senders.tolist(), spans, strict=True)
+        )
+
+
+def leaves(argument: Any) -> Iterator[Any]:
+    """The references and plain values within a task's argument."""
+    if isinstance(argument, Call | Pieces):
+        for inner in argument.args if isinstance(argument, Call) else argument:
+            yield from leaves(inner)
+    else:
+        yield argument
 
 
 def resolve(argument: Any) -> Any:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numba import njit
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Blocks, Engine, Held, Pieces, Wanted, fetch, with_halo
+from bigspectral.blocks import Block, Blocks, Engine, Held, Wanted, fetch, with_halo
 from bigspectral.blocks.exchange import locate_halo
 from bigspectral.numerics.groups import offsets
 
@@ -70,9 +71,14 @@ class Graph:
     def starts(self) -> list[int]:
         return self.bounds[:-1].tolist()
 
-    def halos(self, values: Blocks, key: str) -> list[Pieces]:
+    @cached_property
+    def wanted(self) -> Wanted:
+        """One for all exchanges, so that its send lists are made once."""
+        return Wanted(self.blocks, self.bounds, self.cuts)
+
+    def halos(self, values: Blocks, key: str) -> Iterable:
         """Per block, `key` at its halo rows, as pieces for `extended`."""
-        return fetch(values, key, Wanted(self.blocks, self.bounds, self.cuts))
+        return fetch(values, key, self.wanted)
 
     def split(self, **per_row: np.ndarray) -> Blocks:
         """Whole per-row arrays as blocks."""

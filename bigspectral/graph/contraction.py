@@ -6,8 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Call, Engine, Held, Pieces, joined
-from bigspectral.blocks.refs import resolve
+from bigspectral.blocks import Block, Blocks, Engine, Held, Pieces, joined, recut
 from bigspectral.graph.blocked import (
     ADDITIVE,
     Graph,
@@ -42,26 +41,13 @@ class Contraction:
             return [Held({key: engine.gather(parts, key)})]
         if len(parts) == len(self.coarse.blocks):
             return parts
-        return engine.map(joined, [Pieces(parts[lo:hi]) for lo, hi in pairwise(self._firsts())])
+        return engine.map(dict, recut(parts, key, self.bounds, self.coarse.bounds))
 
-    def up(self, values: Blocks, key: str) -> list:
+    def up(self, values: Blocks, key: str) -> Iterable:
         """The reverse of `down`, as task arguments. Indexing by `group` gives the fine rows."""
         if len(values) == len(self.fine.blocks):
             return values
-        parts = []
-        for block, (lo, hi) in zip(values, pairwise(self._firsts()), strict=True):
-            spans = pairwise((self.bounds[lo : hi + 1] - self.bounds[lo]).tolist())
-            parts += [Call(_part, block, key, slice(*span)) for span in spans]
-        return [Held(resolve(part)) for part in parts] if self.coarse.gathered else parts
-
-    def _firsts(self) -> list[int]:
-        """The first fine block under each coarse block, and the end."""
-        later = np.searchsorted(self.bounds, self.coarse.starts[1:], "right") - 1
-        return [0, *later.tolist(), len(self.fine.blocks)]
-
-
-def _part(block: Block, key: str, span: slice) -> Block:
-    return {key: block[key][span]}
+        return recut(values, key, self.coarse.bounds, self.bounds)
 
 
 def contract(

@@ -37,6 +37,9 @@ class Survey:
     row_entries: np.ndarray | None
     largest: float
     is_symmetric: bool
+    #: Whether float32 holds every value of a wider type. They are then read as float32, so that
+    #: the type in which they come does not sway the result.
+    is_narrowed: bool = False
 
 
 class _Part(NamedTuple):
@@ -46,6 +49,7 @@ class _Part(NamedTuple):
     kept: int
     sample: Any = None
     moments: tuple[np.ndarray, np.ndarray] | None = None
+    is_narrowed: bool = False
     row_entries: Any = None
     largest: float = 0
     #: Its shares of fᵀWg, of gᵀWf, and of the sum of squared weights.
@@ -74,7 +78,7 @@ def windows(engine: Engine, rows: Rows, bounds: np.ndarray) -> list[Any]:
 def surveyed_windows(engine: Engine, rows: Rows, found: Survey) -> list[Call]:
     """As `windows`, for a later pass, whose `read` raises if a chunk has changed."""
     chunks = windows(engine, rows, found.bounds), found.bounds.tolist(), found.digests
-    return [Call(_Surveyed, *chunk) for chunk in zip(*chunks, strict=False)]
+    return [Call(_Surveyed, *chunk, found.is_narrowed) for chunk in zip(*chunks, strict=False)]
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,7 @@ class _Surveyed:
     window: Any
     start: int
     digest: bytes
+    is_narrowed: bool
 
 
 def read(window: Any) -> Chunk:
@@ -92,7 +97,7 @@ def read(window: Any) -> Chunk:
                 f"{window.start + chunk.shape[0] - 1:,} differ from their first reading. Fit it "
                 "when nothing is writing to it, and persist a Dask array that is random."
             )
-        return chunk
+        return chunk.astype(np.float32) if window.is_narrowed else chunk
     rows = open_rows(window)
     return rows.read(0, rows.shape[0])
 
@@ -137,7 +142,9 @@ def survey(
         # Most rows were omitted, so a larger share of the others is needed.
         return survey(engine, rows, settings, glance, 8 * boost)
     moments = _pooled(kept, parts) if settings.standardize else None
-    return Survey(bounds, kept, digests, whole, sample, moments, None, 0, True)
+    if is_narrowed := all(part.is_narrowed for part in parts):
+        sample = sample.astype(np.float32)
+    return Survey(bounds, kept, digests, whole, sample, moments, None, 0, True, is_narrowed)
 
 
 def complete_rows(
@@ -231,7 +238,16 @@ def _check_features(
     # which a resumed run learns only from the fingerprint.
     picked = np.flatnonzero(np.abs(_scrambled(numbers, 0)) <= share)
     moments = _moments(chunk) if settings.standardize and len(numbers) else None
-    return _Part(digest, len(numbers), chunk[picked], moments)
+    return _Part(digest, len(numbers), chunk[picked], moments, _can_narrow(chunk))
+
+
+def _can_narrow(chunk: Chunk) -> bool:
+    values = chunk if isinstance(chunk, np.ndarray) else chunk.data
+    with np.errstate(over="ignore"):
+        # The first row settles it for nearly all true float64.
+        return not np.can_cast(values.dtype, np.float32) and all(
+            (some.astype(np.float32) == some).all() for some in (values[:1], values)
+        )
 
 
 def _moments(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:

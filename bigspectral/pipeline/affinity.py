@@ -35,7 +35,7 @@ def searched_table(session: Session, run: Run, rows: Rows, found: Survey) -> Tab
         projection = fit_projection(found, settings, run.seed)
         if pairwise.needs_pairwise(rows, settings):
             session.revise(Job.of(rows, settings), 1)
-            run.fix_blocks()
+            run.begin()
             return run.graph_steps(
                 "table", lambda: pairwise.whole_table(rows, found, projection, settings.metric)
             )
@@ -45,8 +45,9 @@ def searched_table(session: Session, run: Run, rows: Rows, found: Survey) -> Tab
             reach = projection.from_metric(settings.epsilon)
             entries = rows.shape[0] * radius.share_within(projection(found.sample)[0], reach)
         job = Job.of(rows, settings, projection.width(rows.shape[1]), entries)
-        session.revise(job, run.n_blocks)
-        n_blocks = run.fix_blocks()
+        session.revise(job)
+        run.begin()
+        n_blocks = session.plan.n_blocks
         return run.graph_steps(
             "table",
             lambda: build_table(
@@ -124,8 +125,9 @@ def graph_of_matrix(session: Session, run: Run, rows: Rows, found: Survey) -> Af
         raise ValueError(
             f"The largest distance, {found.largest:g}, is beyond float32. Rescale them."
         )
-    session.revise(Job.of(rows, settings, entries=entries), run.n_blocks)
-    n_blocks = run.fix_blocks()
+    session.revise(Job.of(rows, settings, entries=entries))
+    run.begin()
+    n_blocks = session.plan.n_blocks
 
     def from_affinities() -> Affinity:
         notes = (

@@ -1,6 +1,7 @@
 """What a job needs, as bytes per row and stage."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from bigspectral.graph.blocked import Graph
 from bigspectral.inputs.rows import Rows
@@ -21,10 +22,23 @@ _ENTRIES = 1.6
 # Rows that a block needs from others, per row of its own.
 _HALO = 1.5
 # The caller holds the row order, labels and confidences, and graphs that are small enough.
+# Their own working space is never in use beside a block's, and is no larger.
 _CALLER_PER_ROW = 32
-_GATHERED = 100e6
+_GATHERED = 40e6
 # A group's edges in the labelling, with those of the finer nodes that it is made from.
 _PER_GROUP = 3000
+
+
+class Cost(NamedTuple):
+    """The bytes that one stage needs."""
+
+    #: Per row: of a running task's block, and of all that waits meanwhile.
+    working: float
+    held: float
+    #: In the calling process, beside the blocks.
+    caller: float
+    #: For each running task, whatever the size of its block.
+    task: float = 0
 
 
 @dataclass(frozen=True)
@@ -114,31 +128,34 @@ class Job:
             return job
         chunk = min(rows.shape[0], chunk_rows(rows))
         reading = rows.read_memory(chunk) + chunk * (24 * width + 60 * k + 8 * vectors)
-        return replace(job, reading=reading, opening=job.caller() + 8 * rows.shape[0])
+        return replace(
+            job, reading=reading, opening=_CALLER_PER_ROW / 2 * job.n_rows + 8 * rows.shape[0]
+        )
 
-    def per_row(self) -> dict[str, tuple[float, float]]:
-        """Per stage, bytes per row of a running task's block, and bytes per row held meanwhile."""
+    def costs(self) -> dict[str, Cost]:
+        """By stage."""
         table, lists = 4 * self.width + 16, 8 * self.k
         graph, vectors = 8 * self.entries + 32, 4 * self.vectors
+        per_row = _CALLER_PER_ROW * self.n_rows
+        reading = {"projection": Cost(2 * table, table, self.opening / 2, self.reading)}
         if self.lays_out:
-            return {"map": (graph + 30 * self.entries, 2 * graph)}
+            return {"map": Cost(graph + 30 * self.entries, 2 * graph, per_row / 2)}
         if not self.is_fit:
-            return {"result": (max(table, graph, 2 * vectors), table + vectors)}
+            caller, working = max(self.opening, per_row / 2), max(table, graph, 2 * vectors)
+            return {"result": Cost(working, table + vectors, caller, self.reading)}
         searching = table + 3 * lists + (1 + _HALO) * (table + 2 * lists)
+        searching += self.descends * _DESCENT_PER_ENTRY * self.k
         # The coarse levels together are about as large as the graph again.
         held = table + 2 * graph
-        return {
-            "neighbors": (searching + self.descends * _DESCENT_PER_ENTRY * self.k, 2 * table),
-            "graph": (48 * self.entries, table + 2.5 * lists + graph),
-            "labels": (graph + 30 * self.entries, held + graph),
-            "spectrum": (graph + (6 + _HALO) * vectors, held + 5 * vectors),
-        }
-
-    def caller(self) -> float:
-        """Bytes that the calling process needs beside the blocks."""
-        if not self.is_fit:
-            return max(self.opening, _CALLER_PER_ROW / 2 * self.n_rows)
         gathered = _GATHERED * min(1, self.n_rows * self.entries / 2e6)
-        gathered += _PER_GROUP * self.groups
-        dense = 64 * min(self.n_rows, 5 * self.vectors) ** 2
-        return max(self.opening, _CALLER_PER_ROW * self.n_rows + gathered + dense)
+        groups, dense = _PER_GROUP * self.groups, 64 * min(self.n_rows, 5 * self.vectors) ** 2
+        # A search in memory, which has no blocks, takes what opening did.
+        whole = self.opening * (not self.width)
+        return (reading if self.reading else {}) | {
+            "neighbors": Cost(searching, 2 * table, whole),
+            "graph": Cost(48 * self.entries, table + 2.5 * lists + graph, per_row / 2),
+            "labels": Cost(graph + 30 * self.entries, held + graph, per_row + gathered + groups),
+            "spectrum": Cost(
+                graph + (6 + _HALO) * vectors, held + 5 * vectors, per_row + gathered + dense
+            ),
+        }

@@ -1,4 +1,8 @@
-"""The memory plan: plain arithmetic, done before the work, that sizes blocks or refuses the job."""
+"""The memory plan: plain arithmetic, done before the work, that finds room or refuses the job.
+
+The data alone decide the blocks, and so the result. The machine decides only how many blocks are
+worked on at once, and where the others wait.
+"""
 
 import errno
 import math
@@ -21,18 +25,18 @@ _FREE_SHARE = 0.85
 # What the process grows by whatever the data: libraries loaded late, and numba's compiler.
 _LIBRARIES = 60e6
 _COMPILER = 150e6
-# Blocks are sized as if the process started this large, so that their number, and with it the
-# result, does not follow small differences between one start and the next.
-_USUAL_START = 480e6
-# Blocks past the largest size gain nothing; below the smallest, threads gain nothing.
-_LARGEST_BLOCK = 600_000
-_SMALLEST_BLOCK = 6_000
-# Exchanges between blocks grow as the square of their number.
-_MOST_BLOCKS = 128
-# The share of the room that running tasks may take: here, where blocks at rest can go to disk,
-# and on a Dask worker, which only starts to spill when it is mostly full.
-_TASK_SHARE = 0.75
-_WORKER_SHARE = 0.2
+# Values that the search holds for a block: about 100 MB, which fits the smallest useful limit.
+_BLOCK_VALUES = 7e6
+# Exchanges grow as the square of the blocks, so from this many on their size grows as their number.
+_MANY_BLOCKS = 16
+# Up to this many times the first size, which a thread with 8 GB can still hold.
+_LARGEST_BLOCK = 35
+# Later stages hold this much for a row, however few columns it has.
+_LEAST_WIDTH = 50
+# With fewer entries in the graph, a second thread gains nothing.
+_THREADED_ENTRIES = 150_000
+# The share of a Dask worker that running tasks may take. It only spills when it is mostly full.
+_WORKER_SHARE = 0.3
 # Dask's default for how full a worker gets before it spills.
 _UNSPILLED_SHARE = 0.6
 
@@ -74,6 +78,8 @@ class Plan:
     scratch: int
     #: Dask workers, or 0.
     n_workers: int
+    #: The fewest tasks for a step on a cluster, so that the blocks of each fit its worker.
+    n_tasks: int = 1
 
     def after(self, earlier: "Plan", done: Container[str]) -> "Plan":
         """This plan, with what an earlier one expected of the stages that have run since."""
@@ -102,38 +108,42 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
     """Raises MemoryError if the job cannot fit. `n_blocks` is given once blocks exist."""
     if (n := job.n_rows) > MAX_ROWS:
         raise ValueError(f"The input has {n:,} rows; at most {MAX_ROWS:,} can be clustered.")
-    is_local, costs = not machine.workers, job.per_row()
+    is_local, costs, n_blocks = not machine.workers, job.costs(), n_blocks or _count_blocks(job)
     descends = job.descends and is_local
     start = machine.resident + _LIBRARIES * job.is_fit + job.axes + CACHED_DESCENT * descends
     compiler = _COMPILER * (job.is_fit or job.reading > 0)
-    held, caller = n * max(kept for _, kept in costs.values()), job.caller()
-    if settings.affinity in ("rbf", "epsilon") and job.is_fit:
-        # These graphs grow as the square of the rows, so they must fit rather than fill a disk.
-        caller += held
-    room = machine.limit - start - compiler - caller
-    least = _task_bytes(job, n / n_blocks if n_blocks else _smallest_block(job))
-    if room < least * is_local:
-        raise MemoryError(_refusal(job, settings, machine, machine.limit - room + least * is_local))
+    held = n * max(cost.held for cost in costs.values())
+    # These graphs grow as the square of the rows, so they must fit rather than fill a disk.
+    pinned = held * (settings.affinity in ("rbf", "epsilon") and job.is_fit)
+    tasks = {stage: cost.task + cost.working * n / n_blocks for stage, cost in costs.items()}
+
+    def busy(threads: int) -> float:
+        """The most that the caller and its running tasks take in any one stage."""
+        uses = (cost.caller + is_local * threads * tasks[stage] for stage, cost in costs.items())
+        return pinned + max(job.opening, *uses)
+
+    room = machine.limit - start - compiler
+    if busy(1) > room:
+        raise MemoryError(_refusal(job, settings, machine, start + compiler + busy(1)))
     if is_local:
-        sizing_room = max(least, room - max(0, _USUAL_START - start - compiler))
-        threads = min(machine.cores, int(room // least))
-        # Smaller blocks do not make reading cheaper; fewer threads do.
-        allowance = min(room, max(_TASK_SHARE * sizing_room / threads, 1.25 * job.reading))
+        threads = max(t for t in range(1, min(machine.cores, n_blocks) + 1) if busy(t) <= room)
+        n_tasks = 1
     else:
-        threads, allowance = _worker_allowance(machine, least)
-    n_blocks = n_blocks or _count_blocks(job, threads, allowance)
-    if is_local:
-        threads = max(1, min(threads, n_blocks, int(room // _task_bytes(job, n / n_blocks))))
-    busy = threads * _task_bytes(job, n / n_blocks)
+        threads = sum(worker["nthreads"] for worker in machine.workers)
+        share = _WORKER_SHARE * _thread_memory(machine, max(tasks.values()))
+        n_tasks = math.ceil(n * max(cost.working for cost in costs.values()) / share)
     # If PyNNDescent has to compile, the blocks make way for it.
-    is_short = is_local and held + busy + (DESCENT - CACHED_DESCENT) * descends > 0.8 * room
-    ceiling = int(machine.limit - compiler - caller - busy) if is_short else None
-    stages = {"projection": int(start + compiler / 6 + job.opening)} if job.axes else {}
-    for stage, (working, kept) in costs.items():
+    is_short = (
+        is_local and held + busy(threads) + (DESCENT - CACHED_DESCENT) * descends > 0.8 * room
+    )
+    ceiling = int(machine.limit - compiler - busy(threads)) if is_short else None
+    stages = {}
+    for stage, cost in costs.items():
         # Tasks rarely peak together, and the compiler is usually not needed.
-        blocks = min(n * kept, max(0, (ceiling or math.inf) - start))
-        blocks += 0.7 * threads * working * n / n_blocks
-        stages[stage] = int(start + compiler / 6 + caller / 2 + blocks * is_local)
+        blocks = min(n * cost.held, max(0, (ceiling or math.inf) - start))
+        blocks += 0.7 * threads * tasks[stage]
+        size = max((cost.caller + pinned) / 2 + blocks * is_local, job.opening * (cost.task > 0))
+        stages[stage] = int(start + compiler / 6 + size)
     stored = 0.7 * held * (settings.store is not None and job.is_fit)
     disk = int(is_short * held + stored + job.scratch)
     # Only a local store gives a scratch folder.
@@ -141,44 +151,26 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
     _check_disks((machine.scratch, beside_store), (job.scratch_folder, job.scratch * is_local))
     _check_worker_disks(machine, held, job.scratch)
     peak, n_workers = max(stages.values()), len(machine.workers)
-    return Plan(n_blocks, threads, machine.limit, peak, stages, ceiling, disk, n_workers)
+    return Plan(n_blocks, threads, machine.limit, peak, stages, ceiling, disk, n_workers, n_tasks)
 
 
-def _task_bytes(job: Job, block_rows: float) -> float:
-    """The peak of one task. A task that reads holds its share of the projected rows twice over."""
-    working = max(working for working, _ in job.per_row().values()) * block_rows
-    return max(working, job.reading + 2 * (4 * job.width + 16) * block_rows)
+def _count_blocks(job: Job) -> int:
+    """A power of two, which most numbers of threads and workers share evenly."""
+    count = job.n_rows * (max(job.width, _LEAST_WIDTH) + 3 * job.entries) / _BLOCK_VALUES
+    count = max(min(count, math.sqrt(count * _MANY_BLOCKS)), count / _LARGEST_BLOCK)
+    fewest = 1 + (job.n_rows * job.entries > _THREADED_ENTRIES)
+    return min(job.n_rows, 2 ** math.ceil(math.log2(max(count, fewest))))
 
 
-def _smallest_block(job: Job) -> float:
-    # Blocks of a few thousand rows are mostly border, so a large graph is never cut that fine.
-    floor = max(_SMALLEST_BLOCK, min(job.n_rows / 8, 5 * _SMALLEST_BLOCK)) * min(
-        1, 50 / job.entries
-    )
-    return min(job.n_rows, max(job.n_rows / _MOST_BLOCKS, floor))
-
-
-def _count_blocks(job: Job, threads: int, allowance: float) -> int:
-    """The fewest blocks, in whole rounds of the threads, whose tasks keep to the allowance."""
-    n, smallest = job.n_rows, _smallest_block(job)
-    step = min(threads, max(1, round(n * job.entries / 16 / _SMALLEST_BLOCK)))
-    count = step * math.ceil(n / _LARGEST_BLOCK / step)
-    while _task_bytes(job, n / count) > allowance and n / count > smallest:
-        count += step
-    return min(n, count)
-
-
-def _worker_allowance(machine: Machine, least: float) -> tuple[int, float]:
-    """The cluster's threads, and what a task may use on its smallest worker."""
+def _thread_memory(machine: Machine, task: float) -> float:
+    """What a thread has on the smallest worker, which must be enough for one block's task."""
     per_thread = min((w["memory_limit"] or machine.limit) / w["nthreads"] for w in machine.workers)
-    if least > per_thread / 2:
+    if task > per_thread / 2:
         raise MemoryError(
-            f"Each Dask worker needs about {format_bytes(2 * least)} per thread for this job, "
+            f"Each Dask worker needs about {format_bytes(2 * task)} per thread for this job, "
             f"but one has {format_bytes(per_thread)}."
         )
-    return sum(worker["nthreads"] for worker in machine.workers), max(
-        _WORKER_SHARE * per_thread, 1.25 * least
-    )
+    return per_thread
 
 
 def _check_disks(*needs: tuple[str | None, float]) -> None:

@@ -31,8 +31,7 @@ class Session:
             job = replace(job, axes=self.job.axes, descends=self.job.descends)
         self.job, plan = job, make_plan(job, self.settings, self.machine, n_blocks)
         self.plan = plan.after(getattr(self, "plan", plan), self.engine.progress.timings)
-        if not self.machine.workers:
-            self.engine.follow(self.plan.threads, self.plan.ceiling or math.inf)
+        self.engine.follow(plan.threads, plan.ceiling or math.inf, plan.n_tasks)
 
 
 @contextmanager
@@ -44,7 +43,8 @@ def open_session(
     if (client := _active_client()) is None:
         engine = Engine(scratch, progress)
     else:
-        from bigspectral.blocks.cluster import ClusterEngine, describe_workers
+        from bigspectral.blocks.cluster import ClusterEngine
+        from bigspectral.blocks.workers import describe_workers
 
         engine = ClusterEngine(client, progress)
         workers = describe_workers(client)

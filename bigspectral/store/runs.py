@@ -1,4 +1,4 @@
-"""One run's use of a store: its claim, its seed and block count, and its keys."""
+"""One run's use of a store: its claim, its seed, and its keys."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,17 +28,13 @@ class Run:
     folder: Folder | None
     key: str = ""
     seed: int = 0
-    #: The block count of the first start, which a resumed run keeps.
-    n_blocks: int | None = None
     #: The result, if the store already holds it.
     finished: Result | None = None
     ids: Ids | None = None
 
     @property
     def graph_steps(self) -> Checkpoints:
-        return Checkpoints(
-            self.session.engine, self.folder, make_key(self.key, self.seed, self.n_blocks)
-        )
+        return Checkpoints(self.session.engine, self.folder, make_key(self.key, self.seed))
 
     @property
     def result_steps(self) -> Checkpoints:
@@ -48,17 +44,15 @@ class Run:
     def result_key(self) -> str:
         return make_key(self.key, _chosen(self.session, RESULT_SETTINGS))
 
-    def fix_blocks(self) -> int:
-        """Settle the block count, and drop whatever other runs left unfinished."""
-        self.n_blocks = self.session.plan.n_blocks
+    def begin(self) -> None:
+        """Once the job is known to fit, keep its seed and drop what other runs left unfinished."""
         if self.folder is not None:
             from bigspectral.store.results import sweep
 
             first_start = step_group(self.folder, f"{self.key}.run")
-            first_start.save({}, seed=self.seed, n_blocks=self.n_blocks)
+            first_start.save({}, seed=self.seed)
             sweep(self.folder, [self.key, self.graph_steps.key, self.result_steps.key])
             self._drop_damaged_work(self.folder)
-        return self.n_blocks
 
     def _drop_damaged_work(self, folder: Folder) -> None:
         """Later steps were made from earlier ones, so damage to any makes the run start over."""
@@ -119,6 +113,5 @@ def open_run(
         if is_other and not settings.overwrite:
             raise results.refuse_to_replace(folder)
         with suppress(DamagedError):
-            first_start = step_group(folder, f"{run.key}.run").record
-            run.seed, run.n_blocks = first_start["seed"], first_start["n_blocks"]
+            run.seed = step_group(folder, f"{run.key}.run").record["seed"]
         yield run

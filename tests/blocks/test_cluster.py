@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster, Status, get_task_stream
 
 import bigspectral
 from bigspectral import SpectralClustering, build_affinity
-from bigspectral.blocks import cluster as remote
+from bigspectral.blocks import workers as remote
 from bigspectral.blocks.cluster import ClusterEngine
 from tests.conftest import act_large
 from tests.problems import sheets
@@ -48,7 +48,7 @@ def test_every_stage_runs_on_the_workers_and_gives_the_local_result(cluster):
     with Client(cluster) as client, get_task_stream(client) as stream:
         model = fit(da.from_array(X, chunks=(700, 40)).persist())
         predicted, coarser = model.predict(X[:300] + 0.1), model.recluster(3).labels_
-    names = {task["key"][0].rsplit("-", 1)[0] for task in stream.data}
+    names = {str(task["key"]).rsplit("-", 1)[0] for task in stream.data}
     assert {"check-features", "project", "search-across", "symmetrize", "residual"} <= names
     assert len({task["worker"] for task in stream.data}) == 2
     assert np.array_equal(model.labels_, local.labels_)
@@ -65,12 +65,13 @@ def test_a_given_graph_and_textbook_labels_run_there_too(cluster):
 
 
 def test_a_worker_killed_in_each_stage_changes_nothing(cluster, monkeypatch):
-    local, submit, killed = fit(), ClusterEngine._submit, []
+    local, submit, killed = fit(), ClusterEngine._make, []
     steps = ["search across", "symmetrize", "aggregate", "new products"]
 
     def submit_and_kill(engine, calls, title):
-        futures = submit(engine, calls, title)
+        blocks = submit(engine, calls, title)
         if title in steps:
+            blocks[0].bundle.started()
             steps.remove(title)
             engine.client.wait_for_workers(2, timeout=120)
             # A nanny restarts only a worker that it has seen start.
@@ -79,9 +80,9 @@ def test_a_worker_killed_in_each_stage_changes_nothing(cluster, monkeypatch):
             pids = sorted(engine.client.run(os.getpid).values())
             killed.append(pids[0])
             os.kill(pids[0], signal.SIGKILL)
-        return futures
+        return blocks
 
-    monkeypatch.setattr(ClusterEngine, "_submit", submit_and_kill)
+    monkeypatch.setattr(ClusterEngine, "_make", submit_and_kill)
     with Client(cluster) as client:
         model = fit()
         client.wait_for_workers(2, timeout=120)

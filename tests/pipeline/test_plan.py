@@ -39,23 +39,38 @@ def test_a_plan_keeps_to_its_limit(n, limit, cores):
     assert 1 <= plan.threads <= min(cores, plan.n_blocks)
 
 
-def test_a_tight_limit_gives_smaller_blocks_and_uses_the_disk():
-    tight, loose = plan_for(1_000_000, 1e9), plan_for(1_000_000, 64e9)
-    assert tight.n_blocks > loose.n_blocks
-    assert tight.scratch > 0 == loose.scratch
+def test_a_tight_limit_uses_the_disk():
+    assert plan_for(1_000_000, 1e9).scratch > 0 == plan_for(1_000_000, 64e9).scratch
 
 
-def test_the_blocks_do_not_follow_small_differences_in_the_starting_size():
-    assert len({plan_for(1_000_000, 1e9, start).n_blocks for start in (120e6, 190e6, 260e6)}) == 1
+@given(st.integers(2, 3_000_000), st.floats(1e9, 1e11), st.integers(1, 64), st.integers(0, 8))
+def test_the_blocks_follow_the_data_alone(n, limit, cores, n_workers):
+    plan = plan_for(n, limit, cores=cores, workers=[WORKER] * n_workers)
+    assert plan.n_blocks == plan_for(n, 64e9).n_blocks
 
 
-def test_blocks_follow_the_workers_own_limits():
-    def blocks(limit):
-        return plan_for(3_000_000, 9e9, workers=[WORKER | {"memory_limit": limit}] * 3).n_blocks
+@pytest.mark.parametrize(("n", "limit"), [(70_000, 615e6), (420_000, 667e6), (1_050_000, 687e6)])
+def test_images_fit_the_least_limits_that_0_1_0_took(n, limit):
+    job = Job.of(open_rows(da.zeros((n, 784), dtype="u1", chunks=(10_000, -1))), Settings(10), 50)
+    assert make_plan(job, Settings(10), Machine(int(limit), 250 * 10**6, 2, [], None)).threads
 
-    assert blocks(1e9) > blocks(8e9)
+
+def test_tasks_follow_the_workers_own_limits():
+    def tasks(limit):
+        return plan_for(3_000_000, 9e9, workers=[WORKER | {"memory_limit": limit}] * 3).n_tasks
+
+    assert tasks(1e9) > 3 >= tasks(8e9)
     with pytest.raises(MemoryError, match="Each Dask worker needs about"):
-        blocks(5e7)
+        tasks(5e7)
+
+
+@pytest.mark.parametrize("projection", ["auto", None])
+def test_a_billion_rows_are_planned_on_64_machines(projection):
+    rows = open_rows(da.zeros((10**9, 768), dtype="f4", chunks=(5000, -1)))
+    settings = Settings(1000, metric="cosine", projection=projection)
+    workers = [WORKER | {"nthreads": 8, "memory_limit": 64e9}] * 64
+    plan = make_plan(Job.of(rows, settings), settings, Machine(54 * 10**9, 0, 8, workers, None))
+    assert plan.n_blocks >= plan.threads == 512
 
 
 def test_each_disk_is_checked_for_what_goes_to_it(tmp_path, monkeypatch):
@@ -127,5 +142,5 @@ def test_an_embedding_that_does_not_fit_is_a_dask_array(out_of_core, monkeypatch
 
 def test_the_plan_allows_for_the_number_of_clusters():
     rows = open_rows(da.zeros((2_000_000, 8), chunks=(20_000, -1)))
-    few, many = (Job.of(rows, Settings(k, n_components=0)).caller() for k in (10, 50_000))
-    assert many > 2 * few
+    few, many = (Job.of(rows, Settings(k, n_components=0)).costs() for k in (10, 50_000))
+    assert many["labels"].caller > 2 * few["labels"].caller

@@ -1,0 +1,147 @@
+"""One Dask task makes a bundle: the results of a run of calls. A `Remote` is one of those."""
+
+import io
+import pickle
+import uuid
+from collections.abc import Hashable
+from typing import Any
+from weakref import WeakSet
+
+import cloudpickle
+from dask import annotate, delayed
+from dask.task_spec import DataNode, Task, TaskRef
+from distributed import Client, Future
+
+from bigspectral.blocks import process
+from bigspectral.blocks.refs import Block, Call, Held, Ref, resolve
+from bigspectral.blocks.workers import ClusterError
+
+
+class Bundle:
+    """Dask keeps a task's results for as long as this lives, and remakes them if they are lost."""
+
+    future: Future
+
+    def __init__(self, tasks: "Tasks", key: Hashable) -> None:
+        self.tasks, self.key = tasks, key
+
+    def started(self) -> Future:
+        self.tasks.submit()
+        return self.future
+
+
+class Remote(Ref):
+    """A block on a worker."""
+
+    def __init__(self, bundle: Bundle, place: int) -> None:
+        self.bundle, self.place = bundle, place
+
+    def load(self) -> Block:
+        if (client := self.bundle.tasks.client).status != "running":
+            raise ClusterError(
+                "This part of the result was on a Dask cluster that has closed. "
+                "Fit with a store, or call save(), to keep it."
+            )
+        return client.submit(_one_of, self.bundle.started(), self.place, pure=False).result()
+
+    def delayed(self, key: str) -> Any:
+        return delayed(_one_of)(self.bundle.started(), self.place)[key]
+
+    def __reduce__(self) -> tuple:
+        return Held, (self.load(),)
+
+
+def _one_of(results: "_Results", place: int) -> Any:
+    return results.values[place]
+
+
+class Tasks:
+    """Collects tasks until a result is needed, and then hands them to Dask as one graph."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._graph: dict[Any, Any] = {}
+        self._homes: dict[Hashable, list[str]] = {}
+        self._urgent: set[Hashable] = set()
+        self._waiting: WeakSet[Bundle] = WeakSet()
+
+    def add(self, calls: list[Call], name: str, home: str, is_urgent: bool = False) -> list[Remote]:
+        """One task, which had best run on the worker `home`."""
+        packer = _Packer(self.client, self._graph)
+        packer.dump(calls)
+        key = f"{name.replace(' ', '-')}-{uuid.uuid4().hex}"
+        # As bytes, so that the scheduler neither searches nor unpickles the calls.
+        packed = DataNode(None, packer.file.getvalue())
+        self._graph[key] = Task(key, _run, packed, *map(TaskRef, packer.inputs))
+        self._homes[key] = [home]
+        if is_urgent:
+            self._urgent.add(key)
+        self._waiting.add(bundle := Bundle(self, key))
+        return [Remote(bundle, place) for place in range(len(calls))]
+
+    def submit(self) -> None:
+        if not (bundles := list(self._waiting)):
+            return
+        homes, urgent, anywhere = self._homes, self._urgent, ["anywhere"]
+        # A home keeps a block's steps on one worker; left alone, Dask moves whole graph blocks to
+        # even out short tasks. It still does when the home is busy or gone.
+        with annotate(
+            workers=lambda key: homes.get(key, anywhere),
+            allow_other_workers=True,
+            priority=lambda key: int(key in urgent),
+        ):
+            futures = self.client.get(self._graph, [b.key for b in bundles], sync=False)
+        for bundle, future in zip(bundles, futures, strict=True):
+            bundle.future = future
+        self._graph, self._homes, self._urgent, self._waiting = {}, {}, set(), WeakSet()
+
+
+class _Packer(cloudpickle.Pickler):
+    """Leaves out of the pickle whatever Dask is to bring to the task, and lists that."""
+
+    def __init__(self, client: Client, graph: dict[Any, Any]) -> None:
+        self.client, self.graph, self.file = client, graph, io.BytesIO()
+        self.inputs: dict[Any, int] = {}
+        super().__init__(self.file, protocol=5)
+
+    def persistent_id(self, value: Any) -> tuple[int, int | None] | None:
+        if type(value) is Remote and value.bundle.tasks.client is self.client:
+            if (key := value.bundle.key) not in self.graph:
+                self.graph[key] = value.bundle.future
+            return self.inputs.setdefault(key, len(self.inputs)), value.place
+        if hasattr(type(value), "__dask_graph__"):
+            whole = value.rechunk(-1).to_delayed().item()
+            self.graph.update(whole.__dask_graph__())
+            return self.inputs.setdefault(whole.key, len(self.inputs)), None
+        return None
+
+
+class _Unpacker(pickle.Unpickler):
+    inputs: tuple[Any, ...]
+
+    def persistent_load(self, found: tuple[int, int | None]) -> Any:
+        number, place = found
+        return self.inputs[number] if place is None else Held(self.inputs[number].values[place])
+
+
+class _Results:
+    """In a class, since Dask would serialise a list item by item and guess its size."""
+
+    def __init__(self, values: list[Any]) -> None:
+        self.values = values
+
+    def __sizeof__(self) -> int:
+        return _size(self.values)
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, dict | list | tuple):
+        return sum(map(_size, value.values() if isinstance(value, dict) else value))
+    return getattr(value, "nbytes", 0)
+
+
+def _run(packed: bytes, *inputs: Any) -> _Results:
+    unpacker = _Unpacker(io.BytesIO(packed))
+    unpacker.inputs = inputs
+    with process.serial_blas():
+        return _Results([resolve(call) for call in unpacker.load()])

@@ -1,0 +1,48 @@
+"""One seed gives one result, whatever the machine and the form of the input.
+
+The workers' side of this is in tests/blocks/test_cluster.py.
+"""
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+from bigspectral import SpectralClustering, metrics
+from bigspectral.blocks import process
+from bigspectral.pipeline import plan
+from tests.problems import sheets
+
+X, Y = sheets(12_000, columns=70, n_clusters=7)
+X = X.astype(np.float32)
+
+
+def fit(data=X, **options):
+    return SpectralClustering(random_state=0, **options).fit(data)
+
+
+def test_threads_and_limits_change_nothing(monkeypatch):
+    # The real rule for the blocks, on a scale at which these rows make eight.
+    monkeypatch.setattr(plan, "_BLOCK_VALUES", 3e5)
+    monkeypatch.setattr(process, "usable_cores", lambda: 8)
+    # So that the limit does not depend on what other tests have left in this process.
+    monkeypatch.setattr(process, "resident", lambda: 10**9)
+    one, others = fit(n_jobs=1), [fit(n_jobs=2), fit(n_jobs=5), fit(memory_limit="1.24GB")]
+    assert [model.report_.plan["threads"] for model in (one, *others[:2])] == [1, 2, 5]
+    assert one.report_.plan["ceiling"] is None and others[2].report_.plan["ceiling"]
+    for model in others:
+        assert np.array_equal(model.labels_, one.labels_)
+        assert np.array_equal(model.confidence_, one.confidence_)
+        assert np.array_equal(model.embedding_, one.embedding_)
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"standardize": True}])
+def test_float32_values_given_as_float64_change_nothing(options):
+    single, double = (fit(X[:3000].astype(dtype), **options) for dtype in ("f4", "f8"))
+    assert np.array_equal(single.labels_, double.labels_)
+    assert np.array_equal(single.embedding_, double.embedding_)
+
+
+def test_sparse_and_dense_forms_score_alike():
+    rows = X[:3000].clip(0)
+    dense, sparse = (fit(form, n_clusters=7).labels_ for form in (rows, csr_array(rows)))
+    assert abs(metrics.accuracy(Y[:3000], dense) - metrics.accuracy(Y[:3000], sparse)) < 0.01
