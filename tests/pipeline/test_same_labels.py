@@ -3,12 +3,14 @@
 The workers' side of this is in tests/blocks/test_cluster.py.
 """
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
 from bigspectral import SpectralClustering, metrics
-from bigspectral.blocks import process
+from bigspectral.blocks import engine, process
 from bigspectral.pipeline import plan
 from tests.problems import sheets
 
@@ -26,9 +28,13 @@ def test_threads_and_limits_change_nothing(monkeypatch):
     monkeypatch.setattr(process, "usable_cores", lambda: 8)
     # So that the limit does not depend on what other tests have left in this process.
     monkeypatch.setattr(process, "resident", lambda: 10**9)
-    one, others = fit(n_jobs=1), [fit(n_jobs=2), fit(n_jobs=5), fit(memory_limit="1.24GB")]
-    assert [model.report_.plan["threads"] for model in (one, *others[:2])] == [1, 2, 5]
-    assert one.report_.plan["ceiling"] is None and others[2].report_.plan["ceiling"]
+    spill = Mock(wraps=engine.Spilled)
+    monkeypatch.setattr(engine, "Spilled", spill)
+    one, *others = (fit(n_jobs=n_jobs) for n_jobs in (1, 2, 5))
+    assert [model.report_.plan["threads"] for model in (one, *others)] == [1, 2, 5]
+    assert not spill.called
+    others.append(fit(memory_limit="1.26GB"))
+    assert spill.called
     for model in others:
         assert np.array_equal(model.labels_, one.labels_)
         assert np.array_equal(model.confidence_, one.confidence_)
