@@ -29,7 +29,6 @@ def act_large(patch, n_blocks=7, spill=True):
     patch(plan, "_count_blocks", lambda job: min(n_blocks, job.n_rows))
     patch(search, "_SMALL_WORK", 1e6)
     patch(search, "_FEW_VALUES", 5000)
-    patch(search, "_FULL_SCAN", (0.03, 10))
     patch(table, "CELL_ROWS", 48)
     patch(coarsening, "GATHER_BELOW", 0)
     patch(solver, "_DIRECT_ROWS", 0)

@@ -1,5 +1,6 @@
 """The first stage: from rows to each row's nearest neighbours.
 
-`projection` maps rows to the space searched, `table` sorts them into cells and blocks, `scan`
-searches the cells, `search` decides how widely, and `copies` sets near-copies aside.
+`projection` maps rows to the space searched, and `table` sorts them into cells and blocks. `search`
+chooses between `exact` and `routes`, whose kernels are in `scan` and `codes`. `copies` sets
+near-copies aside.
 """

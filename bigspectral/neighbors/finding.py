@@ -1,30 +1,19 @@
 """The neighbour stage from a table to finished lists, and the search for new rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine, Pieces
 from bigspectral.blocks.stored import Checkpoint
-from bigspectral.inputs.rows import Chunk
-from bigspectral.neighbors import copies, pairwise, scan
+from bigspectral.neighbors import copies, pairwise, routes, scan
+from bigspectral.neighbors.exact import Visitor
 from bigspectral.neighbors.index import Index
-from bigspectral.neighbors.projection import Projection
-from bigspectral.neighbors.search import search
-from bigspectral.neighbors.table import Table, project
-from bigspectral.neighbors.visits import Rule, Visitor, empty_lists
+from bigspectral.neighbors.lists import empty_lists
+from bigspectral.neighbors.search import Method, search
+from bigspectral.neighbors.table import Table
 from bigspectral.numerics.groups import offsets
 from bigspectral.pipeline.settings import Settings
-
-
-@dataclass(frozen=True)
-class Method:
-    """How the neighbours were found, and how well."""
-
-    name: str
-    rule: Rule
-    recall: float
 
 
 def neighbor_lists(
@@ -40,38 +29,40 @@ def neighbor_lists(
     starts, originals = table.bounds[:-1].tolist(), table.blocks
     how = k, settings.neighbor_search, seed
     if table.is_pairwise:
-        result = pairwise.search_pairwise(engine, table, settings, k, seed)
+        lists, method = pairwise.search_pairwise(engine, table, settings, k, seed)
     else:
-        result = search(engine, Index.of(engine, table, originals), *how, checkpoint)
-    lists = result.lists
+        lists, method = search(engine, Index.of(engine, table, originals), *how, checkpoint)
     if group_copies and not table.is_pairwise:
         spacing = copies.ordinary_spacing(engine, lists)
         if grouped := copies.tight_groups(engine, table, lists, spacing):
-            result = search(
+            regrouped, method = search(
                 engine,
                 Index.of(engine, table, grouped),
                 *how,
                 checkpoint and checkpoint / "grouped",
             )
             # A large group earns an axis of its own, and so keeps what other rows lose to the axes.
-            spacing = copies.ordinary_spacing(engine, result.lists)
+            spacing = copies.ordinary_spacing(engine, regrouped)
             spacing = (spacing**2 + 2 * table.projection.dropped) ** 0.5
             lists = originals = engine.map(
                 copies.keep_lone_groups,
                 table.blocks,
                 grouped,
                 lists,
-                result.lists,
+                regrouped,
                 starts,
                 spacing=spacing,
             )
-    method = Method(result.method, result.rule, result.recall)
     return engine.map(copies.finish_lists, lists, originals, starts), method
 
 
-def new_queries(chunk: Chunk, numbers: np.ndarray, projection: Projection, cells: Block) -> Block:
-    """New rows as queries, sorted by home cell. `order` says which row each query is."""
-    rows = project(chunk, numbers, projection)[0]
+def new_queries(rows: np.ndarray, cells: Block, method: Method) -> Block:
+    """Searched rows as queries, of which `order` says which row each is."""
+    if method.name != "exact":
+        scores, everyone = routes.score_cells(rows, cells), np.arange(len(rows))
+        count = min(method.n_visits + 1, scores.shape[1])
+        visited = np.argpartition(scores, count - 1, axis=1)[:, :count]
+        return routes.by_cell(visited) | {"rows": rows, "order": everyone}
     home = scan.nearest(rows, cells["centers"])
     order = np.argsort(home, kind="stable")
     homes, sizes = np.unique(home, return_counts=True)
@@ -81,19 +72,18 @@ def new_queries(chunk: Chunk, numbers: np.ndarray, projection: Projection, cells
         "spans": offsets(sizes),
         "homes": homes,
         "centers": cells["centers"][homes],
-        "spreads": cells["spreads"][homes],
         "order": order,
     }
 
 
-def search_new(engine: Engine, index: Index, queries: Blocks, k: int, rule: Rule) -> Blocks:
+def search_new(engine: Engine, index: Index, queries: Blocks, k: int, method: Method) -> Blocks:
     """The `keys` of each block of `new_queries`, which no other query affects."""
     lists = engine.map(_start_lists, queries, k=k)
     blocks = index.blocks()
-    for at_home in (True, False):
+    for step in ("home", "others") if method.name == "exact" else ("routes",):
         for start in range(0, len(blocks), engine.fan_in):
             pieces = [Pieces(blocks[start : start + engine.fan_in])] * len(queries)
-            lists = engine.map(_search_new_rows, queries, lists, pieces, rule=rule, at_home=at_home)
+            lists = engine.map(_search_new_rows, queries, lists, pieces, step=step)
     return lists
 
 
@@ -101,11 +91,12 @@ def _start_lists(queries: Block, k: int) -> Block:
     return empty_lists(len(queries["order"]), k)
 
 
-def _search_new_rows(
-    queries: Block, lists: Block, tables: Iterable[Block], rule: Rule, at_home: bool
-) -> Block:
+def _search_new_rows(queries: Block, lists: Block, tables: Iterable[Block], step: str) -> Block:
     nobody = np.full(len(queries["order"]), np.iinfo(np.int32).max, np.int32)
-    visitor = Visitor(queries, nobody, lists, rule)
+    visitor = Visitor(queries, nobody, lists)
     for table in tables if len(nobody) else ():
-        (visitor.visit_home if at_home else visitor.visit_others)(table)
+        if step == "routes":
+            routes.follow(scan.Queries(queries["rows"], nobody, visitor.keys), queries, table)
+        else:
+            (visitor.visit_home if step == "home" else visitor.visit_others)(table)
     return visitor.lists

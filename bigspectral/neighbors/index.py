@@ -16,14 +16,14 @@ class Index:
     table: Table
     #: Blocks whose `original` is −1 for the rows that can be found.
     copies: Blocks
-    #: `centers`, `radii`, `spreads`, `starts` (row numbers) and `sizes` of all cells.
+    #: `centers`, `radii`, `spreads`, `starts` (row numbers) and findable `sizes` of all cells.
     cells: Block
     #: The first cell of each block, and the end.
     cell_bounds: np.ndarray
 
     @classmethod
     def of(cls, engine: Engine, table: Table, copies: Blocks) -> "Index":
-        parts = engine.collect(_list_cells, table.blocks, table.bounds[:-1].tolist())
+        parts = engine.collect(_list_cells, table.blocks, copies, table.bounds[:-1].tolist())
         cells = joined(parts) | {"first_cell": np.array(0)}
         return cls(table, copies, cells, offsets([len(part["radii"]) for part in parts]))
 
@@ -38,16 +38,14 @@ class Index:
         return [Call(_open_block, *args) for args in zip(*columns, strict=False)]
 
     def blocks_with(self, wanted_cells: np.ndarray) -> np.ndarray:
-        return np.unique(
-            np.searchsorted(self.cell_bounds, np.flatnonzero(wanted_cells), "right") - 1
-        )
+        return np.unique(np.searchsorted(self.cell_bounds, wanted_cells, "right") - 1)
 
 
-def _list_cells(block: Block, start: int) -> Block:
+def _list_cells(block: Block, copies: Block, start: int) -> Block:
     cells = block["cells"]
     return {key: block[key].copy() for key in _CELL_KEYS} | {
         "starts": start + cells[:-1],
-        "sizes": np.diff(cells),
+        "sizes": np.add.reduceat(copies["original"][: cells[-1]] < 0, cells[:-1], dtype=np.int64),
     }
 
 

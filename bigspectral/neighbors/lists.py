@@ -11,8 +11,8 @@ from numba import njit
 EMPTY = 0x7F800000FFFFFFFF
 
 
-def empty_keys(n_rows: int, k: int) -> np.ndarray:
-    return np.full((n_rows, k), EMPTY, np.int64)
+def empty_lists(n_rows: int, k: int) -> dict[str, np.ndarray]:
+    return {"keys": np.full((n_rows, k), EMPTY, np.int64)}
 
 
 def to_keys(found: np.ndarray, squares: np.ndarray) -> np.ndarray:
@@ -38,10 +38,27 @@ def square_of(key: int) -> np.float32:
     return np.int32(key >> 32).view(np.float32)
 
 
-@njit(forceinline=True)
+@njit(forceinline=True, _nrt=False)
 def insert(keys: np.ndarray, row: int, key: int) -> None:
     """Put the key in its place in the row, dropping the largest."""
     for place in range(keys.shape[1]):
         held = keys[row, place]
         keys[row, place] = min(held, key)
         key = max(held, key)
+
+
+@njit(forceinline=True, _nrt=False)
+def offer(keys: np.ndarray, row: int, key: int) -> None:
+    """`insert`, unless the row already lists that number."""
+    if key < keys[row, keys.shape[1] - 1]:
+        is_new = True
+        for place in range(keys.shape[1]):
+            is_new &= np.int32(keys[row, place]) != np.int32(key)
+        if is_new:
+            insert(keys, row, key)
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def offer_all(keys: np.ndarray, rows: np.ndarray, offered: np.ndarray) -> None:
+    for at in range(len(rows)):
+        offer(keys, np.uint32(rows[at]), offered[at])

@@ -6,17 +6,16 @@ import numpy as np
 from numba import njit
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import HERE, Block, Engine, Held
+from bigspectral.blocks import HERE, Block, Blocks, Engine, Held
 from bigspectral.blocks.refs import resolve
 from bigspectral.inputs.rows import Chunk, Rows, stack
 from bigspectral.inputs.survey import Survey, complete_rows, read, surveyed_windows
 from bigspectral.neighbors.descent import nn_descent, smallest
-from bigspectral.neighbors.lists import to_keys
+from bigspectral.neighbors.lists import empty_lists, to_keys
 from bigspectral.neighbors.probes import N_PROBES
 from bigspectral.neighbors.projection import Projection, is_projected, row_hashes
-from bigspectral.neighbors.search import Search
+from bigspectral.neighbors.search import Method
 from bigspectral.neighbors.table import Table, first_equal
-from bigspectral.neighbors.visits import Rule, empty_lists
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.seeds import generator
 from bigspectral.pipeline.settings import EUCLIDEAN_METRICS, Settings
@@ -88,7 +87,9 @@ def rows_of(table: Block) -> Chunk:
     )
 
 
-def search_pairwise(engine: Engine, table: Table, settings: Settings, k: int, seed: int) -> Search:
+def search_pairwise(
+    engine: Engine, table: Table, settings: Settings, k: int, seed: int
+) -> tuple[Blocks, Method]:
     block = table.blocks[0].load()
     distinct = np.flatnonzero(block["original"] < 0)
     method = settings.neighbor_search
@@ -119,7 +120,7 @@ def search_pairwise(engine: Engine, table: Table, settings: Settings, k: int, se
         recall, probes = float(np.mean(distances[probes] <= last * 1.001)), np.arange(len(distinct))
     lists = empty_lists(len(block["original"]), k)
     lists["keys"][distinct[probes]] = to_keys(np.append(distinct, -1)[found], distances**2)
-    return Search([Held(lists)], Rule(), method, recall)
+    return [Held(lists)], Method(method, recall)
 
 
 def nearest_pairwise(

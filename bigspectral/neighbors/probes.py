@@ -1,23 +1,27 @@
 """Exact neighbours of a few random rows. Half set how widely to search; half measure recall."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine, joined
-from bigspectral.neighbors import scan
+from bigspectral.neighbors import codes, routes, scan
+from bigspectral.neighbors.exact import Visitor
 from bigspectral.neighbors.index import Index
-from bigspectral.neighbors.lists import found_of, squares_of
-from bigspectral.neighbors.visits import Rule, Visitor, empty_lists
+from bigspectral.neighbors.lists import empty_lists, found_of, squares_of
 from bigspectral.numerics.seeds import generator
 
 N_PROBES = 500
-# The share of the allowed misses that the coarse test between cells may use.
-_REACH_SHARE = 0.2
+# Of each probe's neighbours, the most that are followed back.
+_FOLLOWED = 10
+# Scores of rows against cells that are held at once.
+_BATCH = 1 << 21
+# From this many columns on, codes rule out more than the triangle inequality does.
+_CODED_COLUMNS = 32
 
 
-@dataclass(frozen=True)
-class Probes:
+class Probes(NamedTuple):
     numbers: np.ndarray
     rows: np.ndarray
     found: np.ndarray
@@ -46,27 +50,23 @@ def _draw(table: Block, count: int, seed: int) -> Block:
 
 
 def _search_for_probes(table: Block, probes: Block, k: int) -> Block:
-    visitor = Visitor(
-        {"tiles": scan.pack(probes["rows"])},
-        probes["numbers"],
-        empty_lists(len(probes["rows"]), k),
-        Rule(),
-    )
-    visitor.visit_all(table)
-    return visitor.lists
+    (n, width), n_cells = probes["rows"].shape, len(table["centers"])
+    lists = empty_lists(n, k)
+    if width < _CODED_COLUMNS:
+        visitor = Visitor({"tiles": scan.pack(probes["rows"])}, probes["numbers"], lists)
+        visitor.visit_all(table)
+        return visitor.lists
+    hosts = codes.encode(table, codes.padded_rows(table["tiles"], len(table["numbers"])))
+    cells, visitors = np.indices((n_cells, n), np.int32).reshape(2, -1)
+    queries = scan.Queries(codes.pad(probes["rows"]), probes["numbers"], lists["keys"])
+    codes.visit(queries, visitors, cells, hosts)
+    return lists
 
 
 def measure_recall(engine: Engine, probes: Probes, lists: Blocks, bounds: np.ndarray) -> float:
-    """The share of true neighbours found, on the probes that `Calibration` never saw."""
-    order = np.argsort(probes.numbers[1::2])
-    numbers, truth = probes.numbers[1::2][order], probes.squares[1::2][order]
-    local = [
-        part - start
-        for part, start in zip(
-            np.split(numbers, np.searchsorted(numbers, bounds[1:-1])), bounds, strict=False
-        )
-    ]
-    squares = np.concatenate(engine.collect(_take_squares, lists, local))
+    """The share of true neighbours found, on the probes that `calibrate` never saw."""
+    truth = probes.squares[1::2]
+    squares = look_up(engine, _take_squares, lists, bounds, probes.numbers[1::2])
     # By distance, so that either of two tied rows counts.
     hits = np.isfinite(squares) & (squares <= truth[:, -1:] * 1.00001)
     return float(hits.sum() / n_true) if (n_true := np.isfinite(truth).sum()) else 1.0
@@ -76,42 +76,55 @@ def _take_squares(lists: Block, rows: np.ndarray) -> np.ndarray:
     return squares_of(lists["keys"][rows])
 
 
-class Calibration:
-    """Predicts the recall and the cost of any rule from half of the probes."""
+def look_up(
+    engine: Engine, take: Callable, blocks: Blocks, bounds: np.ndarray, numbers: np.ndarray
+) -> np.ndarray:
+    """What `take(block, rows)` gives for a few row numbers."""
+    distinct, places = np.unique(numbers, return_inverse=True)
+    parts = np.split(distinct, np.searchsorted(distinct, bounds[1:-1]))
+    local = [part - start for part, start in zip(parts, bounds, strict=False)]
+    return np.concatenate(engine.collect(take, blocks, local))[places]
 
-    def __init__(self, index: Index, probes: Probes) -> None:
-        cells = self.cells = index.cells
-        found = probes.found[::2]
-        homes = np.searchsorted(cells["starts"], probes.numbers[::2], "right") - 1
-        self.last = np.maximum(np.sqrt(probes.squares[::2, -1:]), 1e-18)
-        self.to_centers = scan.distances(probes.rows[::2], cells["centers"])
-        self.to_home = self.to_centers[np.arange(len(homes)), homes, None]
-        self.apart = scan.distances(cells["centers"][homes], cells["centers"])
-        self.apart /= np.maximum(cells["spreads"] + cells["spreads"][homes, None], 1e-18)
-        self.targets = np.where(
-            found < 0, homes[:, None], np.searchsorted(cells["starts"], found, "right") - 1
-        )
-        self.is_away = self.targets != homes[:, None]
 
-    def rule(self, miss: float) -> Rule:
-        """The narrowest rule expected to miss at most this share of neighbours."""
-        apart = np.take_along_axis(self.apart, self.targets, 1)
-        reach = max(0.5, float(np.quantile(apart, 1 - _REACH_SHARE * miss, method="higher")))
-        needed = (np.take_along_axis(self.to_centers, self.targets, 1) - self.to_home) / self.last
-        needed = np.where(apart > reach, np.inf, np.where(self.is_away, needed, 0))
-        return Rule(float(np.clip(np.quantile(needed, 1 - miss, method="higher"), 0.02, 2)), reach)
+def _take_rows(table: Block, rows: np.ndarray) -> np.ndarray:
+    return scan.take_rows(table["tiles"], rows)
 
-    def cost(self, rule: Rule) -> float:
-        """Rows and centres measured per query."""
-        if rule.reach is None:
-            visited = self.to_centers <= self.cells["radii"] + self.last
-            return float(visited.mean(axis=0) @ self.cells["sizes"])
-        tested = self.apart <= rule.reach
-        visited = tested & (self.to_centers <= self.to_home + rule.margin * self.last)
-        return float(visited.mean(axis=0) @ self.cells["sizes"] + tested.mean(axis=0).sum())
 
-    def rule_within(self, miss: float, budget: float) -> Rule:
-        """`rule`, missing more if it must to keep its cost within the budget."""
-        while self.cost(rule := self.rule(miss)) > budget and miss < 0.8:
-            miss += 0.05
-        return rule
+class Calibration(NamedTuple):
+    """What half of the probes predict of a search."""
+
+    #: Per true neighbour, the visits away from home that it takes to find it: by the probe alone,
+    #: and by whichever of the two reaches the other's cell first.
+    one_way: np.ndarray
+    both_ways: np.ndarray
+    #: Rows that an exact search measures per query.
+    exact_cost: float
+
+
+def calibrate(engine: Engine, index: Index, probes: Probes) -> Calibration:
+    cells, numbers, rows = index.cells, probes.numbers[::2], probes.rows[::2]
+    found = probes.found[::2, :: -(-probes.found.shape[1] // _FOLLOWED)]
+    found = np.where(found < 0, numbers[:, None], found)
+    theirs = look_up(engine, _take_rows, index.table.blocks, index.table.bounds, found.reshape(-1))
+    homes, targets = (np.searchsorted(cells["starts"], n, "right") - 1 for n in (numbers, found))
+    there = _count_better_cells(rows, homes, targets, cells).reshape(-1)
+    back = homes.repeat(found.shape[1])[:, None]
+    back = _count_better_cells(theirs, targets.reshape(-1), back, cells).reshape(-1)
+    some = slice(None, None, 1 + len(rows) * len(cells["radii"]) // _BATCH)
+    reach = cells["radii"] + np.sqrt(probes.squares[::2, -1:][some])
+    cost = (scan.distances(rows[some], cells["centers"]) <= reach).mean(axis=0) @ cells["sizes"]
+    return Calibration(there, np.minimum(there, back), float(cost))
+
+
+def _count_better_cells(
+    rows: np.ndarray, homes: np.ndarray, targets: np.ndarray, cells: Block
+) -> np.ndarray:
+    """For each row and each of its target cells, how many others it would visit first."""
+    counts, step = np.empty(targets.shape, int), max(32, _BATCH // len(cells["radii"]))
+    for start in range(0, len(rows), step):
+        part = slice(start, start + step)
+        scores = routes.score_cells(rows[part], cells)
+        np.put_along_axis(scores, homes[part, None], -1, 1)
+        for place, wanted in enumerate(np.take_along_axis(scores, targets[part], 1).T):
+            counts[part, place] = np.count_nonzero(scores < wanted[:, None], axis=1)
+    return counts

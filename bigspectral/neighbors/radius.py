@@ -38,7 +38,7 @@ def _find_reachable(table: Block, cells: Block, radius: float) -> np.ndarray:
     wanted = np.zeros(len(cells["radii"]), bool)
     for cell in range(len(table["radii"])):
         wanted |= _reachable(table, cell, cells, radius)
-    return wanted
+    return np.flatnonzero(wanted)
 
 
 def _find_pairs(table: Block, others: Iterable[Block], radius: float) -> Block:

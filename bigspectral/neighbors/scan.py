@@ -4,6 +4,8 @@ Distances are summed from differences, never expanded into dot products, so they
 for tight clusters far from the origin as anywhere else.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -14,6 +16,44 @@ from bigspectral.numerics import simd
 #: Rows per tile. A tile holds its rows column by column, so one vector is one column.
 TILE = 32
 _WIDTH = simd.lanes(TILE)
+# Sums for four rows and half a tile fill half of the sixteen registers of AVX2.
+_HALF = simd.lanes(TILE // 2)
+
+
+class Queries(NamedTuple):
+    rows: np.ndarray
+    #: Their own row numbers. Those with a negative one are skipped.
+    selves: np.ndarray
+    #: Their lists, which a search updates in place.
+    keys: np.ndarray
+
+
+class Cell(NamedTuple):
+    """Rows `start` to `stop` of a block. Those with a negative number cannot be found."""
+
+    tiles: np.ndarray
+    numbers: np.ndarray
+    start: int
+    stop: int
+
+
+class Cells(NamedTuple):
+    """All cells of a block, as `table.Table` describes them."""
+
+    tiles: np.ndarray
+    numbers: np.ndarray
+    cells: np.ndarray
+    centers: np.ndarray
+    radii: np.ndarray
+
+
+class Visits(NamedTuple):
+    """Queries `spans[g]` to `spans[g + 1]` try `candidates[limits[g] : limits[g + 1]]`."""
+
+    spans: np.ndarray
+    #: Followed by three spare entries.
+    candidates: np.ndarray
+    limits: np.ndarray
 
 
 def pack(rows: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
@@ -24,27 +64,25 @@ def pack(rows: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
     return tiles
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True, _nrt=False)
 def _pack(rows: np.ndarray, order: np.ndarray, tiles: np.ndarray) -> None:
     for place in range(len(order)):
         for column in range(rows.shape[1]):
             tiles[place // TILE, column, place % TILE] = rows[np.uint64(order[place]), column]
 
 
-def unpack(tiles: np.ndarray, size: int, out: np.ndarray | None = None) -> np.ndarray:
-    """The first `size` rows, in the top left corner of `out` if given."""
-    out = np.empty((size, tiles.shape[1]), np.float32) if out is None else out
-    _take(tiles, np.arange(size), out)
-    return out
+def unpack(tiles: np.ndarray, size: int) -> np.ndarray:
+    return take_rows(tiles, np.arange(size))
 
 
-def take_rows(tiles: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    out = np.empty((len(rows), tiles.shape[1]), np.float32)
+def take_rows(tiles: np.ndarray, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """These rows, in the first columns of `out` if it is given."""
+    out = np.empty((len(rows), tiles.shape[1]), np.float32) if out is None else out
     _take(tiles, rows.astype(np.int64, copy=False), out)
     return out
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True, _nrt=False)
 def _take(tiles: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     for place in range(len(rows)):
         tile, lane = np.uint64(rows[place] // TILE), np.uint64(rows[place] % TILE)
@@ -52,7 +90,7 @@ def _take(tiles: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
             out[place, column] = tiles[tile, column, lane]
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True, _nrt=False)
 def _four_by_tile(
     rows: np.ndarray,
     picks: np.ndarray,
@@ -71,20 +109,21 @@ def _four_by_tile(
         np.uint32(picks[at + 2]),
         np.uint32(picks[at + 3]),
     )
-    to_a = to_b = to_c = to_d = simd.zeros(tiles, _WIDTH)
-    for column in range(n_columns):
-        values = simd.load(tiles, (tile * n_columns + column) * TILE, _WIDTH)
-        if is_dot:
-            to_a, to_b = to_a + values * rows[a, column], to_b + values * rows[b, column]
-            to_c, to_d = to_c + values * rows[c, column], to_d + values * rows[d, column]
-            continue
-        da, db = values - rows[a, column], values - rows[b, column]
-        dc, dd = values - rows[c, column], values - rows[d, column]
-        to_a, to_b, to_c, to_d = to_a + da * da, to_b + db * db, to_c + dc * dc, to_d + dd * dd
-    simd.store(out, place, to_a)
-    simd.store(out, place + stride, to_b)
-    simd.store(out, place + 2 * stride, to_c)
-    simd.store(out, place + 3 * stride, to_d)
+    for lane in range(0, TILE, len(_HALF)):
+        to_a = to_b = to_c = to_d = simd.zeros(tiles, _HALF)
+        for column in range(n_columns):
+            values = simd.load(tiles, (tile * n_columns + column) * TILE + lane, _HALF)
+            if is_dot:
+                to_a, to_b = to_a + values * rows[a, column], to_b + values * rows[b, column]
+                to_c, to_d = to_c + values * rows[c, column], to_d + values * rows[d, column]
+                continue
+            da, db = values - rows[a, column], values - rows[b, column]
+            dc, dd = values - rows[c, column], values - rows[d, column]
+            to_a, to_b, to_c, to_d = to_a + da * da, to_b + db * db, to_c + dc * dc, to_d + dd * dd
+        simd.store(out, place + lane, to_a)
+        simd.store(out, place + lane + stride, to_b)
+        simd.store(out, place + lane + 2 * stride, to_c)
+        simd.store(out, place + lane + 3 * stride, to_d)
 
 
 @njit(forceinline=True)
@@ -93,85 +132,89 @@ def _lanes_between(first: int, start: int, stop: int) -> int:
     return (1 << min(stop - first, TILE)) - (1 << max(start - first, 0))
 
 
-@njit(nogil=True, cache=True)
-def scan(
-    queries: np.ndarray,
+def visit(queries: Queries, picks: np.ndarray, cell: Cell) -> None:
+    """Offer the rows of a cell to the lists of the picked queries."""
+    spare = np.concatenate([picks, picks[:1], picks[:1], picks[:1]])
+    _visit(queries, spare, len(picks), cell, np.empty((4, TILE), np.float32))
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _visit(
+    queries: Queries, picks: np.ndarray, n_picks: int, cell: Cell, buffer: np.ndarray
+) -> None:
+    (rows, selves, keys), (tiles, numbers, start, stop) = queries, cell
+    # A literal False would compile the tile kernel a second time.
+    last, no = keys.shape[1] - 1, np.bool_(False)
+    for four in range(0, n_picks, 4):
+        for row in range(start // TILE * TILE, stop, TILE):
+            _four_by_tile(rows, picks, four, tiles, row // TILE, buffer, np.int64(0), no)
+            inside = _lanes_between(row, start, stop)
+            for pick in range(min(4, n_picks - four)):
+                own = np.uint32(picks[four + pick])
+                squares = simd.load(buffer, pick * TILE, _WIDTH)
+                hits = inside & simd.below(squares, square_of(keys[own, last]))
+                while hits:
+                    lane = np.uint64(trailing_zeros(hits))
+                    hits &= hits - 1
+                    number = numbers[np.uint64(row) + lane]
+                    if number >= 0 and number != selves[own]:
+                        insert(keys, own, make_key(buffer[pick, lane], number))
+
+
+def scan(queries: Queries, query_tiles: np.ndarray, visits: Visits, table: Cells) -> None:
+    """Have each query visit its group's cells that reach nearer than its last neighbour."""
+    longest = int(np.diff(visits.spans).max()) + 2 * TILE
+    picks, lines = np.zeros(longest, np.int32), np.zeros((5, longest), np.float32)
+    _scan(queries, query_tiles, visits, table, picks, lines, np.empty((4, TILE), np.float32))
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _scan(
+    queries: Queries,
     query_tiles: np.ndarray,
-    selves: np.ndarray,
-    bases: np.ndarray,
-    spans: np.ndarray,
-    candidates: np.ndarray,
-    limits: np.ndarray,
-    tiles: np.ndarray,
-    numbers: np.ndarray,
-    cells: np.ndarray,
-    centers: np.ndarray,
-    slacks: np.ndarray,
-    margin: float,
-    keys: np.ndarray,
+    visits: Visits,
+    table: Cells,
     picks: np.ndarray,
-    reaches: np.ndarray,
-    to_centers: np.ndarray,
+    lines: np.ndarray,
     buffer: np.ndarray,
 ) -> None:
-    """Update `keys`, the queries' lists. The arguments after it are workspace.
-
-    Group g is queries `spans[g]` to `spans[g + 1]`, and visits the table cells
-    `candidates[limits[g] : limits[g + 1]]`, which must be followed by three spare entries. A query
-    scans a cell if it is nearer to its centre than its base + the cell's slack + margin × its own
-    last distance. `numbers` and `selves` give global row numbers; a negative one is skipped.
-    """
-    # A literal False would compile the tile kernel a second time.
-    last, stride, no = keys.shape[1] - 1, to_centers.shape[1], np.bool_(False)
+    """`lines` take a group's squared distances to four centres, and last its queries' reaches."""
+    (_, selves, keys), (spans, candidates, limits) = queries, visits
+    last, stride, no = keys.shape[1] - 1, lines.shape[1], np.bool_(False)
     for group in range(len(spans) - 1):
         lo, hi = spans[group], spans[group + 1]
         if limits[group] == limits[group + 1]:
             continue
         first = lo // TILE * TILE
         for query in range(lo, hi):
-            reach = bases[query] + margin * np.sqrt(square_of(keys[query, last]))
-            reaches[query - first] = reach if selves[query] >= 0 else np.nan
+            lines[4, query - first] = _reach(keys[query, last]) if selves[query] >= 0 else np.nan
         for at in range(limits[group], limits[group + 1]):
             slot, cell, n_picks = (at - limits[group]) % 4, candidates[at], 0
             for row in range(first, hi, TILE):
                 if slot == 0:
+                    tile, place = row // TILE, row - first
                     _four_by_tile(
-                        centers,
-                        candidates,
-                        at,
-                        query_tiles,
-                        row // TILE,
-                        to_centers,
-                        row - first,
-                        no,
+                        table.centers, candidates, at, query_tiles, tile, lines, place, no
                     )
-                bound = simd.load(reaches, row - first, _WIDTH) + slacks[cell]
-                excess = simd.load(to_centers, slot * stride + row - first, _WIDTH) - bound * bound
+                bound = simd.load(lines, 4 * stride + row - first, _WIDTH) + table.radii[cell]
+                excess = simd.load(lines, slot * stride + row - first, _WIDTH) - bound * bound
                 hits = _lanes_between(row, lo, hi) & simd.below(excess, 1e-37)
                 while hits:
                     picks[n_picks] = row + trailing_zeros(hits)
                     hits &= hits - 1
                     n_picks += 1
-            picks[n_picks] = picks[n_picks + 1] = picks[n_picks + 2] = picks[0]
-            start, stop = cells[cell], cells[cell + 1]
-            for four in range(0, n_picks, 4):
-                for row in range(start // TILE * TILE, stop, TILE):
-                    _four_by_tile(queries, picks, four, tiles, row // TILE, buffer, np.int64(0), no)
-                    inside = _lanes_between(row, start, stop)
-                    for pick in range(min(4, n_picks - four)):
-                        own = np.uint32(picks[four + pick])
-                        squares = simd.load(buffer, pick * TILE, _WIDTH)
-                        hits = inside & simd.below(squares, square_of(keys[own, last]))
-                        while hits:
-                            lane = np.uint64(trailing_zeros(hits))
-                            hits &= hits - 1
-                            number = numbers[np.uint64(row) + lane]
-                            if number >= 0 and number != selves[own]:
-                                insert(keys, own, make_key(buffer[pick, lane], number))
+            if n_picks:
+                picks[n_picks] = picks[n_picks + 1] = picks[n_picks + 2] = picks[0]
+                host = Cell(table.tiles, table.numbers, table.cells[cell], table.cells[cell + 1])
+                _visit(queries, picks, n_picks, host, buffer)
             for query in picks[:n_picks]:
-                reaches[query - first] = bases[query] + margin * np.sqrt(
-                    square_of(keys[query, last])
-                )
+                lines[4, query - first] = _reach(keys[query, last])
+
+
+@njit(forceinline=True)
+def _reach(key: int) -> np.float32:
+    """A key's distance, with room for rounding."""
+    return np.float32(1.0001) * np.sqrt(square_of(key))
 
 
 def distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -208,7 +251,7 @@ def _all_pairs(rows: np.ndarray, tiles: np.ndarray, is_dot: bool) -> np.ndarray:
     return out[: len(rows)]
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True, _nrt=False)
 def _fill_pairs(
     rows: np.ndarray, picks: np.ndarray, tiles: np.ndarray, out: np.ndarray, is_dot: bool
 ) -> None:

@@ -7,117 +7,101 @@ import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine, Pieces
 from bigspectral.blocks.stored import Checkpoint
-from bigspectral.neighbors import scan
+from bigspectral.neighbors import routes, scan
 from bigspectral.neighbors.descent import nn_descent
+from bigspectral.neighbors.exact import Visitor
 from bigspectral.neighbors.index import Index
-from bigspectral.neighbors.lists import to_keys
-from bigspectral.neighbors.probes import Calibration, draw_probes, measure_recall
-from bigspectral.neighbors.refine import refine
-from bigspectral.neighbors.visits import Rule, Visitor, empty_lists
+from bigspectral.neighbors.lists import empty_lists, to_keys
+from bigspectral.neighbors.probes import Calibration, calibrate, draw_probes, measure_recall
 
-#: The search goes on until its sampled recall is at least this.
-RECALL = 0.955
+#: Rows make enough visits for the first recall, up to `USUAL_VISITS`. They make up to four times
+#: as many if that reaches the second.
+RECALLS = 0.97, 0.88
+USUAL_VISITS = 16
+# New rows make enough for this recall, up to twice the usual number, as nobody visits them.
+_NEW_ROWS_RECALL = 0.95
 
 # Multiply-adds under which an exact search takes a few hundredths of a second.
 _SMALL_WORK = 5e9
 # An exact search is taken if it measures at most this many values per query.
 _FEW_VALUES = 30_000
-# Shares of the neighbours that a scan may miss: on its own, as the start of a refinement, and for
-# new rows. Each comes with the most rows that it may measure per query, per neighbour.
-_FULL_SCAN = 0.03, 400
-_ROUGH_SCAN = 0.2, 400
-_QUERY_SCAN = 0.05, 2000
-# Refinement sees only a block and its halo, so with more blocks than this it needs a better start.
-_FEW_BLOCKS = 4
-_ROUGH_SCAN_OF_MANY_BLOCKS = 0.13, 1000
-# Beam widths of successive refinements, in multiples of k. One that gains less recall is the last.
-_BEAMS = (1.3, 2, 4)
-_LEAST_GAIN = 0.015
+# Longer lists reach into more cells, by about the square root of their length over this one.
+_USUAL_K = 10
 
 
 @dataclass(frozen=True)
-class Search:
-    """Each of `lists` has `keys`, as the module `lists` describes."""
+class Method:
+    """How the neighbours were found, and how well."""
 
-    lists: Blocks
-    #: How widely to search for new rows.
-    rule: Rule
-    method: str
-    recall: float
+    name: str
+    #: The share of the true neighbours that were found, in the space searched.
+    recall: float = 1.0
+    #: The cells besides its own that a new row visits, unless the search is exact.
+    n_visits: int = 2 * USUAL_VISITS
 
 
 def search(
     engine: Engine, index: Index, k: int, method: str, seed: int, checkpoint: Checkpoint | None
-) -> Search:
-    """Scan cells, exactly if that is cheap; then, while recall is short, follow the lists."""
+) -> tuple[Blocks, Method]:
+    """Blocks of `keys`, as the module `lists` describes: exact if that is cheap."""
     n, width = int(index.cells["sizes"].sum()), index.cells["centers"].shape[1]
-    if method == "exact" or (method == "auto" and n * n * max(width, 16) < _SMALL_WORK):
-        return Search(
-            _search_blocks(engine, index, k, Rule(), False, seed, checkpoint), Rule(), "exact", 1.0
-        )
-    probes = draw_probes(engine, index, k, seed)
-    rule, query_rule = _choose_rules(
-        Calibration(index, probes), max(k, 10), width, len(index.table.blocks)
-    )
-    if descends := method == "nndescent":
-        engine.progress.say(
-            "PyNNDescent compiles on its first use: a one-time cost of a minute or two."
-        )
-    lists = _search_blocks(engine, index, k, rule, descends, seed, checkpoint)
+    is_exact = method == "exact" or (method == "auto" and n * n * max(width, 16) < _SMALL_WORK)
+    if not is_exact:
+        probes = draw_probes(engine, index, k, seed)
+        calibration = calibrate(engine, index, probes)
+        is_exact = method == "auto" and calibration.exact_cost * width <= _FEW_VALUES
+    if is_exact:
+        return _search_exactly(engine, index, k, checkpoint), Method("exact")
+    (n_visits, for_new_rows), descends = _count_visits(calibration, k), method == "nndescent"
+    lists = _search_routes(engine, index, k, n_visits, seed if descends else None, checkpoint)
     recall = measure_recall(engine, probes, lists, index.table.bounds)
-    gain = 1.0
-    for beam in _BEAMS:
-        if recall < RECALL and gain > _LEAST_GAIN:
-            width = round(beam * max(k, 10))
-            lists = refine(
-                engine, index.table, lists, width, checkpoint and checkpoint / f"beam{width}"
-            )
-            gain = measure_recall(engine, probes, lists, index.table.bounds) - recall
-            recall += gain
-    return Search(
-        lists, query_rule, "nndescent" if descends else "cells" if rule.reach else "exact", recall
-    )
+    return lists, Method("nndescent" if descends else "cells", recall, for_new_rows)
 
 
-def _choose_rules(calibration: Calibration, k: int, width: int, n_blocks: int) -> tuple[Rule, Rule]:
-    """The rule for the table's own rows, and the rule for new ones."""
-    if calibration.cost(Rule()) * width <= _FEW_VALUES:
-        return Rule(), Rule()
-    miss, rows = _FULL_SCAN
-    if calibration.cost(full := calibration.rule(miss)) <= rows * k:
-        return full, full
-    start = _ROUGH_SCAN if n_blocks <= _FEW_BLOCKS else _ROUGH_SCAN_OF_MANY_BLOCKS
-    rough, query = (calibration.rule_within(miss, rows * k) for miss, rows in (start, _QUERY_SCAN))
-    return rough, query
+def _count_visits(calibration: Calibration, k: int) -> tuple[int, int]:
+    """For the table's rows, and for new ones."""
+    usual = round(USUAL_VISITS * max(1, k / _USUAL_K) ** 0.5)
+    good, fair = np.quantile(calibration.both_ways, RECALLS, method="higher").tolist()
+    one_way = int(np.quantile(calibration.one_way, _NEW_ROWS_RECALL, method="higher"))
+    counts = min(good, max(usual, fair if fair <= 4 * usual else 0)), min(one_way, 2 * usual)
+    # Two at least, for the rare rows at borders that no probe was.
+    return max(2, counts[0]), max(2, counts[1])
 
 
-def _search_blocks(
+def _search_routes(
     engine: Engine,
     index: Index,
     k: int,
-    rule: Rule,
-    descends: bool,
-    seed: int,
+    n_visits: int,
+    descent_seed: int | None,
     checkpoint: Checkpoint | None,
 ) -> Blocks:
-    """Search within each block, by PyNNDescent if it `descends`, and then across borders."""
-    blocks = index.blocks()
-    if descends:
-        lists = engine.map_durably(
-            checkpoint and checkpoint / "within",
-            _descend,
-            blocks,
-            k=k,
-            seed=seed,
-            threads=engine.threads,
-        )
+    """Search within each block, by PyNNDescent if it has a seed, and then across borders."""
+    blocks, within = index.blocks(), checkpoint and checkpoint / "within"
+    planned = engine.map(
+        routes.plan_routes,
+        blocks,
+        cells=index.cells,
+        n_visits=n_visits,
+        cell_bounds=index.cell_bounds,
+    )
+    if descent_seed is None:
+        lists = engine.map_durably(within, routes.visit_within, blocks, planned, k=k)
     else:
-        lists = engine.map_durably(
-            checkpoint and checkpoint / "within", _search_within, blocks, k=k, rule=rule
+        engine.progress.say(
+            "PyNNDescent compiles on its first use: a one-time cost of a minute or two."
         )
+        how = {"k": k, "seed": descent_seed, "threads": engine.threads}
+        lists = engine.map_durably(within, _descend, blocks, **how)
+    return routes.visit_across(engine, index, planned, lists, checkpoint and checkpoint / "hosted")
+
+
+def _search_exactly(engine: Engine, index: Index, k: int, checkpoint: Checkpoint | None) -> Blocks:
+    blocks = index.blocks()
+    lists = engine.map_durably(checkpoint and checkpoint / "within", _search_within, blocks, k=k)
     if len(blocks) == 1:
         return lists
-    wanted = engine.collect(_find_borders, blocks, lists, cells=index.cells, rule=rule)
+    wanted = engine.collect(_find_borders, blocks, lists, cells=index.cells)
     # Neighbouring blocks first: they tighten the bounds the most.
     others = [
         sorted(set(index.blocks_with(cells)) - {own}, key=lambda b: (abs(b - own), b))
@@ -125,24 +109,15 @@ def _search_blocks(
     ]
     for start in range(0, max(map(len, others)), engine.fan_in):
         pieces = [Pieces(blocks[b] for b in some[start : start + engine.fan_in]) for some in others]
-        name = f"across{start}-{engine.fan_in}"
-        lists = engine.map_durably(
-            checkpoint and checkpoint / name, _search_across, blocks, lists, pieces, rule=rule
-        )
+        step = checkpoint and checkpoint / f"across{start}-{engine.fan_in}"
+        lists = engine.map_durably(step, _search_across, blocks, pieces, lists)
     return lists
-
-
-def _search_within(table: Block, k: int, rule: Rule) -> Block:
-    visitor = Visitor(table, table["numbers"], empty_lists(len(table["numbers"]), k), rule)
-    visitor.visit_home(table)
-    visitor.visit_others(table)
-    return visitor.lists
 
 
 def _descend(table: Block, k: int, seed: int, threads: int) -> Block:
     distinct = np.flatnonzero(table["numbers"] >= 0)
     if len(distinct) <= 4 * k:
-        return _search_within(table, k, Rule())
+        return _search_within(table, k)
     found, distances = nn_descent(
         scan.take_rows(table["tiles"], distinct), k, "euclidean", seed, threads
     )
@@ -153,12 +128,19 @@ def _descend(table: Block, k: int, seed: int, threads: int) -> Block:
     return lists
 
 
-def _find_borders(table: Block, lists: Block, cells: Block, rule: Rule) -> np.ndarray:
-    return Visitor(table, table["numbers"], lists, rule).wanted_cells(cells)
+def _search_within(table: Block, k: int) -> Block:
+    visitor = Visitor(table, table["numbers"], empty_lists(len(table["numbers"]), k))
+    visitor.visit_home(table)
+    visitor.visit_others(table)
+    return visitor.lists
 
 
-def _search_across(table: Block, lists: Block, others: Iterable[Block], rule: Rule) -> Block:
-    visitor = Visitor(table, table["numbers"], lists, rule)
+def _find_borders(table: Block, lists: Block, cells: Block) -> np.ndarray:
+    return np.flatnonzero(Visitor(table, table["numbers"], lists).wanted_cells(cells))
+
+
+def _search_across(table: Block, others: Iterable[Block], lists: Block) -> Block:
+    visitor = Visitor(table, table["numbers"], lists)
     for other in others:
         visitor.visit_others(other)
     return visitor.lists

@@ -4,6 +4,7 @@ LLVM's loop vectoriser gives up on the short inner loops of our hottest kernels.
 stays in registers and LLVM lowers it to whatever the CPU has. Nothing here checks bounds.
 """
 
+import math
 import operator
 from typing import Any
 
@@ -13,9 +14,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+_PAIRED = "llvm.x86.avx2.pmadd.ub.sw"
+
 
 class Vector(types.Type):
-    def __init__(self, dtype: types.Float, lanes: int) -> None:
+    def __init__(self, dtype: types.Number, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"Vector({dtype}, {lanes})")
 
@@ -32,11 +35,18 @@ def lanes(count: int) -> tuple[int, ...]:
     return (0,) * count
 
 
-def _address(
-    context: Any, builder: Any, array: Any, value: Any, offset: Any, vector: Vector
-) -> Any:
+def _address(context: Any, builder: Any, array: Any, value: Any, offset: Any, held: Any) -> Any:
     data = context.make_array(array)(context, builder, value).data
-    return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(vector).as_pointer())
+    return builder.bitcast(builder.gep(data, [offset]), held.as_pointer())
+
+
+def _integers(bits: int, count: int) -> Any:
+    return ir.VectorType(ir.IntType(bits), count)
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any, **flags: Any) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **flags)
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
@@ -56,7 +66,8 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     vector = Vector(array.dtype, len(width))
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, args[0], args[1], vector), align=4)
+        held = context.get_value_type(vector)
+        return builder.load(_address(context, builder, array, args[0], args[1], held), align=4)
 
     return vector(array, types.intp, width), build
 
@@ -66,7 +77,9 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector at flat position `offset`."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        builder.store(args[2], _address(context, builder, array, args[0], args[1], vector), align=4)
+        builder.store(
+            args[2], _address(context, builder, array, args[0], args[1], args[2].type), align=4
+        )
 
     return types.void(array, types.intp, vector), build
 
@@ -76,6 +89,17 @@ def zeros(_: Any, like: Any, width: Any) -> Any:
     """A zero vector of an array's number type."""
     vector = Vector(like.dtype, len(width))
     return vector(like, width), lambda context, *_: context.get_constant_null(vector)
+
+
+@intrinsic
+def full(_: Any, value: Any, width: Any) -> Any:
+    """A number in every lane."""
+    vector = Vector(value, len(width))
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return _spread(context, builder, args[0], value, vector)
+
+    return vector(value, width), build
 
 
 @intrinsic
@@ -96,18 +120,108 @@ def total(_: Any, vector: Any) -> Any:
     """The sum of a float32 vector's lanes."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), args[0].type])
-        name = f"llvm.vector.reduce.fadd.v{vector.lanes}f32"
-        reduce = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(reduce, [ir.FloatType()(0), args[0]], fastmath=("reassoc", "nsz"))
+        name, zero = f"llvm.vector.reduce.fadd.v{vector.lanes}f32", ir.FloatType()(0)
+        return _call(builder, name, ir.FloatType(), zero, args[0], fastmath=("reassoc", "nsz"))
 
     return types.float32(vector), build
 
 
-def aligned_zeros(shape: tuple[int, int]) -> np.ndarray:
+@intrinsic
+def largest(_: Any, vector: Any) -> Any:
+    """The largest lane of a float32 vector without NaN."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        name = f"llvm.vector.reduce.fmax.v{vector.lanes}f32"
+        return _call(builder, name, ir.FloatType(), args[0], fastmath=("nnan", "nsz"))
+
+    return types.float32(vector), build
+
+
+@intrinsic
+def maximum(_: Any, left: Any, right: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args), *args)
+
+    return left(left, right), build
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring a flat position into the cache."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], ir.IntType(8))
+        for_reading, keep_close, as_data = map(cgutils.int32_t, (0, 3, 1))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, keep_close, as_data)
+
+    return types.void(array, types.intp), build
+
+
+@intrinsic
+def store_bytes(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a float vector of whole numbers as signed bytes, from flat position `offset`."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        code = builder.fptosi(args[2], _integers(8, vector.lanes))
+        builder.store(code, _address(context, builder, array, args[0], args[1], code.type), align=4)
+
+    return types.void(array, types.intp, vector), build
+
+
+@intrinsic
+def add_byte_products(_: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    """Per int32 lane, add the products of its four unsigned bytes with a word's four signed ones.
+
+    Each half of a lane of `sums` takes two of the products, modulo 2¹⁶. The unsigned bytes must be
+    under 128.
+    """
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        count = 4 * sums.lanes
+        spread = _spread(context, builder, args[2], types.int32, sums)
+        left, right = (builder.bitcast(v, _integers(8, count)) for v in (args[1], spread))
+
+        def pick(first: Any, places: range, second: Any = None) -> Any:
+            order = ir.Constant(_integers(32, len(places)), list(places))
+            return builder.shuffle_vector(first, second or first, order)
+
+        halves = _integers(16, count // 2)
+        if count == 64 and "+avx2" in context.codegen().magic_tuple()[2]:
+            # LLVM does not find this instruction in the portable form below.
+            low, high = (
+                _call(builder, _PAIRED, _integers(16, 16), pick(left, part), pick(right, part))
+                for part in (range(32), range(32, 64))
+            )
+            products = pick(low, range(32), high)
+        else:
+            even, odd = (
+                builder.mul(*(builder.sext(pick(v, part), halves) for v in (left, right)))
+                for part in (range(0, count, 2), range(1, count, 2))
+            )
+            products = builder.add(even, odd)
+        added = builder.add(builder.bitcast(args[0], halves), products)
+        return builder.bitcast(added, args[0].type)
+
+    return sums(sums, unsigned, types.int32), build
+
+
+@intrinsic
+def byte_totals(_: Any, sums: Any) -> Any:
+    """Per lane, the sum of both halves of `add_byte_products`: 16 signed bits, as float32."""
+    vector = Vector(types.float32, sums.lanes)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        half = ir.Constant(args[0].type, [16] * sums.lanes)
+        both = builder.ashr(builder.add(args[0], builder.shl(args[0], half)), half)
+        return builder.sitofp(both, context.get_value_type(vector))
+
+    return vector(sums), build
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
     """Float32 zeros that start on a cache line, so that no vector load straddles two."""
-    spare = np.zeros(shape[0] * shape[1] + 16, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :][: shape[0] * shape[1]].reshape(shape)
+    spare = np.zeros((size := math.prod(shape)) + 16, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 def _define(operation: Any, instruction: str) -> None:

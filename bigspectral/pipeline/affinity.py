@@ -13,10 +13,10 @@ from bigspectral.graph.components import find_components
 from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.survey import Survey, sample_size
 from bigspectral.neighbors import pairwise, radius
-from bigspectral.neighbors.finding import Method, neighbor_lists
+from bigspectral.neighbors.finding import neighbor_lists
 from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.projection import Projection, fit_projection
-from bigspectral.neighbors.search import RECALL
+from bigspectral.neighbors.search import RECALLS, Method
 from bigspectral.neighbors.table import Table, build_table, even_sample
 from bigspectral.pipeline.checks import check_counts
 from bigspectral.pipeline.job import Job
@@ -206,11 +206,11 @@ def _keep_originals(block: Block) -> Block:
 
 
 def _recall_notes(method: Method) -> list[str]:
-    if method.recall >= RECALL - 0.005:
+    if method.recall >= RECALLS[-1] - 0.05:
         return []
     return [
         f"Neighbour recall is only {method.recall:.2f}: the rows fill too many dimensions "
-        "for a quick search. A smaller projection or neighbor_search='exact' raises it."
+        "for a quick search. neighbor_search='exact' finds them all, slowly."
     ]
 
 

@@ -32,6 +32,8 @@ from bigspectral.neighbors.finding import new_queries, search_new
 from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.lists import found_of, squares_of
 from bigspectral.neighbors.projection import Projection
+from bigspectral.neighbors.search import Method
+from bigspectral.neighbors.table import project
 from bigspectral.pipeline.affinity import AS_GIVEN, gaussian_scale
 from bigspectral.pipeline.checks import check_kind, check_metric
 from bigspectral.pipeline.result import Result
@@ -169,10 +171,15 @@ def _edges(session: Session, result: Result, rows: Rows) -> Iterator[Blocks]:
         else:
             assert affinity.method is not None
             queries = engine.map(
-                _read_queries, *chunks, projection=table.projection, cells=index.cells, **reading
+                _read_queries,
+                *chunks,
+                projection=table.projection,
+                cells=index.cells,
+                method=affinity.method,
+                **reading,
             )
             lists = engine.map(
-                _in_row_order, queries, search_new(engine, index, queries, k, affinity.method.rule)
+                _in_row_order, queries, search_new(engine, index, queries, k, affinity.method)
             )
         yield lists if settings.affinity == "precomputed" else engine.map(_weigh, lists, **weigh)
 
@@ -192,10 +199,10 @@ def _read_features(
 
 
 def _read_queries(
-    window: Any, start: int, projection: Projection, cells: Block, **reading: Any
+    window: Any, start: int, projection: Projection, cells: Block, method: Method, **reading: Any
 ) -> Block:
     chunk, kept, size = _read_features(window, start, **reading)
-    queries = new_queries(chunk, start + kept, projection, cells)
+    queries = new_queries(project(chunk, start + kept, projection)[0], cells, method)
     return queries | {"order": kept[queries["order"]], "size": np.array(size)}
 
 

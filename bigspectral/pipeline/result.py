@@ -10,7 +10,7 @@ from bigspectral.graph.blocked import Graph
 from bigspectral.graph.components import Components
 from bigspectral.graph.ordering import invert
 from bigspectral.labels.hierarchy import Hierarchy
-from bigspectral.neighbors.finding import Method
+from bigspectral.neighbors.search import Method
 from bigspectral.neighbors.table import Table
 from bigspectral.pipeline.ids import Ids
 from bigspectral.pipeline.report import Report

@@ -33,8 +33,6 @@ _MEMBERS = {
     "Affinity.copies": "findable",
     "Affinity.facts": "input",
     "Method.name": "search",
-    "Rule.margin": "search_margin",
-    "Rule.reach": "search_reach",
     "Spectrum.values": "eigenvalues",
 }
 #: Inputs whose rows never had names, so that nothing was lost with the ids.

@@ -7,10 +7,9 @@ optional member is one line here, and older stores give its field the default.
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.components import Components
 from bigspectral.labels.hierarchy import Hierarchy
-from bigspectral.neighbors.finding import Method
 from bigspectral.neighbors.projection import Projection
+from bigspectral.neighbors.search import Method
 from bigspectral.neighbors.table import Table
-from bigspectral.neighbors.visits import Rule
 from bigspectral.pipeline.ids import Ids
 from bigspectral.pipeline.report import Report
 from bigspectral.pipeline.result import Affinity, Clustering, Grid, Layout, Result
@@ -87,7 +86,7 @@ AFFINITY = Part(
         Method,
         name=Value("search"),
         recall=Value("recall"),
-        rule=Part(Rule, margin=Value("search_margin"), reach=Value("search_reach")),
+        n_visits=Value("search_visits"),
     ),
     n_distinct=Value("n_distinct"),
     facts=Value("input"),

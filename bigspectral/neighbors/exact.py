@@ -1,42 +1,28 @@
-"""Which cells each query visits, and the visits themselves.
+"""The exact search: each query visits every cell that the triangle inequality cannot rule out.
 
 Queries are a block with `tiles`, `to_center`, and groups that share a home cell: `spans`
-(offsets), `homes` (the cells' global numbers), and those cells' `centers` and `spreads`.
+(offsets), `homes` (the cells' global numbers), and those cells' `centers`.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from bigspectral.blocks import Block
 from bigspectral.neighbors import scan
-from bigspectral.neighbors.lists import empty_keys, squares_of
+from bigspectral.neighbors.lists import squares_of
 from bigspectral.numerics.groups import offsets
 
 # Groups of queries whose visits are planned at once.
 _BATCH = 256
 
 
-@dataclass(frozen=True)
-class Rule:
-    """How far a search looks.
-
-    A query visits a cell if that cell's centre is at most `margin` neighbour distances farther
-    from it than its own, and the two centres are at most `reach` times their spreads apart. With
-    no `reach` it visits every cell that the triangle inequality cannot rule out: an exact search.
-    """
-
-    margin: float = 1.0
-    reach: float | None = None
-
-
 class Visitor:
     """One block of queries and the neighbours found for them so far."""
 
-    def __init__(self, queries: Block, selves: np.ndarray, lists: Block, rule: Rule) -> None:
+    def __init__(self, queries: Block, selves: np.ndarray, lists: Block) -> None:
         """`selves` holds the queries' own numbers; those with a negative one are skipped."""
-        self.queries, self.selves, self.rule = queries, selves, rule
+        self.queries, self.selves = queries, selves
         self.keys = lists["keys"].copy()
         self._rows: np.ndarray | None = None
 
@@ -51,7 +37,7 @@ class Visitor:
         self._scan(table, self.queries["spans"], cells[here], offsets(here))
 
     def visit_others(self, table: Block) -> None:
-        """Scan the other cells of this block that the rule allows, nearest first."""
+        """Scan the other cells of this block that may hold a neighbour, nearest first."""
         for groups, (group, cell, apart) in self._pairs(table):
             order = np.argsort(group << 32 | apart.view(np.int32))
             limits = offsets(np.bincount(group, minlength=groups.stop - groups.start))
@@ -73,17 +59,12 @@ class Visitor:
 
     def _pairs(self, table: Block) -> Iterator[tuple[slice, tuple[np.ndarray, ...]]]:
         """Batches of groups, each with the (group, cell, distance) of its allowed visits."""
-        queries, reach = self.queries, self.rule.reach
-        spans = queries["spans"]
+        queries, spans = self.queries, self.queries["spans"]
         extent = np.where(
             self.selves >= 0, queries["to_center"] + np.sqrt(squares_of(self.keys[:, -1])), 0
         )
         near = np.maximum.reduceat(extent[: spans[-1]], spans[:-1]) * np.float32(1.0001)
         far = table["radii"]
-        if reach is not None:
-            # A group whose lists are not full yet must look everywhere.
-            near = np.where(np.isinf(near), near, queries["spreads"] * np.float32(reach))
-            far = table["spreads"] * np.float32(reach)
         tiles = scan.pack(table["centers"])
         for start in range(0, len(near), _BATCH):
             groups = slice(start, min(start + _BATCH, len(near)))
@@ -107,29 +88,9 @@ class Visitor:
             return
         if self._rows is None:
             self._rows = scan.unpack(self.queries["tiles"], len(self.selves))
-        is_exact = self.rule.reach is None
-        longest = int(np.diff(spans).max()) + 2 * scan.TILE
         scan.scan(
-            self._rows,
+            scan.Queries(self._rows, self.selves, self.keys),
             self.queries["tiles"],
-            self.selves,
-            np.zeros(len(self.selves), np.float32) if is_exact else self.queries["to_center"],
-            spans,
-            np.append(candidates, [0, 0, 0]).astype(np.int32),
-            limits,
-            table["tiles"],
-            table["numbers"],
-            table["cells"],
-            table["centers"],
-            table["radii"] if is_exact else np.zeros_like(table["radii"]),
-            np.float32(self.rule.margin * 1.0001),
-            self.keys,
-            np.zeros(longest, np.int32),
-            np.zeros(longest, np.float32),
-            np.empty((4, longest), np.float32),
-            np.empty((4, scan.TILE), np.float32),
+            scan.Visits(spans, np.append(candidates, [0, 0, 0]).astype(np.int32), limits),
+            scan.Cells(*(table[key] for key in scan.Cells._fields)),
         )
-
-
-def empty_lists(n_rows: int, k: int) -> Block:
-    return {"keys": empty_keys(n_rows, k)}

@@ -1,0 +1,262 @@
+"""Rules out far rows by one byte a column, five times as fast as float32 can measure them.
+
+A code is a row's offset from the centre of a cell, scaled and rounded. It is at most `_LONGEST`
+long, so the dot product of two fits 16 bits however many columns there are. Its rounding error is
+about 0.2% of the product of their lengths. The few rows that it lets through are measured exactly.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from bigspectral.blocks import Block
+from bigspectral.neighbors import scan
+from bigspectral.neighbors.lists import insert, make_key, offer, square_of
+from bigspectral.numerics import simd
+from bigspectral.numerics.groups import offsets
+
+# Rows in a tile of codes, and the multiple to which the columns of plain rows are padded.
+_LANES = 16
+_WIDTH = simd.lanes(_LANES)
+# Added to each product so that it errs on the near side: over five times its rounding error.
+_SLACK = 400
+_LONGEST = int((2**15 - _SLACK) ** 0.5)
+# The hosts' bytes are shifted to be unsigned, and two products must not saturate 16 bits.
+_SHIFT = 64
+_LARGEST = _SHIFT - 1
+# Adding and subtracting this rounds a float32.
+_ROUNDER = np.float32(1.5 * 2**23)
+# Keeps a bound under the distance where a code is zero, and only float32 rounding parts the two.
+_SHRINK = np.float32(0.9999)
+
+
+class Hosts(NamedTuple):
+    """The rows of a block, coded cell by cell. Each cell starts a new tile of `_LANES` lanes."""
+
+    rows: np.ndarray
+    numbers: np.ndarray
+    centers: np.ndarray
+    #: The first row and the first lane of each cell.
+    cells: np.ndarray
+    lanes: np.ndarray
+    #: Shape (tiles, columns / 4, `_LANES`): each word holds four columns of one row.
+    words: np.ndarray
+    #: Per lane: the offset's squared length, infinite if it cannot be found, and −2 units.
+    squares: np.ndarray
+    factors: np.ndarray
+
+
+class _Party(NamedTuple):
+    """Workspace for four rows that visit a cell together."""
+
+    words: np.ndarray
+    #: Per row: the offset's squared length, the length of a unit of its code, and the number from
+    #: which its products start.
+    squares: np.ndarray
+    units: np.ndarray
+    starts: np.ndarray
+    #: Per row, a lower bound on its squared distance to each host, and each host's own reach.
+    bounds: np.ndarray
+    reaches: np.ndarray
+
+    @classmethod
+    def to(cls, hosts: Hosts) -> "_Party":
+        lines = simd.aligned_zeros((5, int(np.diff(hosts.lanes).max())))
+        words = np.zeros((4, hosts.rows.shape[1] // 4), np.int32)
+        squares, units = np.zeros((2, 4), np.float32)
+        return cls(words, squares, units, np.zeros(4, np.int32), lines[:4], lines[4])
+
+
+def padded_rows(tiles: np.ndarray, count: int) -> np.ndarray:
+    """The first rows of tiles, in the form that the functions here take."""
+    rows = simd.aligned_zeros((count, -(-tiles.shape[1] // _LANES) * _LANES))
+    return scan.take_rows(tiles, np.arange(count), rows)
+
+
+def pad(rows: np.ndarray) -> np.ndarray:
+    return np.pad(rows, ((0, 0), (0, -rows.shape[1] % _LANES)))
+
+
+def encode(table: Block, rows: np.ndarray) -> Hosts:
+    """An opened block of a table, given its padded rows."""
+    cells, centers = table["cells"], table["centers"]
+    lanes = offsets(-(-np.diff(cells) // _LANES) * _LANES)
+    words = simd.aligned_zeros((lanes[-1] // _LANES, -(-centers.shape[1] // 4), _LANES))
+    terms = np.full(lanes[-1], np.inf, np.float32), np.zeros(lanes[-1], np.float32)
+    hosts = Hosts(rows, table["numbers"], pad(centers), cells, lanes, words.view(np.int32), *terms)
+    _encode_hosts(hosts, _Party.to(hosts))
+    return hosts
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _encode(rows: np.ndarray, row: int, center: np.ndarray, party: _Party, slot: int) -> None:
+    stride = rows.shape[1]
+    squares = peaks = sums = simd.zeros(rows, _WIDTH)
+    for column in range(0, stride, _LANES):
+        offset = simd.load(rows, row * stride + column, _WIDTH) - simd.load(center, column, _WIDTH)
+        squares, peaks = squares + offset * offset, simd.maximum(peaks, offset * offset)
+    square = simd.total(squares)
+    # Rounding lengthens a code by at most half a unit a column, and at most doubles it.
+    length = max(np.float32(_LONGEST) - np.sqrt(np.float32(stride / 4)), np.float32(_LONGEST / 2))
+    unit = np.sqrt(max(square / (length * length), simd.largest(peaks) / np.float32(_LARGEST**2)))
+    scale = np.float32(1) / unit if unit > 1e-18 else np.float32(0)
+    for column in range(0, stride, _LANES):
+        offset = simd.load(rows, row * stride + column, _WIDTH) - simd.load(center, column, _WIDTH)
+        code = offset * scale + _ROUNDER - _ROUNDER
+        simd.store_bytes(party.words, (slot * stride + column) // 4, code)
+        sums = sums + code
+    party.squares[slot], party.units[slot] = square * _SHRINK, unit
+    party.starts[slot] = (_SLACK - _SHIFT * np.int32(simd.total(sums))) & 0xFFFF
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _encode_hosts(hosts: Hosts, party: _Party) -> None:
+    for cell in range(len(hosts.centers)):
+        for row in range(hosts.cells[cell], hosts.cells[cell + 1]):
+            if hosts.numbers[row] >= 0:
+                lane = np.uint64(hosts.lanes[cell] + row - hosts.cells[cell])
+                _encode(hosts.rows, row, hosts.centers[cell], party, np.int64(0))
+                hosts.squares[lane], hosts.factors[lane] = party.squares[0], -2 * party.units[0]
+                tile = hosts.words[lane // np.uint64(_LANES)]
+                for word in range(len(tile)):
+                    # Adds `_SHIFT` to each byte, with no carry from one to the next.
+                    shifted = (party.words[0, word] & 0x7F7F7F7F) ^ 0x40404040
+                    tile[word, lane % np.uint64(_LANES)] = shifted
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _bound(hosts: Hosts, cell: int, party: _Party) -> None:
+    """Fill the party's `bounds`."""
+    words, n_words, start = hosts.words, hosts.words.shape[1], hosts.lanes[cell]
+    for first in range(start, hosts.lanes[cell + 1], _LANES):
+        a, b = simd.full(party.starts[0], _WIDTH), simd.full(party.starts[1], _WIDTH)
+        c, d = simd.full(party.starts[2], _WIDTH), simd.full(party.starts[3], _WIDTH)
+        for word in range(n_words):
+            codes = simd.load(words, first * n_words + word * _LANES, _WIDTH)
+            a = simd.add_byte_products(a, codes, party.words[0, word])
+            b = simd.add_byte_products(b, codes, party.words[1, word])
+            c = simd.add_byte_products(c, codes, party.words[2, word])
+            d = simd.add_byte_products(d, codes, party.words[3, word])
+        squares = simd.load(hosts.squares, first, _WIDTH)
+        factors = simd.load(hosts.factors, first, _WIDTH)
+        for slot, sums in ((0, a), (1, b), (2, c), (3, d)):
+            products = simd.byte_totals(sums) * party.units[slot]
+            bounds = products * factors + (squares + party.squares[slot])
+            simd.store(party.bounds, slot * party.bounds.shape[1] + first - start, bounds)
+
+
+def rank(hosts: Hosts, cell: int, others: scan.Queries, picks: np.ndarray) -> None:
+    """List for each row of a cell the picked others with the lowest rough squared distance.
+
+    The others' `selves` are added to those squares, and their `keys` are the hosts' lists.
+    """
+    _rank(hosts, cell, others, picks, _Party.to(hosts))
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _rank(hosts: Hosts, cell: int, others: scan.Queries, picks: np.ndarray, party: _Party) -> None:
+    (rows, handicaps, keys), bounds, reaches = others, party.bounds, party.reaches
+    start, size = hosts.cells[cell], hosts.cells[cell + 1] - hosts.cells[cell]
+    for lane in range(len(reaches)):
+        reaches[lane] = np.inf
+    for at in range(0, len(picks), 4):
+        for slot in range(min(4, len(picks) - at)):
+            _encode(rows, np.int64(picks[at + slot]), hosts.centers[cell], party, slot)
+            party.squares[slot] += handicaps[picks[at + slot]]
+        _bound(hosts, cell, party)
+        for slot in range(min(4, len(picks) - at)):
+            for first in range(0, size, _LANES):
+                lowest = simd.load(bounds, slot * bounds.shape[1] + first, _WIDTH)
+                hits = simd.below(lowest, simd.load(reaches, first, _WIDTH))
+                while hits:
+                    host = np.uint64(first + trailing_zeros(hits))
+                    hits &= hits - 1
+                    row = np.uint64(start) + host
+                    insert(keys, row, make_key(max(bounds[slot, host], 0), picks[at + slot]))
+                    reaches[host] = square_of(keys[row, keys.shape[1] - 1])
+
+
+def visit(
+    queries: scan.Queries,
+    visitors: np.ndarray,
+    cells: np.ndarray,
+    hosts: Hosts,
+    host_keys: np.ndarray | None = None,
+) -> None:
+    """Offer the rows of `cells[i]` to the list of query `visitors[i]`, and the query to theirs.
+
+    The cells ascend. The result does not depend on the order in which visits are made.
+    """
+    host_keys = queries.keys[:0] if host_keys is None else host_keys
+    starts = np.searchsorted(cells, np.arange(len(hosts.cells), dtype=cells.dtype))
+    _visit(queries, visitors, starts, hosts, host_keys, _Party.to(hosts))
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _visit(
+    queries: scan.Queries,
+    visitors: np.ndarray,
+    starts: np.ndarray,
+    hosts: Hosts,
+    host_keys: np.ndarray,
+    party: _Party,
+) -> None:
+    rows, k = queries.rows, queries.keys.shape[1]
+    for cell in range(len(starts) - 1):
+        lo, hi = starts[cell], starts[cell + 1]
+        for host in range(hosts.cells[cell + 1] - hosts.cells[cell] if hi > lo else 0):
+            row = hosts.cells[cell] + host
+            party.reaches[host] = square_of(host_keys[row, k - 1]) if len(host_keys) else -np.inf
+        for at in range(lo, hi, 4):
+            for slot in range(min(4, hi - at)):
+                _encode(rows, np.int64(visitors[at + slot]), hosts.centers[cell], party, slot)
+            for query in visitors[at + 4 : at + 8]:
+                simd.prefetch(queries.keys, query * k + k - 1)
+                for column in range(0, rows.shape[1], _LANES):
+                    simd.prefetch(rows, query * rows.shape[1] + column)
+            _bound(hosts, cell, party)
+            for slot in range(min(4, hi - at)):
+                _measure(
+                    queries, np.uint32(visitors[at + slot]), slot, hosts, cell, host_keys, party
+                )
+
+
+@njit(forceinline=True, _nrt=False)
+def _measure(
+    queries: scan.Queries,
+    query: int,
+    slot: int,
+    hosts: Hosts,
+    cell: int,
+    host_keys: np.ndarray,
+    party: _Party,
+) -> None:
+    """Measure the hosts whose bound is within the reach of the query, or within their own."""
+    (rows, selves, keys), start, last = queries, hosts.cells[cell], queries.keys.shape[1] - 1
+    for first in range(0, hosts.cells[cell + 1] - start, _LANES):
+        lowest = simd.load(party.bounds, slot * party.bounds.shape[1] + first, _WIDTH)
+        reach = simd.full(square_of(keys[query, last]), _WIDTH)
+        hits = simd.below(lowest, simd.maximum(simd.load(party.reaches, first, _WIDTH), reach))
+        while hits:
+            host = np.uint64(first + trailing_zeros(hits))
+            hits &= hits - 1
+            row = np.uint64(start) + host
+            square = _square_between(rows, query, hosts.rows, row)
+            # A pair whose bound is too high is always left out, so that chance plays no part.
+            if square >= party.bounds[slot, host] and hosts.numbers[row] != selves[query]:
+                offer(keys, query, make_key(square, hosts.numbers[row]))
+                if square <= party.reaches[host]:
+                    offer(host_keys, row, make_key(square, selves[query]))
+                    party.reaches[host] = square_of(host_keys[row, last])
+
+
+@njit(forceinline=True, _nrt=False)
+def _square_between(left: np.ndarray, first: int, right: np.ndarray, second: int) -> float:
+    stride, sums = left.shape[1], simd.zeros(left, _WIDTH)
+    for column in range(0, stride, _LANES):
+        step = simd.load(left, np.int64(first) * stride + column, _WIDTH)
+        step = step - simd.load(right, np.int64(second) * stride + column, _WIDTH)
+        sums = sums + step * step
+    return simd.total(sums)

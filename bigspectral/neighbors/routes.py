@@ -1,0 +1,133 @@
+"""The approximate search: each row visits its own cell and a fixed number of the nearest others.
+
+A visit offers the cell's rows to the visitor, and the visitor to them, which finds as much as
+twice the visits would. Rows travel to the blocks that they visit, and what they find travels back.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from bigspectral.blocks import Block, Blocks, Engine, joined, slices
+from bigspectral.blocks.refs import Exchange
+from bigspectral.blocks.stored import Checkpoint
+from bigspectral.neighbors import codes, scan
+from bigspectral.neighbors.index import Index
+from bigspectral.neighbors.lists import empty_lists, found_of, offer_all
+from bigspectral.numerics.groups import sort_by_group
+
+# A diffuse cell's centre is near everything, so this share of its squared spread counts against it.
+_HANDICAP = 0.4
+# A row chooses among the cells nearest to its own: this many for each visit, which take a fifth as
+# long to measure as the visits do.
+_CANDIDATES = 64
+# Home cells whose candidates are found at once.
+_BATCH = 64
+
+
+def _handicaps(cells: Block) -> np.ndarray:
+    return np.where(cells["sizes"] > 0, _HANDICAP * cells["spreads"] ** 2, np.float32(np.inf))
+
+
+def score_cells(rows: np.ndarray, cells: Block) -> np.ndarray:
+    """For a few rows, a score for every cell: the lower, the likelier it holds their neighbours."""
+    return scan.distances(rows, cells["centers"]) ** 2 + _handicaps(cells)
+
+
+def plan_routes(table: Block, cells: Block, n_visits: int, cell_bounds: np.ndarray) -> Block:
+    """A block's padded `rows`, their visits away from home, and `cuts` of those by block."""
+    rows, homes = codes.padded_rows(table["tiles"], len(table["numbers"])), table["homes"]
+    hosts, tiles = codes.encode(table, rows), scan.pack(cells["centers"])
+    keys, handicaps = empty_lists(len(rows), n_visits)["keys"], _handicaps(cells)
+    centers = scan.Queries(codes.pad(cells["centers"]), handicaps, keys)
+    count = min(_CANDIDATES * n_visits, len(handicaps) - 1)
+    for first in range(0, len(homes), _BATCH):
+        batch = table["centers"][first : first + _BATCH]
+        apart = scan.distances_to_tiles(batch, tiles, len(handicaps)) ** 2 + handicaps
+        for cell, scores in enumerate(apart, first):
+            scores[homes[cell]] = np.nan
+            near = np.argpartition(scores, count)[:count]
+            codes.rank(hosts, cell, centers, near[np.argsort(scores[near])])
+    visits = by_cell(found_of(keys))
+    cuts = np.searchsorted(visits["cells"], cell_bounds.astype(np.int32))
+    return visits | {"rows": rows, "cuts": cuts}
+
+
+def by_cell(routes: np.ndarray) -> Block:
+    """For each visit, in the order of its cell: `cells` and `visitors`. Cell −1 is no visit."""
+    flat = routes.reshape(-1).astype(np.int32, copy=False)
+    order, starts = sort_by_group(flat + 1, int(flat.max(initial=0)) + 2)
+    order = order[starts[1] :]
+    return {"cells": flat[order], "visitors": order.astype(np.int32) // np.int32(routes.shape[1])}
+
+
+def visit_within(table: Block, routes: Block, k: int) -> Block:
+    hosts, first = codes.encode(table, routes["rows"]), table["first_cell"].astype(np.int32)
+    queries = scan.Queries(hosts.rows, hosts.numbers, empty_lists(len(hosts.rows), k)["keys"])
+    # The home cell first, whose neighbours rule out most rows of the others.
+    findable = np.flatnonzero(hosts.numbers >= 0).astype(np.int32)
+    homes = np.arange(len(hosts.centers), dtype=np.int32).repeat(np.diff(hosts.cells))
+    codes.visit(queries, findable, homes[findable], hosts)
+    codes.visit(queries, routes["visitors"], routes["cells"] - first, hosts, queries.keys)
+    return {"keys": queries.keys}
+
+
+def visit_across(
+    engine: Engine, index: Index, routes: Blocks, lists: Blocks, checkpoint: Checkpoint | None
+) -> Blocks:
+    """The lists once every row has also made its visits to other blocks."""
+    cuts, starts = np.array(engine.pick(routes, "cuts")), index.table.bounds[:-1].tolist()
+    is_sent = (np.diff(cuts) > 0) & ~np.eye(len(cuts), dtype=bool)
+    if not is_sent.any():
+        return lists
+    travellers = Exchange(_send_visitors, (routes, lists, starts), cuts, is_sent)
+    hosted = engine.map_durably(
+        checkpoint, _host, index.blocks(), routes, lists, travellers, bounds=index.table.bounds
+    )
+    finds = slices(hosted, ("finders", "finds"), np.array(engine.pick(hosted, "cuts")))
+    return engine.map(_take_finds, hosted, finds, starts)
+
+
+def _send_visitors(routes: Block, lists: Block, start: int, span: slice) -> Block:
+    sent, visitors = np.unique(routes["visitors"][span], return_inverse=True)
+    return {
+        "rows": routes["rows"].take(sent, axis=0),
+        "numbers": sent + np.int32(start),
+        "last": lists["keys"][sent, -1],
+        "visitors": visitors.astype(np.int32),
+        "cells": routes["cells"][span].copy(),
+    }
+
+
+def _host(
+    table: Block, routes: Block, lists: Block, travellers: Iterable[Block], bounds: np.ndarray
+) -> Block:
+    """The block's new `keys`, and its visitors' `finds`, with `cuts` by the `finders`' blocks."""
+    hosts, own = codes.encode(table, routes["rows"]), lists["keys"].copy()
+    parts: list[Block] = [{"finders": np.empty(0, np.int32), "finds": np.empty(0, np.int64)}]
+    for party in travellers:
+        # Full of the last neighbour so far, so that only nearer rows enter.
+        keys = party["last"][:, None].repeat(own.shape[1], axis=1)
+        queries = scan.Queries(party["rows"], party["numbers"], keys)
+        cells = party["cells"] - table["first_cell"].astype(np.int32)
+        codes.visit(queries, party["visitors"], cells, hosts, own)
+        is_new = keys < party["last"][:, None]
+        parts.append({"finders": party["numbers"].repeat(is_new.sum(1)), "finds": keys[is_new]})
+    found = joined(parts)
+    return found | {"keys": own, "cuts": np.searchsorted(found["finders"], bounds.astype(np.int32))}
+
+
+def _take_finds(hosted: Block, finds: Iterable[Block], start: int) -> Block:
+    keys = hosted["keys"].copy()
+    for part in finds:
+        offer_all(keys, part["finders"] - np.int32(start), part["finds"])
+    return {"keys": keys}
+
+
+def follow(queries: scan.Queries, visits: Block, table: Block) -> None:
+    """Make those visits of new rows that fall in this block. They are too few to repay coding."""
+    cells, spans = visits["cells"] - table["first_cell"], table["cells"].tolist()
+    starts = np.searchsorted(cells, np.arange(len(spans)))
+    for cell in np.flatnonzero(np.diff(starts)).tolist():
+        host = scan.Cell(table["tiles"], table["numbers"], spans[cell], spans[cell + 1])
+        scan.visit(queries, visits["visitors"][starts[cell] : starts[cell + 1]], host)
