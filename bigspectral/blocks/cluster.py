@@ -36,6 +36,8 @@ _GATHERED_AT_ONCE = 8
 _TASKS_PER_MESSAGE = 4
 # Reading has this many tasks for each that a later step has. The backlog wakes an adaptive cluster.
 _READING_TASKS = 8
+# The scheduler keeps what the client sends, so larger text is better parsed again by each worker.
+_SENT_BYTES = 250e6
 
 
 class ClusterEngine(Engine):
@@ -65,8 +67,10 @@ class ClusterEngine(Engine):
     def window(self, rows: Rows, start: int, stop: int) -> Any:
         if (lazy := rows.lazy(start, stop)) is not None:
             return lazy
-        # Read now: while Dask pickles a window it holds a lock that a read through Dask needs.
-        return rows.window(start, stop) if rows.reopen else Loaded(rows.read(start, stop))
+        is_sent = rows.is_parsed and rows.shape[0] * rows.row_bytes < _SENT_BYTES
+        if rows.reopen and not is_sent:
+            return rows.window(start, stop)
+        return Loaded(rows.read(start, stop))
 
     def map_durably(
         self,
@@ -79,6 +83,10 @@ class ClusterEngine(Engine):
         # These are the long steps. Waiting keeps one step's pieces in memory at a time.
         self._finish(blocks, title_of(function))
         return blocks
+
+    def evict(self, blocks: Blocks, stored: Blocks | None = None) -> Blocks:
+        """Dask spills. Blocks are read back from a store, so that lost ones are not made again."""
+        return self.adopt(stored) if stored and isinstance(blocks[0], Remote) else blocks
 
     def _layout(self) -> tuple[list[str], int, int]:
         """The workers, and for each of them the tasks in a step and the senders in an exchange."""

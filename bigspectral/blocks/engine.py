@@ -28,7 +28,7 @@ from bigspectral.blocks.refs import (
 from bigspectral.inputs.scratch import Once, Scratch
 
 if TYPE_CHECKING:
-    from bigspectral.blocks.stored import Checkpoint
+    from bigspectral.blocks.stored import Checkpoint, Stored
     from bigspectral.inputs.rows import Rows
 
 # Smaller blocks cost more to write than to hold.
@@ -80,11 +80,12 @@ class Engine:
         calls = self._calls(function, columns, shared)
         if checkpoint is None:
             return self._make(calls, title_of(function))
-        saved = [
-            Call(_in_memory, place) if place.exists() else Call(place.save, call)
-            for place, call in zip(checkpoint.blocks(len(calls)), calls, strict=True)
-        ]
-        return self._make(saved, title_of(function))
+        places = checkpoint.blocks(len(calls))
+        pairs = zip(places, calls, strict=True)
+        missing = [Call(_save, call, place=place) for place, call in pairs if not place.exists()]
+        list(self._run(missing, title_of(function)))
+        # Read back, they need no second copy in scratch, and a lost one is never made again.
+        return self.adopt(list(places))
 
     def stream(self, function: Callable, *columns: Iterable, **shared: Any) -> Iterator[Any]:
         """Each task's result, brought to the caller in block order: the ordered reduce."""
@@ -194,6 +195,10 @@ def _stays_here(calls: list[Call]) -> bool:
 
 def title_of(function: Callable) -> str:
     return function.__name__.strip("_").replace("_", " ")
+
+
+def _save(block: Block, place: "Stored") -> None:
+    place.save(block)
 
 
 def _is_large(block: Block) -> bool:

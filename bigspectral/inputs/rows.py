@@ -61,6 +61,8 @@ class Rows(ABC):
     origin: dict[str, Any] | None = None
     #: For a file: how another process opens these rows.
     reopen: "Reopening | None" = None
+    #: Whether opening them parsed all their text, which `reopen` would do again.
+    is_parsed: bool = False
     #: The most temporary disk that reading will still take, and its folder unless that is TMPDIR.
     scratch_bytes: int = 0
     scratch_folder: str | None = None

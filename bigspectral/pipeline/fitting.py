@@ -42,7 +42,8 @@ def fit(rows: Rows, settings: Settings) -> Result:
     with start(rows, settings) as (session, run, found):
         if run.finished is not None:
             return run.finished
-        table, affinity = make_graph(session, run, rows, found)
+        with run.handing_over(rows) as readable:
+            table, affinity = make_graph(session, run, readable, found)
         result = cluster_graph(session, run.result_steps, table, affinity, run.seed)
         return run.finish(replace(result, grid=cubes.grid_of(rows)))
 
@@ -52,7 +53,7 @@ def start(rows: Rows, settings: Settings) -> Iterator[tuple[Session, Run, Survey
     """Check, plan and read the input once. Nothing is written until all of that has passed."""
     with _planned(rows, settings) as (session, folder):
         with session.engine.progress.stage("reading"):
-            found = survey(session.engine, rows, settings)
+            found = survey(session.reader(rows), rows, settings)
             ids = Ids.of(rows, session.machine.scratch)
         check_counts(int(found.kept.sum()), settings, "rows")
         fingerprint = found.fingerprint + cubes.digest(cubes.grid_of(rows))
@@ -66,7 +67,7 @@ def preview_plan(rows: Rows, settings: Settings) -> Plan:
     with _planned(rows, settings) as (session, _):
         if not settings.is_precomputed:
             projection = fit_projection(
-                survey(session.engine, rows, settings, glance=True), settings, 0
+                survey(session.reader(rows), rows, settings, glance=True), settings, 0
             )
             session.revise(Job.of(rows, settings, projection.width(rows.shape[1])))
         return session.plan
@@ -139,7 +140,7 @@ def cluster_graph(
         job = Job.of_graph(graph.n_rows, graph.row_entries, replace(settings, n_components=count))
         session.revise(job, len(graph.blocks))
         null = affinity.components if graph is affinity.graph else None
-        how = count, settings.tolerance, seed, steps.if_large(graph.n_rows)
+        how = count, settings.tolerance, seed, steps.if_large(graph.n_rows).series()
         return smallest_spectrum(engine, graph, levels(), null, *how)
 
     method, clustering = settings.assign_labels, None
@@ -154,6 +155,7 @@ def cluster_graph(
     count = len(clustering.sizes) if clustering else n_clusters or 1
     with engine.progress.stage("spectrum"):
         spectrum = steps("spectrum", partial(solve, settings.component_count(count)))
+        steps.discard("round")
     if method and method != "cut" and cluster is None:
         with engine.progress.stage("labels"):
             rounding = partial(clusterer.round, spectrum.vectors, count, clustering)

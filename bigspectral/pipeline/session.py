@@ -7,8 +7,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bigspectral.blocks import Engine, process
+from bigspectral.blocks import HERE, Engine, process
 from bigspectral.blocks.progress import Progress
+from bigspectral.inputs.rows import Rows
 from bigspectral.pipeline.job import Job
 from bigspectral.pipeline.plan import Machine, Plan, make_plan
 from bigspectral.pipeline.settings import Settings
@@ -32,6 +33,10 @@ class Session:
         self.job, plan = job, make_plan(job, self.settings, self.machine, n_blocks)
         self.plan = plan.after(getattr(self, "plan", plan), self.engine.progress.timings)
         self.engine.follow(plan.threads, plan.ceiling or math.inf, plan.n_tasks)
+
+    def reader(self, rows: Rows) -> Engine:
+        """The engine for the first pass, which stays with rows that this process has parsed."""
+        return HERE if rows.is_parsed and self.machine.workers else self.engine
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Keeps each finished step in the store, under a key made of everything that decided it."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 from bigspectral.blocks import Engine, map_blocks
 from bigspectral.blocks.stored import Checkpoint
 from bigspectral.store.folder import Folder
-from bigspectral.store.steps import read_step, step_group, write_step
+from bigspectral.store.steps import drop_blocks, read_step, step_group, write_step
 
 Value = TypeVar("Value")
 
@@ -56,6 +57,19 @@ class Checkpoints:
         stored = write_step(self.engine, self.folder, self.step(name), value := compute())
         return map_blocks(value, lambda blocks: self.engine.evict(blocks, stored[id(blocks)]))
 
+    def series(self) -> Callable[[str, Callable[[], Value]], Value]:
+        """For steps of which each supersedes the last, whose blocks are then dropped."""
+        names: list[str] = []
+
+        def step(name: str, compute: Callable[[], Value]) -> Value:
+            value = self(name, compute)
+            if names and self.folder is not None:
+                drop_blocks(self.folder, self.step(names.pop()))
+            names.append(name)
+            return value
+
+        return step
+
     def if_large(self, n_rows: int) -> "Checkpoints":
         """These checkpoints for the steps inside a stage, if it is long enough to need them."""
         return self if n_rows >= LONG_STAGE_ROWS else Checkpoints(self.engine, None, self.key)
@@ -63,4 +77,6 @@ class Checkpoints:
     def discard(self, name: str) -> None:
         """Free the disk of a step that a later checkpoint has made needless."""
         if self.folder is not None:
-            self.folder.remove_steps(lambda step: step.startswith(self.step(name)))
+            # With the parts and the numbered members of its series.
+            pattern = re.compile(re.escape(self.step(name)) + r"\d*(\.|$)")
+            self.folder.remove_steps(lambda step: bool(pattern.match(step)))

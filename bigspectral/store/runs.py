@@ -7,12 +7,14 @@ from typing import Any
 
 from bigspectral.blocks import map_blocks
 from bigspectral.blocks.stored import DamagedError
+from bigspectral.inputs.rows import Rows
 from bigspectral.pipeline.ids import Ids
 from bigspectral.pipeline.result import Result
 from bigspectral.pipeline.session import Session
 from bigspectral.pipeline.settings import GRAPH_SETTINGS, RESULT_SETTINGS
 from bigspectral.store.checkpoints import Checkpoints, make_key
 from bigspectral.store.folder import Folder
+from bigspectral.store.handover import HandedOver
 from bigspectral.store.schema import FORMAT_VERSION
 from bigspectral.store.steps import is_sound, step_group
 
@@ -67,6 +69,16 @@ class Run:
             spared = current if damaged.isdisjoint(current) else []
             folder.remove_steps(lambda step: step in own and step not in spared)
 
+    @contextmanager
+    def handing_over(self, rows: Rows) -> Iterator[Rows]:
+        """The rows, in a form that spares each worker of a cluster parsing them again."""
+        is_parsed = rows.is_parsed and rows.nnz is None
+        if self.folder is None or not (is_parsed and self.session.machine.workers):
+            yield rows
+            return
+        yield HandedOver(rows, self.folder, prefix := f"{self.key}.input")
+        self.folder.remove_steps(lambda step: step.startswith(prefix))
+
     def finish(self, result: Result) -> Result:
         """Publish the result, and return it in a form that outlasts the session."""
         if self.folder is None:
@@ -79,7 +91,9 @@ class Run:
 
         result = replace(result, ids=self.ids)
         with self.session.engine.progress.stage("writing"):
-            publish(result, self.graph_steps, self.result_steps, self.result_key, [self.key])
+            publish(
+                result, self.graph_steps, self.result_steps, self.result_key, [f"{self.key}.run"]
+            )
         is_in_memory = not self.session.machine.workers and self.session.plan.ceiling is None
         return result if is_in_memory else load_result(self.folder)
 

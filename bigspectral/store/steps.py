@@ -55,6 +55,15 @@ def read_step(folder: Folder, step: str, **given: Any) -> Any:
     return STEPS[group.record["kind"]].get(contents, **given)
 
 
+def drop_blocks(folder: Folder, step: str) -> None:
+    """Free a step's disk. What is left shows that it was done, and has its small members."""
+    group = step_group(folder, step)
+    places = [place for blocks in _block_lists(group).values() for place in blocks]
+    group.save(group.load(), kind=group.record["kind"], values=group.record["values"])
+    for place in places:
+        folder.remove("blocks", step, place.path.rsplit("/", 1)[1])
+
+
 def is_sound(engine: Engine, folder: Folder, step: str) -> bool:
     """Whether every checksum of a step, or of a lone block, holds."""
     try:

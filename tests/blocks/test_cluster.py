@@ -103,6 +103,19 @@ def test_a_run_on_object_storage_resumes_after_its_client_is_gone(cluster, bucke
     assert np.array_equal(bigspectral.load(url).embedding_, local.embedding_)
 
 
+@pytest.mark.parametrize("has_store", [False, True])
+def test_a_csv_is_parsed_by_the_client_alone(cluster, tmp_path, has_store):
+    np.savetxt(file := tmp_path / "rows.csv", X[:400], delimiter=",")
+    rows, store = bigspectral.open_rows(file), tmp_path / "result.zarr"
+    local = fit(rows)
+    file.unlink()
+    with Client(cluster):
+        model = fit(rows, store=store if has_store else None)
+        assert np.array_equal(model.labels_, local.labels_)
+        assert np.array_equal(model.predict(rows), local.predict(rows))
+    assert not list(store.glob("blocks/*.input*"))
+
+
 def test_a_cluster_without_workers_says_so(monkeypatch):
     monkeypatch.setattr(remote, "WORKER_WAIT", 0.5)
     with (

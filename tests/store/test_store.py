@@ -17,6 +17,7 @@ from bigspectral import SpectralClustering, SpectralEmbedding, build_affinity
 from bigspectral.blocks import stored
 from bigspectral.labels import assignment
 from bigspectral.pipeline import affinity, fitting
+from bigspectral.spectrum import solver
 from bigspectral.store import folder as folders
 from bigspectral.store import results, root_arrays, steps
 from bigspectral.store.folder import Folder
@@ -174,6 +175,30 @@ def test_a_full_disk_at_any_write_resumes_to_the_same_labels(out_of_core, tmp_pa
         budget[0] = 10**6
         assert np.array_equal(fit(path).labels_, expected)
         assert 10**6 - budget[0] <= n_writes - allowed + 75, "finished steps were repeated"
+
+
+def test_superseded_checkpoints_are_dropped_and_the_run_still_resumes(
+    out_of_core, path, monkeypatch
+):
+    def kinds(pattern):
+        return {file.parts[-2].split(".")[1] for file in path.glob(f"blocks/{pattern}")}
+
+    def for_a_few_rounds(grid, null, state, *how):
+        if state.iterations >= 4:
+            raise InterruptedError
+        return iterate(grid, null, state, *how)
+
+    monkeypatch.setattr(solver, "_ROUND", 1)
+    expected, iterate = fit(None, eigen_tol=1e-4), solver.iterate
+    with monkeypatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(solver, "iterate", for_a_few_rounds)
+        fit(path, eigen_tol=1e-4)
+    assert len(kinds("*.round*/zarr.json")) > 1 == len(kinds("*.round*/vectors.0"))
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(fitting, "make_report", None)
+        fit(path, eigen_tol=1e-4)
+    assert kinds("*.*/zarr.json") == {"run", "table", "affinity", "cut", "spectrum"}
+    assert np.array_equal(fit(path, eigen_tol=1e-4).embedding_, expected.embedding_)
 
 
 KILLED = """

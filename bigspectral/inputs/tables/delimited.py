@@ -25,6 +25,8 @@ _SEARCHED_BLOCKS = 4
 
 
 class DelimitedRows(Rows):
+    is_parsed = True
+
     def __init__(self, table: TextTable, columns: Columns) -> None:
         self.table, self.chosen, scratch = table, columns, Scratch()
         self.values, ids = Spool(scratch), IdSpool(scratch)
