@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from bigspectral.blocks import engine
-from bigspectral.graph import coarsening
+from bigspectral.graph import coarsening, precomputed
 from bigspectral.neighbors import search, table
 from bigspectral.pipeline import plan, session
 from bigspectral.spectrum import solver
@@ -31,6 +31,8 @@ def act_large(patch, n_blocks=7, spill=True):
     patch(search, "_FEW_VALUES", 5000)
     patch(table, "CELL_ROWS", 48)
     patch(coarsening, "GATHER_BELOW", 0)
+    patch(precomputed, "_NETWORK_ENTRIES", 1)
+    patch(precomputed, "_THREADED_ENTRIES", 0)
     patch(solver, "_DIRECT_ROWS", 0)
     patch(checkpoints, "LONG_STAGE_ROWS", 0)
     if spill:

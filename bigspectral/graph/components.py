@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.graph.blocked import Graph, size_of
 from bigspectral.graph.contraction import contract
-from bigspectral.numerics.groups import find_root, number_trees
+from bigspectral.graph.merging import connected_parts
+from bigspectral.numerics.groups import find_root, number_trees, rank_by_size
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,15 @@ class Components:
 
 def find_components(engine: Engine, graph: Graph) -> Components:
     """Join each block's own components through the few edges that cross blocks."""
+    if len(graph.blocks) == 1 or graph.cuts[:, -1].sum() > graph.n_rows / 2:
+        # No edge crosses, or so many do that a graph of the blocks' components would be as large.
+        labels = connected_parts(engine, graph, np.zeros(graph.n_rows, np.int64))
+        masses, volumes = (
+            np.bincount(labels, engine.gather(graph.blocks, key)) for key in ("mass", "volume")
+        )
+        rows = graph.split(component=rank_by_size(masses)[labels])
+        order = np.argsort(-masses, kind="stable")
+        return Components(engine.map(dict, rows), masses[order], volumes[order])
     groups = engine.map(block_components, graph.blocks)
     contraction = contract(engine, graph, groups)
     parts = contraction.coarse.gather(engine)

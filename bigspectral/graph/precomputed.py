@@ -1,13 +1,15 @@
 """Reads a user's own affinities or distances into blocks in locality order."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Blocks, Engine, joined, slices, take_rows
-from bigspectral.graph.blocked import Graph, localize
+from bigspectral.blocks import Block, Blocks, Engine, Pieces, joined, slices, take_rows
+from bigspectral.graph.blocked import Graph, entry_rows, localize, volumes
+from bigspectral.graph.merging import even_bounds, localize_all
 from bigspectral.graph.ordering import LINKS, invert, locality_order, strongest_links
 from bigspectral.graph.symmetry import as_symmetric, symmetrize
 from bigspectral.inputs.rows import Chunk, Rows
@@ -18,6 +20,39 @@ from bigspectral.numerics.groups import offsets
 _SMALL_ROWS = 20_000
 # A row costs about as much memory and time as this many entries.
 _ROW_COST = 16
+# A graph is ragged if this share of its rows has under half the mean number of entries.
+_RAGGED_SHARE = 0.1
+# Most edges of a network cross between any blocks, so its blocks are few: of so many entries.
+_NETWORK_ENTRIES = 4_000_000
+# Under this many, a second block costs more than its thread gains.
+_THREADED_ENTRIES = 1_000_000
+
+
+def is_ragged(row_entries: np.ndarray) -> bool:
+    """Whether many nodes have few edges, as in a social network and never in a neighbour graph."""
+    is_sparse = (row_entries > 0) & (row_entries < row_entries.mean() / 2)
+    return bool(is_sparse.mean() > _RAGGED_SHARE)
+
+
+def lacks_locality(found: Survey) -> bool:
+    """Whether the degrees are a network's, which vary as much as chance gives or more. No order
+    keeps such a graph's edges short, while a mesh or a neighbour graph has one that does.
+    """
+    entries = found.row_entries
+    assert entries is not None
+    return is_ragged(entries) or (found.is_unweighted and entries.var() > 0.8 * entries.mean())
+
+
+def count_blocks(found: Survey, planned: int) -> int:
+    """A network's blocks come in pairs, which are swept side by side."""
+    assert found.row_entries is not None
+    entries = found.row_entries.sum(dtype=float) * (2 - found.is_symmetric)
+    pairs = 1 + int(entries / _NETWORK_ENTRIES / 2)
+    return (
+        min(planned, 2 * pairs if entries > _THREADED_ENTRIES else 1)
+        if lacks_locality(found)
+        else planned
+    )
 
 
 def weight_unit(found: Survey) -> float:
@@ -34,34 +69,63 @@ def read_graph(
 ) -> tuple[Graph, np.ndarray]:
     """W over `weight_unit`, averaged with its transpose if need be, and its rows' input numbers."""
     assert found.row_entries is not None
-    starts, unit = found.bounds[:-1].tolist(), weight_unit(found)
-    if n_blocks == 1 and rows.shape[0] <= _SMALL_ROWS:
-        order = np.arange(rows.shape[0], dtype=np.int32)
+    unit, costs = weight_unit(found), found.row_entries + _ROW_COST
+    if lacks_locality(found) or (n_blocks == 1 and rows.shape[0] <= _SMALL_ROWS):
+        order, bounds = np.arange(rows.shape[0], dtype=np.int32), even_bounds(costs, n_blocks)
+        windows, spans = surveyed_windows(engine, rows, found), list(pairwise(bounds.tolist()))
+        firsts = np.searchsorted(found.bounds, bounds[:-1], "right") - 1
+        ends = np.searchsorted(found.bounds, bounds[1:])
+        chunks = [Pieces(windows[first:end]) for first, end in zip(firsts, ends, strict=True)]
+        blocks = engine.map(_read_block, chunks, found.bounds[firsts].tolist(), spans, unit=unit)
+        if found.is_symmetric:
+            return Graph.of(engine, blocks, bounds), order
+        directed = engine.map(_list_entries, blocks)
     else:
+        starts, windows = found.bounds[:-1].tolist(), surveyed_windows(engine, rows, found)
         order = locality_order(
-            np.concatenate(
-                engine.collect(
-                    _find_links, surveyed_windows(engine, rows, found), starts, unit=unit
-                )
-            )
+            np.concatenate(engine.collect(_find_links, windows, starts, unit=unit))
         )
-    costs = offsets(found.row_entries[order] + _ROW_COST)
-    bounds = np.unique(np.searchsorted(costs, np.linspace(0, costs[-1], n_blocks + 1)))
-    places = engine.share({"places": invert(order)})
-    sources = engine.map(
-        _route_entries,
-        surveyed_windows(engine, rows, found),
-        starts,
-        [places] * len(starts),
-        bounds=bounds,
-        unit=unit,
-    )
-    pieces = slices(sources, ("rows", "columns", "weights"), np.array(engine.pick(sources, "cuts")))
-    directed = engine.map(_collect_entries, pieces, bounds[:-1].tolist(), np.diff(bounds).tolist())
-    del sources, pieces
+        bounds, places = (
+            even_bounds(costs[order], n_blocks),
+            engine.share({"places": invert(order)}),
+        )
+        windows, shared = surveyed_windows(engine, rows, found), [places] * len(starts)
+        sources = engine.map(_route_entries, windows, starts, shared, bounds=bounds, unit=unit)
+        cuts = np.array(engine.pick(sources, "cuts"))
+        pieces = slices(sources, ("rows", "columns", "weights"), cuts)
+        directed = engine.map(
+            _collect_entries, pieces, bounds[:-1].tolist(), np.diff(bounds).tolist()
+        )
+        del sources, pieces
     if found.is_symmetric:
         return as_symmetric(engine, directed, bounds), order
     return symmetrize(engine, directed, bounds, average=True), order
+
+
+def _read_block(windows: Iterable, first: int, span: tuple[int, int], unit: float) -> Block:
+    """The graph block of the rows in the span, from chunks that start at row `first`."""
+    parts = []
+    for window in windows:
+        chunk = csr_array(read(window))
+        if not span[0] <= first <= first + chunk.shape[0] <= span[1]:
+            part = chunk[max(span[0] - first, 0) : span[1] - first]
+        else:
+            part = chunk
+        weights = (part.data if unit == 1 else part.data / unit).astype(np.float32, copy=False)
+        part = csr_array((weights, part.indices, part.indptr), part.shape, copy=not weights.all())
+        if not weights.all():
+            part.eliminate_zeros()
+        parts.append({"sizes": np.diff(part.indptr), "indices": part.indices, "weights": part.data})
+        first += chunk.shape[0]
+    block, size = joined(parts), span[1] - span[0]
+    indices, halo = localize_all(block["indices"], span[0], size, chunk.shape[1])
+    block = {"indptr": offsets(block["sizes"]), "indices": indices, "weights": block["weights"]}
+    return block | {"halo": halo, "mass": np.ones(size), "volume": volumes(block)}
+
+
+def _list_entries(block: Block) -> Block:
+    kept = {key: block[key] for key in ("weights", "halo", "mass")}
+    return kept | {"rows": entry_rows(block), "columns": block["indices"]}
 
 
 def _find_links(window: Any, start: int, unit: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What a matrix is, whatever it was given as, and the repairs that have only one meaning."""
 
 import re
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -55,7 +56,11 @@ def _matched_by_name(rows: Rows) -> Rows:
 def _only_side(rows: Rows) -> int | None:
     """1 if all values off the diagonal lie above it, and −1 if below."""
     sides: set[int] = set()
-    for start, chunk in rows.pieces():
+    # A few rows from the middle nearly always settle it.
+    middle = rows.shape[0] // 2
+    for start, chunk in chain(
+        [(middle, rows.read(middle, min(middle + 4, rows.shape[0])))], rows.pieces()
+    ):
         lines, columns = (abs(chunk) > 0).nonzero()
         offsets = columns - lines - start
         sides |= {side for side in (1, -1) if (side * offsets > 0).any()}

@@ -1,9 +1,10 @@
 """The first pass over the input: it checks every value, draws a sample and takes a fingerprint."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import njit
 from scipy.sparse import csr_array
 from xxhash import xxh3_128
 
@@ -17,6 +18,7 @@ _CHUNK_BYTES = 16_000_000
 _CHUNK_ROWS = 1 << 17
 _SAMPLE_VALUES = 5_000_000
 _GLANCE_CHUNKS = 16
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Survey:
     #: Whether float32 holds every value of a wider type. They are then read as float32, so that
     #: the type in which they come does not sway the result.
     is_narrowed: bool = False
+    #: Whether all of a graph's entries are equal.
+    is_unweighted: bool = False
 
 
 class _Part(NamedTuple):
@@ -52,8 +56,9 @@ class _Part(NamedTuple):
     is_narrowed: bool = False
     row_entries: Any = None
     largest: float = 0
-    #: Its shares of fᵀWg, of gᵀWf, and of the sum of squared weights.
-    sums: tuple[float, float, float] = (0, 0, 0)
+    smallest: float = 0
+    #: Its shares of `_skew`, and of the sum of squared weights.
+    sums: tuple[float, float] = (0, 0)
 
 
 def chunk_rows(rows: Rows) -> int:
@@ -132,11 +137,13 @@ def survey(
     digests = [part.digest for part in parts]
     whole = xxh3_128(repr((rows.shape, rows.columns)).encode() + b"".join(digests)).hexdigest()
     if settings.is_precomputed:
-        forward, backward, size = np.sum([part.sums for part in parts], axis=0)
+        skew, size = np.sum([part.sums for part in parts], axis=0)
         entries = np.concatenate([part.row_entries for part in parts])
         largest = max(part.largest for part in parts)
-        symmetric = abs(forward - backward) <= 1e-6 * np.sqrt(size)
-        return Survey(bounds, kept, digests, whole, None, None, entries, largest, symmetric)
+        symmetric = abs(skew) <= 1e-6 * np.sqrt(size)
+        is_even = min(part.smallest for part in parts) == largest
+        found = Survey(bounds, kept, digests, whole, None, None, entries, largest, symmetric)
+        return replace(found, is_unweighted=is_even)
     sample = stack([part.sample for part in parts])
     if sample.shape[0] < min(sample_size(rows), kept.sum()) / 4 and share < 1:
         # Most rows were omitted, so a larger share of the others is needed.
@@ -236,7 +243,7 @@ def _check_features(
     refuse_unmeasurable(chunk, numbers, settings)
     # The sample follows neither the chunks, so that every format gives one result, nor the seed,
     # which a resumed run learns only from the fingerprint.
-    picked = np.flatnonzero(np.abs(_scrambled(numbers, 0)) <= share)
+    picked = np.flatnonzero(np.abs(_scrambled(numbers)) <= share)
     moments = _moments(chunk) if settings.standardize and len(numbers) else None
     return _Part(digest, len(numbers), chunk[picked], moments, _can_narrow(chunk))
 
@@ -277,19 +284,40 @@ def _check_graph(
     complete_rows(chunk, start, omit=False)
     refuse_negative(chunk, start)
     matrix = csr_array(chunk)
-    # fᵀWg equals gᵀWf for scrambled f and g only if W is symmetric.
-    rows = np.repeat(np.arange(start, start + matrix.shape[0]), np.diff(matrix.indptr))
     weights = matrix.data.astype(np.float64)
-    forward = weights @ (_scrambled(rows, 0) * _scrambled(matrix.indices, 1))
-    backward = weights @ (_scrambled(rows, 1) * _scrambled(matrix.indices, 0))
-    entries, largest = np.diff(matrix.indptr).astype(np.int32), float(weights.max(initial=0))
-    sums = forward, backward, weights @ weights
-    return _Part(_digest(chunk), chunk.shape[0], row_entries=entries, largest=largest, sums=sums)
+    ends = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
+    entries = np.diff(matrix.indptr).astype(np.int32)
+    largest, smallest = float(weights.max(initial=0)), float(weights.min(initial=np.inf))
+    sums = _skew(*ends, weights, start), weights @ weights
+    return _Part(
+        _digest(chunk),
+        chunk.shape[0],
+        row_entries=entries,
+        largest=largest,
+        smallest=smallest,
+        sums=sums,
+    )
 
 
-def _scrambled(numbers: np.ndarray, which: int) -> np.ndarray:
+@njit(nogil=True, cache=True)
+def _skew(indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, start: int) -> float:
+    """Σ wᵢⱼ·hᵢⱼ for a scrambled h that changes sign with i and j: 0 only if W is symmetric."""
+    total = 0.0
+    for place in range(len(indptr) - 1):
+        row, part = np.uint64(start + place), 0.0
+        for entry in range(indptr[place], indptr[place + 1]):
+            column = np.uint64(indices[entry])
+            bits = (min(row, column) << np.uint64(32) | max(row, column)) * _ODD
+            bits = (bits ^ bits >> np.uint64(29)) * _ODD
+            sign = np.int64(row > column) - np.int64(row < column)
+            part += weights[entry] * (sign * (np.int64(bits) >> 11))
+        total += part
+    return total * 2.0**-52
+
+
+def _scrambled(numbers: np.ndarray) -> np.ndarray:
     """A fixed pseudo-random function of row numbers, between −1 and 1."""
-    bits = (numbers.astype(np.uint32) + np.uint32(1)) * np.uint32((0x9E3779B1, 0x85EBCA6B)[which])
+    bits = (numbers.astype(np.uint32) + np.uint32(1)) * np.uint32(0x9E3779B1)
     for factor in (0x7FEB352D, 0x846CA68B):
         bits ^= bits >> 16
         bits *= np.uint32(factor)

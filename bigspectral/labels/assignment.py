@@ -28,6 +28,7 @@ class Labelling:
     confidence: np.ndarray
     #: Per leaf, that of its cluster.
     conductances: np.ndarray
+    modularity: float
     candidates: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -35,9 +36,11 @@ class Labelling:
 def cut(cutter: Cutter, n_clusters: int | None, max_clusters: int) -> Labelling:
     """Cut the graph into `n_clusters` parts or, if None, into as many as it shows."""
     notes, count, n_joined = [], n_clusters, 0
+    network = networks.find(cutter, n_clusters)
     if count is None:
-        grouping, labels = (networks if cutter.chance.is_ragged else path).choose(cutter)
-        count = int(labels.max()) + 1
+        if network is None:
+            grouping, labels = path.choose(cutter)
+        count = network.n_clusters if network else int(labels.max()) + 1
         if count == len(cutter.components.masses) and cutter.n_solid(None) == 1:
             apart = f" but those of {count - 1:,} small, unconnected parts" * (count > 1)
             notes.append(
@@ -47,10 +50,12 @@ def cut(cutter: Cutter, n_clusters: int | None, max_clusters: int) -> Labelling:
     if n_clusters is None and count > max_clusters:
         notes.append(f"The data show {count:,} clusters, more than max_clusters={max_clusters}.")
         n_clusters = count = max_clusters
-        is_chosen = True
+        is_chosen, network = True, network and networks.find(cutter, count)
     else:
         is_chosen = n_clusters is None
-    if n_clusters is not None:
+    if network:
+        n_joined = network.n_joined
+    elif n_clusters is not None:
         grouping, labels, n_joined = path.divide(cutter, n_clusters)
     n_solid = cutter.n_solid(n_clusters)
     if n_joined:
@@ -64,8 +69,12 @@ def cut(cutter: Cutter, n_clusters: int | None, max_clusters: int) -> Labelling:
             f"The graph falls into {n_solid:,} components, more than the clusters asked for, "
             f"so {how} share a cluster."
         )
-    rows = grouping.level.refined(labels[grouping.of_nodes], len(labels), cutter.mean_degree)
-    found = _around(cutter, grouping, rows, count, n_solid, n_joined, max_clusters, mend=True)
+    if network:
+        found = _assessed(cutter, network.hierarchy, count, network.is_joined)
+        found = replace(found, candidates=network.candidates(max_clusters))
+    else:
+        rows = grouping.level.refined(labels[grouping.of_nodes], len(labels), cutter.mean_degree)
+        found = _around(cutter, grouping, rows, count, n_solid, n_joined, max_clusters, mend=True)
     return replace(found, notes=notes, candidates=found.candidates if is_chosen else [])
 
 
@@ -99,16 +108,17 @@ def _around(
     hierarchy = Hierarchy(
         leaves.of_rows, tree.linkage, natural_levels(tree.evidence, count, others)
     )
-    clusters = cut_tree(tree.linkage[:, :2].astype(np.int64), count)
-    confidence, conductances = assess(engine, cutter.given, clusters[leaves.of_rows], cutter.scale)
-    if n_joined:
+    joined = leaves.clusters[leaves.of_groups[bridges.strays[is_joined, 0]]]
+    found = _assessed(cutter, hierarchy, count, np.isin(leaves.clusters, joined))
+    return replace(found, candidates=candidates(tree.evidence, count, max_clusters))
+
+
+def _assessed(cutter: Cutter, hierarchy: Hierarchy, count: int, is_joined: np.ndarray) -> Labelling:
+    """`is_joined` says which leaves are of strays that joined a cluster."""
+    clusters = cut_tree(hierarchy.linkage[:, :2].astype(np.int64), count)
+    labels = clusters[hierarchy.leaves]
+    confidence, conductances, modularity = assess(cutter.engine, cutter.given, labels, cutter.scale)
+    if is_joined.any():
         # No walk leaves a stray, yet nothing ties it to the cluster that it joined.
-        joined = leaves.clusters[leaves.of_groups[bridges.strays[is_joined, 0]]]
-        confidence[np.isin(leaves.clusters, joined)[leaves.of_rows]] = 0
-    return Labelling(
-        hierarchy,
-        count,
-        confidence,
-        conductances[clusters],
-        candidates(tree.evidence, count, max_clusters),
-    )
+        confidence[is_joined[hierarchy.leaves]] = 0
+    return Labelling(hierarchy, count, confidence, conductances[clusters], modularity)

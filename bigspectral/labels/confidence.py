@@ -17,9 +17,9 @@ _SPARSER = 20.0
 
 def assess(
     engine: Engine, graph: Graph, labels: np.ndarray, scale: Scale | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Per row, the chance that a short random walk from it stays in its cluster, and per cluster
-    the conductance: cut / min(volume, volume of the rest).
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Per row, the chance that a short random walk from it stays in its cluster; per cluster
+    the conductance, cut / min(volume, volume of the rest); and the modularity.
     """
     count = int(labels.max()) + 1
     own = engine.map(dict, graph.split(labels=labels))
@@ -34,7 +34,9 @@ def assess(
         walks = engine.map(
             _discount, graph.blocks, walks, graph.halos(graph.blocks, "radius"), scale=scale
         )
-    return engine.gather(walks, "stay"), conductances
+    total = volumes.sum() or 1
+    modularity = float(np.sum((volumes - cuts) / total - (volumes / total) ** 2))
+    return engine.gather(walks, "stay"), conductances, modularity
 
 
 def _discount(block: Block, walks: Block, halo: Iterable, scale: Scale) -> Block:
@@ -85,9 +87,8 @@ def _step(
 ) -> None:
     for row in range(len(kept)):
         inside = degree = 0.0
-        for entry in range(indptr[row], indptr[row + 1]):
-            other = indices[entry]
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            other = np.uint32(indices[entry])
             degree += weights[entry]
-            if labels[other] == labels[row]:
-                inside += weights[entry] * before[other]
+            inside += weights[entry] * before[other] * np.float32(labels[other] == labels[row])
         kept[row], degrees[row] = inside, degree

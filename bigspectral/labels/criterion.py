@@ -55,8 +55,6 @@ class Criterion(NamedTuple):
     slope: float = _SLOPE
     #: The price of the log of how many times smaller than the mean a cluster is.
     small: float = 0.0
-    #: Whether to cost cut + mass² / total instead, whose sum falls as the modularity rises.
-    is_modularity: bool = False
 
     @classmethod
     def of(
@@ -74,10 +72,6 @@ class Criterion(NamedTuple):
         return self._replace(
             small=_SMALL, discount=_LONE_ROW, deepest=max(_DEEPEST, _DEEPEST_ON_LINE / dimension)
         )
-
-    @classmethod
-    def of_modularity(cls, volume: float) -> "Criterion":
-        return cls(0.0, float(volume), 1.0, 0.0, 1.0, is_modularity=True)
 
 
 class Partition(NamedTuple):

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine
-from bigspectral.graph.blocked import Graph, entry_rows
+from bigspectral.blocks import Blocks, Engine
+from bigspectral.graph.blocked import Graph
 from bigspectral.graph.components import Components
 from bigspectral.graph.contraction import Contraction
 from bigspectral.labels.bridges import Bridges, count_solid
+from bigspectral.labels.degrees import Degrees
 from bigspectral.labels.division import LEAST_GROUPS
 from bigspectral.labels.evidence import Chance
 from bigspectral.labels.group_graph import GroupGraph, Scale, sum_groups
@@ -23,8 +23,6 @@ from bigspectral.numerics.groups import rank_by_size
 GROUPS, FINER, _GROUPS_PER_CLUSTER = 200, 4, 6
 # Where the clusters allow it, groups have this many rows on average, unless that leaves very few.
 GROUP_ROWS, _FEW_GROUPS = 8, 64
-# A network is ragged if this share of its nodes has under half the mean number of edges.
-_RAGGED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -69,13 +67,12 @@ class Cutter:
         self.n_rows = round(self.components.masses.sum())
 
     @cached_property
-    def _edges(self) -> "_Edges":
-        blocks, mean = self.graph.blocks, self.graph.row_entries
-        return _Edges(*np.sum(self.engine.collect(_survey, blocks, mean=mean), 0))
+    def degrees(self) -> Degrees:
+        return Degrees.of(self.engine, self.graph)
 
     @cached_property
     def mean_degree(self) -> float:
-        volume = self.components.volumes.sum() if self.dimension else self._edges.volume
+        volume = (self.components.volumes if self.dimension else self.degrees.of_rows).sum()
         return float(volume / self.n_rows) or 1.0
 
     @cached_property
@@ -86,8 +83,7 @@ class Cutter:
     def chance(self) -> Chance:
         if self.dimension is not None:
             return Chance(self.dimension)
-        edges_per_row = self._edges.roots**2 / self.mean_degree / self.n_rows**2 / 2
-        return Chance(None, edges_per_row, self._edges.n_sparse > _RAGGED_SHARE * self.n_rows)
+        return Chance(None, self.degrees.edges_per_row, self.degrees.is_ragged)
 
     def n_solid(self, n_clusters: int | None) -> int:
         return count_solid(self.components.masses, self.stray_rows, n_clusters)
@@ -130,20 +126,3 @@ class Cutter:
         host = int((np.bincount(clusters, looseness)[clusters] * (looseness > 0)).argmax())
         means = partial(locate, grouping.of_rows, len(groups.rows)) if locate else None
         return Bridges.of(grouping.components, n_solid, host, means)
-
-
-class _Edges(NamedTuple):
-    """Sums of the weights and of their roots, less self-loops; rows with few edges, but some."""
-
-    volume: float
-    roots: float
-    n_sparse: int
-
-
-def _survey(block: Block, mean: float) -> _Edges:
-    entries, weights = (
-        np.diff(block["indptr"]),
-        block["weights"][block["indices"] != entry_rows(block)],
-    )
-    n_sparse = int(np.count_nonzero((entries > 0) & (entries < mean / 2)))
-    return _Edges(weights.sum(dtype=np.float64), np.sqrt(weights).sum(dtype=np.float64), n_sparse)

@@ -60,12 +60,24 @@ class Dendrogram:
         jumps = cuts[2 * counts - self.n_roots] / cuts[counts - self.n_roots]
         return int(counts[jumps > _JUMP].max(initial=0))
 
+    @property
+    def strongest_first(self) -> np.ndarray:
+        """The merges in the order in which they are made, from the nodes to the roots."""
+        return self._weakest_first[::-1] - self.n_nodes
+
+    def totals(self, per_node: np.ndarray, per_merge: np.ndarray | float = 0.0) -> np.ndarray:
+        """Per branch, the sum of the values of the nodes and merges in it."""
+        totals = np.empty(len(self.sizes))
+        totals[: self.n_nodes], totals[self.n_nodes :] = per_node, per_merge
+        _hand_up(self.children, totals)
+        return totals
+
     def pairs(self) -> np.ndarray:
         """For each merge, the strongest first, one node from each of its children."""
         nodes = np.r_[: self.n_nodes, self.children[:, 0]]
         while (nodes >= self.n_nodes).any():
             nodes = nodes[nodes]
-        return nodes[self.children[self._weakest_first[::-1] - self.n_nodes]]
+        return nodes[self.children[self.strongest_first]]
 
 
 def renumber(labels: np.ndarray) -> np.ndarray:
@@ -178,3 +190,10 @@ def _hand_down(children: np.ndarray, owners: np.ndarray) -> None:
     for merge in range(len(children) - 1, -1, -1):
         if owners[n + merge] >= 0:
             owners[children[merge, 0]] = owners[children[merge, 1]] = owners[n + merge]
+
+
+@njit(nogil=True, cache=True)
+def _hand_up(children: np.ndarray, totals: np.ndarray) -> None:
+    n = len(totals) - len(children)
+    for merge in range(len(children)):
+        totals[n + merge] += totals[children[merge, 0]] + totals[children[merge, 1]]

@@ -28,20 +28,15 @@ class Moves(NamedTuple):
         return cls(np.ones(n_nodes, np.bool_), *per_cluster)
 
 
-def improve(
-    graph: SmallGraph, partition: Partition, criterion: Criterion, order: np.ndarray | None = None
-) -> None:
+def improve(graph: SmallGraph, partition: Partition, criterion: Criterion) -> None:
     """Move any of the graph's nodes, in place. Labels past them, of a halo, stay."""
     moves = Moves.of(len(partition.labels), len(partition.sizes), True)
-    nodes = np.arange(graph.n_nodes) if order is None else order
-    move_nodes(graph, partition, criterion, nodes.astype(np.int32), moves)
+    move_nodes(graph, partition, criterion, np.arange(graph.n_nodes, dtype=np.int32), moves)
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
 def _cost(size: float, cut: float, price: float, criterion: Criterion) -> float:
     """The cut stands in for the tie, and the prior is linear, so no other cluster matters."""
-    if criterion.is_modularity:
-        return (cut + size * size / criterion.total) / criterion.total
     return border_cost(size, cut, max(cut, 0.0), criterion) + price * negentropy(size, criterion)
 
 
@@ -49,12 +44,11 @@ def _cost(size: float, cut: float, price: float, criterion: Criterion) -> float:
 def move_nodes(
     graph: SmallGraph, partition: Partition, criterion: Criterion, nodes: np.ndarray, moves: Moves
 ) -> None:
-    """Keeps the sizes and cuts up to date, but not the ties. Only modularity empties a cluster."""
+    """Keeps the sizes and cuts up to date, but not the ties. No cluster is emptied."""
     indptr, indices, weights, masses = graph
     labels, sizes, cuts, _ = partition
     is_pending, is_open, pulls, touched = moves
     price = (size_cost(1e-6, criterion) - size_cost(0.0, criterion)) / 1e-6
-    weak_pull = 0.0 if criterion.is_modularity else _WEAK_PULL
     for _ in range(_SWEEPS):
         is_settled = True
         for node in nodes:
@@ -79,13 +73,13 @@ def move_nodes(
             for place in range(n_touched):
                 cluster = touched[place]
                 pull, pulls[cluster] = pulls[cluster], 0.0
-                if pull >= weak_pull * inside:
+                if pull >= _WEAK_PULL * inside:
                     joined = cuts[cluster] + degree - 2 * pull
                     rise = _cost(sizes[cluster] + mass, joined, price, criterion)
                     rise -= _cost(sizes[cluster], cuts[cluster], price, criterion)
                     if rise < lowest:
                         best, best_cut, lowest = cluster, joined, rise
-            if best == own or (sizes[own] - mass < 1e-3 and not criterion.is_modularity):
+            if best == own or sizes[own] - mass < 1e-3:
                 continue
             left = cuts[own] + 2 * inside - degree
             fall = _cost(sizes[own], cuts[own], price, criterion)

@@ -17,7 +17,6 @@ from bigspectral.labels.group_graph import BY_DEGREE
 from bigspectral.labels.moves import improve
 from bigspectral.labels.small_graph import SmallGraph, contract
 from bigspectral.numerics.groups import offsets
-from bigspectral.numerics.seeds import generator
 
 #: The coarse level is the finest with at most this many nodes, unless the clusters need more.
 COARSE_NODES = 30_000
@@ -72,12 +71,12 @@ class CoarseLevel:
         """The level that is small enough, or the coarsest that has `least` nodes."""
         dropped: list[np.ndarray] = []
         chosen: list[Contraction] = []
-        for level in [] if _is_small(rows) else levels():
+        for level in [] if is_small(rows) else levels():
             fine = level.fine
             # Contraction that keeps most of the entries has mixed a network's communities.
             is_mixing = fine.n_entries <= min(GATHER_BELOW, 2 * level.coarse.n_entries)
             if (
-                _is_small(fine)
+                is_small(fine)
                 or (masses.per_degree and is_mixing)
                 or level.coarse.n_rows < least <= fine.n_rows
             ):
@@ -102,7 +101,7 @@ class CoarseLevel:
 
     @cached_property
     def communities(self) -> np.ndarray:
-        return find_communities(self.graph, self.volumes, generator(self.seed, "communities"))
+        return find_communities(self.graph, self.volumes)
 
     @cached_property
     def linkage(self) -> Dendrogram:
@@ -167,7 +166,7 @@ def _degrees(block: Block) -> np.ndarray:
     return np.maximum(block["volume"] - block.get("ground", 0), 0)
 
 
-def _is_small(graph: Graph) -> bool:
+def is_small(graph: Graph) -> bool:
     return graph.n_rows <= COARSE_NODES and graph.n_entries <= GATHER_BELOW
 
 

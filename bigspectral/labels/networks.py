@@ -1,41 +1,192 @@
-"""The clusters of a ragged network, in which many nodes have few edges."""
+"""The clusters of a network, whose edges do not come from nearness in any space."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bigspectral.labels import path
-from bigspectral.labels.communities import nats_saved
-from bigspectral.labels.cutting import Cutter, Grouping
-from bigspectral.labels.dendrogram import renumber
-from bigspectral.labels.group_graph import GroupGraph
-from bigspectral.labels.multilevel import CoarseLevel
+from bigspectral.labels import multilevel, path
+from bigspectral.labels.bridges import Bridges
+from bigspectral.labels.communities import Levels, settle
+from bigspectral.labels.community_tree import EVEN_POWER, LEAVES_PER_CLUSTER, CommunityTree, Scores
+from bigspectral.labels.cutting import Cutter
+from bigspectral.labels.dendrogram import link
+from bigspectral.labels.hierarchy import Hierarchy
+from bigspectral.labels.small_graph import SmallGraph, contract
+from bigspectral.labels.tree import linkage_of
+from bigspectral.numerics.groups import rank_by_size
 
-# Clusters that lose less of their weight stand, whatever their modularity.
-_CLEAR_LEAK = 0.02
+# A graph in which a larger share of the pairs have edges is a matrix of similarities.
+_DENSE = 0.25
+# In a network a community's edges leave for this many others, or this share of all that there are.
+# In space they reach only the few that it touches.
+_MANY_PARTNERS, _MOST_PARTNERS = 12, 0.7
+# Parts that lose less of their weight stand, whatever their modularity. They are sought among so
+# many of the first splits.
+_CLEAR_LEAK, _FIRST_SPLITS = 0.02, 8
+# Finer communities that describe the edges better may give up this share of the modularity.
+_SLACK = 0.008
+# Where chance has split the communities, as it does in sparse networks, these resolutions follow.
+_RESOLUTIONS = (1.0, 0.7, 0.45)
+# The next merge is this many times weaker than the last where the communities form larger ones,
+# which must keep the second share of the modularity.
+_GAP, _COARSE_MODULARITY = 2.5, 0.3
+# So many levels are listed, none within this factor of another.
+_MOST_LEVELS, _NEARBY = 8, 1.1
 
 
-def choose(cutter: Cutter) -> tuple[Grouping, np.ndarray]:
-    """Each group's community, unless the path finds parts that hardly leak."""
-    grouping, labels = path.choose(cutter)
-    if _is_clear(grouping.groups.merged(labels)):
-        return grouping, labels
-    return _communities(cutter, grouping.level)
+class Communities(NamedTuple):
+    """The clusters are `hierarchy`'s at `n_clusters`."""
+
+    hierarchy: Hierarchy
+    n_clusters: int
+    #: For each other count worth a look, what it saves as a share of the most that any does.
+    evidence: dict[int, float]
+    #: Which leaves are of strays that joined a cluster, and how many strays those are.
+    is_joined: np.ndarray
+    n_joined: int
+
+    def candidates(self, limit: int) -> list[dict[str, Any]]:
+        others = sorted((k for k in self.evidence if k <= limit), key=lambda k: -self.evidence[k])
+        ranked = [(self.n_clusters, 1.0), *((k, self.evidence[k]) for k in others)]
+        return [{"n_clusters": k, "evidence": evidence} for k, evidence in ranked]
 
 
-def _communities(cutter: Cutter, level: CoarseLevel) -> tuple[Grouping, np.ndarray]:
-    """A ragged network's communities, if they say more than its components do."""
-    count = int(level.communities.max()) + 1
-    grouping = cutter.grouping(cutter.n_groups(count))
-    labels = np.empty(len(grouping.components), np.int32)
-    labels[grouping.of_nodes] = grouping.level.communities
-    options = grouping.components, renumber(labels)
-    edges = cutter.chance.edges_per_row
-    return grouping, max(options, key=lambda x: nats_saved(grouping.groups.merged(x), edges))
+def find(cutter: Cutter, n_clusters: int | None) -> Communities | None:
+    """The communities; None for a graph that the path of partitions divides better."""
+    if cutter.dimension is not None:
+        return None
+    is_dense = cutter.graph.row_entries > _DENSE * cutter.graph.n_rows
+    if is_dense and not cutter.degrees.is_ragged:
+        return None
+    levels = Levels.of(cutter.engine, cutter.graph, cutter.degrees.of_rows)
+    top = SmallGraph.of(cutter.engine, levels.graphs[-1], np.maximum(levels.volumes[-1], 1e-100))
+    if not _leaks_everywhere(top, multilevel.is_small(cutter.graph)) and (
+        not cutter.degrees.is_ragged or _has_clear_parts(cutter, top)
+    ):
+        return None
+    return _choose(cutter, levels) if n_clusters is None else _divide(cutter, levels, n_clusters)
 
 
-def _is_clear(clusters: GroupGraph) -> bool:
-    """Whether hardly an edge is cut, though no one cluster has nearly everything."""
-    volumes = clusters.volumes
-    leak = clusters.graph.weights.sum()
-    return bool(
-        leak < _CLEAR_LEAK * (volumes.sum() - volumes.max()) and volumes.max() < 0.9 * volumes.sum()
+def _leaks_everywhere(communities: SmallGraph, is_small: bool) -> bool:
+    leaks = communities.degrees()
+    if not (total := leaks.sum()):
+        return not is_small
+    squares = np.bincount(communities.tails(), np.square(communities.weights / total), len(leaks))
+    shares = leaks / total
+    partners = shares @ (shares**2 / np.maximum(squares, 1e-300))
+    possible = 1 / (shares @ shares) - 1
+    # Among a few communities each touches all the others, in space too.
+    return partners > min(_MANY_PARTNERS, _MOST_PARTNERS * possible) and (
+        possible > 3 or not is_small
     )
+
+
+def _has_clear_parts(cutter: Cutter, communities: SmallGraph) -> bool:
+    """Whether the path finds parts that hardly leak. It is asked only if the linkage does."""
+    tree = link(communities, EVEN_POWER)
+    splits = (contract(communities, tree.groups(tree.n_roots + k)) for k in range(_FIRST_SPLITS))
+    if not any(_is_clear(split, split.masses) for split in splits):
+        return False
+    grouping, labels = path.choose(cutter)
+    parts = grouping.groups.merged(labels)
+    return _is_clear(parts.graph, parts.volumes)
+
+
+def _is_clear(parts: SmallGraph, volumes: np.ndarray) -> bool:
+    """Whether hardly an edge is cut, though no one part has nearly everything."""
+    rest = volumes.sum() - volumes.max()
+    return bool(parts.weights.sum() < _CLEAR_LEAK * rest and rest > 0.1 * volumes.sum())
+
+
+def _choose(cutter: Cutter, levels: Levels) -> Communities:
+    """Of the cuts that are nearly the most modular, or coarser, the one that saves most."""
+    options = []
+    for resolution in _RESOLUTIONS:
+        levels = levels if resolution == 1 else levels.coarser(resolution)
+        labels = levels.refined(resolution)
+        tree = CommunityTree.of(levels, labels, resolution)
+        scores = tree.scores(cutter.degrees.edges_per_row)
+        count = tree.n_leaves - (peak := int(scores.nats.argmax()))
+        is_short = tree.n_leaves < min(LEAVES_PER_CLUSTER * count, len(labels))
+        if is_short and _is_modular(tree, scores)[peak]:
+            tree = CommunityTree.of(levels, labels, resolution, count)
+            scores = tree.scores(cutter.degrees.edges_per_row)
+        is_allowed, nats = _is_modular(tree, scores), scores.nats
+        if tree.n_leaves < len(labels):
+            is_allowed[: tree.n_leaves - tree.n_leaves // LEAVES_PER_CLUSTER] = False
+        is_allowed[len(tree.below.children) :] = True
+        n_merges = len(nats) - 1 - int(np.where(is_allowed, nats, -np.inf)[::-1].argmax())
+        options.append((nats[n_merges], tree, scores, n_merges))
+        if _is_modular(tree, scores)[n_merges] and nats[n_merges] > nats[-1]:
+            break
+    _, tree, scores, n_merges = max(options, key=lambda option: option[0])
+    return _finish(cutter, tree, scores, tree.n_leaves - n_merges, None)
+
+
+def _is_modular(tree: CommunityTree, scores: Scores) -> np.ndarray:
+    return scores.modularity >= (1 - _SLACK) * scores.modularity[len(tree.below.children)]
+
+
+def _divide(cutter: Cutter, levels: Levels, n_clusters: int) -> Communities:
+    """Clusters of like size or, if chance explains those, the communities that are least tied."""
+    whole = CommunityTree.of(levels, levels.refined(), n_clusters=n_clusters)
+    count = n_clusters + len(cutter.components.masses) - cutter.n_solid(n_clusters)
+    options = []
+    for power in (EVEN_POWER, 1.0):
+        tree = replace(whole, power=power)
+        if is_coarser := tree.above.n_roots < count < tree.above.n_nodes:
+            labels = tree.clusters(count)[tree.of_rows]
+            resolution = tree.resolution(count)
+            labels = settle(cutter.engine, cutter.graph, levels.volumes[0], labels, resolution)
+            tree = CommunityTree.of(levels, labels, resolution, n_clusters)
+        scores = tree.scores(cutter.degrees.edges_per_row)
+        nats = scores.nats[np.clip(tree.n_leaves - count, 0, len(scores.nats) - 1)]
+        options.append((nats, tree, scores))
+        if nats > scores.nats[-1] or not is_coarser:
+            break
+    _, tree, scores = max(options, key=lambda option: option[0])
+    return _finish(cutter, tree, scores, n_clusters, n_clusters)
+
+
+def _finish(
+    cutter: Cutter, tree: CommunityTree, scores: Scores, count: int, asked: int | None
+) -> Communities:
+    """Join the components. Strays take no cluster at a count that was asked for, or a coarser."""
+    n_leaves, n_solid = tree.n_leaves, cutter.n_solid(asked)
+    components = tree.clusters(0)
+    components = rank_by_size(np.bincount(components, tree.rows))[components]
+    is_stray = components >= n_solid
+    looseness = tree.rows**2 / np.maximum(tree.volumes, 1e-30) * ~is_stray
+    host = int((np.bincount(tree.communities, looseness)[tree.communities] * ~is_stray).argmax())
+    bridges = Bridges.of(components, n_solid, host, None)
+    first, later = np.split(tree.pairs, [0 if asked else n_leaves - count])
+    is_inside = is_stray[later[:, 0]]
+    strays = bridges.strays[::-1]
+    pairs = np.concatenate([first, later[is_inside], strays, later[~is_inside], bridges.solids])
+    n_joined = int(np.clip(n_leaves - count - is_inside.sum(), 0, len(strays))) if asked else 0
+    is_joined = components >= n_solid + len(strays) - n_joined
+
+    saved, others, seen = scores.nats - scores.nats[-1], {}, [count - len(strays) * (not asked)]
+    for n_merges in _notable_cuts(tree, scores):
+        solid = n_leaves - n_merges - len(strays)
+        if (
+            saved[n_merges] > 0
+            and solid > 1
+            and all(max(solid / k, k / solid) > _NEARBY for k in seen)
+        ):
+            seen.append(solid)
+            others[solid + len(strays) * (not asked and n_merges <= len(first))] = saved[n_merges]
+    levels = sorted([*dict.fromkeys([count, *[n_solid] * (n_solid > 1), *others])][:_MOST_LEVELS])
+    best = max([saved[min(n_leaves - count, len(saved) - 1)], *others.values()])
+    evidence = {k: float(nats / best) for k, nats in others.items() if k in levels}
+    hierarchy = Hierarchy(tree.of_rows, linkage_of(pairs, n_leaves), levels)
+    return Communities(hierarchy, count, evidence, is_joined, n_joined)
+
+
+def _notable_cuts(tree: CommunityTree, scores: Scores) -> list[int]:
+    """As numbers of merges: the cut that saves most, the most modular, and those before gaps."""
+    own, strengths = len(tree.below.children), tree.above.scores[tree.above.strongest_first]
+    gaps = own + 1 + np.flatnonzero(strengths[:-1] > _GAP * strengths[1:])
+    gaps = gaps[scores.modularity[gaps] > _COARSE_MODULARITY * scores.modularity.max()]
+    return [int(scores.nats.argmax()), int(scores.modularity.argmax()), *gaps[::-1].tolist()]

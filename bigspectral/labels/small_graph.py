@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from bigspectral.graph.blocked import sum_entries
+from bigspectral.blocks import Engine
+from bigspectral.graph.blocked import Graph, sum_entries
 from bigspectral.graph.components import block_components
 from bigspectral.numerics.groups import largest_per_key
 
@@ -18,6 +19,11 @@ class SmallGraph(NamedTuple):
     indices: np.ndarray
     weights: np.ndarray
     masses: np.ndarray
+
+    @classmethod
+    def of(cls, engine: Engine, graph: Graph, masses: np.ndarray) -> "SmallGraph":
+        block = graph.gather(engine).blocks[0].load()
+        return cls(block["indptr"], block["indices"], block["weights"], masses)
 
     @property
     def n_nodes(self) -> int:

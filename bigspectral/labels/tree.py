@@ -54,7 +54,7 @@ def build_tree(
         above,
         solids,
     ]
-    return Tree(_linkage(np.concatenate(joins), len(clusters)), coarser | evidence)
+    return Tree(linkage_of(np.concatenate(joins), len(clusters)), coarser | evidence)
 
 
 def _stars(labels: np.ndarray) -> np.ndarray:
@@ -112,7 +112,7 @@ def _join_in_turn(pairs: np.ndarray, parents: np.ndarray, linkage: np.ndarray) -
             made += 1
 
 
-def _linkage(pairs: np.ndarray, n: int) -> np.ndarray:
+def linkage_of(pairs: np.ndarray, n: int) -> np.ndarray:
     """The tree that joins the pairs in turn. Its height at k clusters is log(n / k)."""
     linkage = np.zeros((n - 1, 4))
     _join_in_turn(pairs.astype(np.int32), np.arange(2 * n, dtype=np.int32), linkage)

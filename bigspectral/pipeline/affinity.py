@@ -125,7 +125,9 @@ def graph_of_matrix(session: Session, run: Run, rows: Rows, found: Survey) -> Af
         raise ValueError(
             f"The largest distance, {found.largest:g}, is beyond float32. Rescale them."
         )
-    session.revise(Job.of(rows, settings, entries=entries))
+    session.revise(job := Job.of(rows, settings, entries=entries))
+    if not settings.uses_neighbors:
+        session.revise(job, precomputed.count_blocks(found, session.plan.n_blocks))
     run.begin()
     n_blocks = session.plan.n_blocks
 

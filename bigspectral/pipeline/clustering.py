@@ -162,4 +162,5 @@ def _in_input_order(found: assignment.Labelling, layout: Layout) -> Clustering:
         found.candidates,
         found.notes,
         hierarchy,
+        modularity=found.modularity,
     )

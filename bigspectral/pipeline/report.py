@@ -3,6 +3,11 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+_REGULARIZED = (
+    "those of regularised degrees (regularization={:g}). With regularization=0, the second column "
+    "of the embedding is a connected graph's plain Fiedler vector."
+)
+
 
 @dataclass(frozen=True, repr=False)
 class Report:
@@ -42,6 +47,8 @@ class Report:
     #: Empty after `SpectralEmbedding`, which stops before the labels.
     cluster_sizes: list[int] = field(default_factory=list)
     conductances: list[float] = field(default_factory=list)
+    #: Of the clusters on the graph, before any outliers were dropped.
+    modularity: float | None = None
     #: Under n_clusters="auto": {"n_clusters", "evidence"} for the best counts, best first.
     candidates: list[dict[str, Any]] = field(default_factory=list)
     #: After `--like`: each cluster's number in output files, and the first number never yet used.
@@ -70,6 +77,8 @@ class Report:
         lines = [("Data", data)]
         if self.cluster_sizes:
             lines.append(("Clusters", f"{self.n_clusters}, of sizes {_few(self.cluster_sizes)}"))
+        if self.modularity is not None:
+            lines.append(("Modularity", f"{self.modularity:.3f}"))
         if len(self.levels) > 1:
             lines.append(("Levels", _few(self.levels)))
         if runners_up := [c["n_clusters"] for c in self.candidates[1:]]:
@@ -83,6 +92,8 @@ class Report:
         if self.eigenvalues:
             error = f"error under {max(*self.eigenvalue_errors, 0.0001):.2%}"
             lines.append(("Eigenvalues", f"{_few(self.eigenvalues, '.3g')}; {error}"))
+            if tau := self.chosen.get("regularization"):
+                lines.append(("Eigenvectors", _REGULARIZED.format(tau)))
         stages = ", ".join(f"{name} {seconds:.1f}" for name, seconds in self.timings.items())
         lines.append(("Time", f"{sum(self.timings.values()):.1f} s ({stages})"))
         lines.append(("Peak memory", f"{self.peak_memory / 1e9:.2f} GB"))

@@ -55,6 +55,7 @@ def make_report(
         clusters = {
             "cluster_sizes": clustering.sizes,
             "conductances": clustering.conductances,
+            "modularity": clustering.modularity,
             "candidates": clustering.candidates,
             "levels": clustering.hierarchy.levels if clustering.hierarchy else [],
         }

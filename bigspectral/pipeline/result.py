@@ -85,6 +85,7 @@ class Clustering:
     #: None for a result of store format 1.
     hierarchy: Hierarchy | None = None
     outlier_scores: np.ndarray | None = None
+    modularity: float | None = None
 
 
 @dataclass(frozen=True)

@@ -111,6 +111,7 @@ CLUSTERING = Part(
     outlier_scores=RowArray("outlier_scores"),
     sizes=Value("sizes"),
     conductances=Value("conductances"),
+    modularity=Value("modularity"),
     inertia=Value("inertia"),
     candidates=Value("candidates"),
     notes=Value("notes"),

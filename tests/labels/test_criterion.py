@@ -1,6 +1,5 @@
 """The kernels' running totals, against the formulas computed afresh in NumPy."""
 
-import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,8 +10,7 @@ from scipy import sparse
 from bigspectral.blocks import HERE
 from bigspectral.labels import criterion
 from bigspectral.labels.borders import Densities
-from bigspectral.labels.communities import find_communities
-from bigspectral.labels.criterion import Criterion, Partition
+from bigspectral.labels.criterion import Criterion
 from bigspectral.labels.division import Division
 from bigspectral.labels.evidence import Chance
 from bigspectral.labels.group_graph import GroupGraph, sum_groups
@@ -21,7 +19,6 @@ from bigspectral.labels.regroup import regroup
 from tests.labels.graphs import (
     as_small_graph,
     cliques,
-    communities,
     count_pieces,
     in_blocks,
     random_graph,
@@ -162,32 +159,3 @@ def test_the_graph_of_groups_is_the_projected_graph_in_mean_degrees(n, count, n_
     unions = np.arange(count) // 2
     merged = found.merged(unions).graph.to_csr().toarray()
     assert_allclose(merged, between(W, unions[labels]), rtol=1e-4)
-
-
-def modularity(W, labels):
-    members = [np.flatnonzero(labels == label) for label in set(labels)]
-    return nx.community.modularity(nx.from_scipy_sparse_array(W), members)
-
-
-@given(st.integers(10, 60), SEEDS)
-def test_moves_by_modularity_raise_it_and_track_it(n, seed):
-    W = random_graph(n, 0.4, seed).astype(float)
-    degrees, labels = W.sum(axis=1), np.arange(n, dtype=np.int32)
-    partition = Partition(labels.copy(), degrees.copy(), degrees.copy(), np.empty(0))
-    improve(as_small_graph(W, degrees), partition, Criterion.of_modularity(W.sum()))
-    tracked = 1 - partition.cuts.sum() / W.sum() - np.square(partition.sizes / W.sum()).sum()
-    assert tracked == pytest.approx(modularity(W, partition.labels), abs=1e-5)
-    assert tracked > modularity(W, labels)
-
-
-@pytest.mark.parametrize("mixing", [2, 8, 30])
-def test_communities_are_connected_and_as_modular_as_networkxs(mixing):
-    gains = []
-    for seed in range(4):
-        W, _ = communities([90, 70, 50, 30, 20], 6, mixing, seed)
-        graph, peer = as_small_graph(W), nx.from_scipy_sparse_array(W)
-        labels = find_communities(graph, graph.degrees(), np.random.default_rng(seed))
-        assert count_pieces(W, labels) == labels.max() + 1
-        expected = nx.community.modularity(peer, nx.community.louvain_communities(peer, seed=seed))
-        gains.append(modularity(W, labels) - expected)
-    assert np.mean(gains) > -0.005

@@ -1,0 +1,170 @@
+"""Merges and connects the rows of a network, whose groups may lie across any number of blocks.
+
+No order of a network's rows keeps its edges inside their blocks. So the caller holds a value for
+every row, and each task looks up those of its own columns.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from numba import njit
+
+from bigspectral.blocks import Block, Blocks, Engine, Held, joined, slices
+from bigspectral.graph import coarsening
+from bigspectral.graph.blocked import Graph, entry_rows, localize, size_of, sum_entries
+from bigspectral.numerics.groups import find_root, number_trees, offsets
+
+_ENTRIES = ("rows", "columns", "weights")
+
+
+def for_all(engine: Engine, graph: Graph, **arrays: np.ndarray) -> Blocks:
+    """A task argument that gives these whole arrays to each of the graph's blocks."""
+    return [engine.share(arrays) if len(graph.blocks) > 1 else Held(arrays)] * len(graph.blocks)
+
+
+def at_columns(block: Block, start: int, values: np.ndarray) -> np.ndarray:
+    """A new array of the values at a block's columns, from those of all rows."""
+    return np.concatenate([values[start : start + size_of(block)], values.take(block["halo"])])
+
+
+def csr_of(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With unsigned indices, which spare a kernel the check for negative ones."""
+    return block["indptr"].view(np.uint64), block["indices"].view(np.uint32), block["weights"]
+
+
+def even_bounds(costs: np.ndarray, n_blocks: int) -> np.ndarray:
+    """The bounds of at most `n_blocks` runs of rows that cost about the same."""
+    ends = offsets(costs)
+    return np.unique(np.searchsorted(ends, np.linspace(0, ends[-1], n_blocks + 1)))
+
+
+def localize_all(
+    columns: np.ndarray, start: int, size: int, n_rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `localize`, but through a table of all rows, which is quicker if many are in the halo."""
+    columns = columns.astype(np.int32, copy=False)
+    if size == n_rows:
+        return columns, columns[:0].copy()
+    if n_rows > 8 * len(columns):
+        return localize(columns, start, size)
+    is_halo = np.zeros(n_rows, bool)
+    is_halo[columns], is_halo[start : start + size] = True, False
+    halo, places = np.flatnonzero(is_halo), np.empty(n_rows, np.int32)
+    places[start : start + size], places[halo] = np.arange(size), size + np.arange(len(halo))
+    return places.take(columns), halo.astype(np.int32)
+
+
+def merge(engine: Engine, graph: Graph, groups: np.ndarray) -> Graph:
+    """The edges between int32 groups of rows, in as few blocks as will hold them."""
+    count, shared = int(groups.max()) + 1, for_all(engine, graph, groups=groups)
+    if len(graph.blocks) == 1:
+        (edges,) = engine.collect(_merge_block, graph.blocks, shared, graph.starts, count=count)
+        return _held(engine, edges | {"halo": groups[:0]})
+    parts = engine.map(_list_entries, graph.blocks, shared, graph.starts, count=count)
+    costs = np.ones(count, np.int64)
+    for present, sizes in engine.stream(_row_sizes, parts):
+        costs[present] += sizes
+    room = max((graph.n_entries + graph.n_rows) / len(graph.blocks), coarsening.GATHER_BELOW)
+    bounds = even_bounds(costs, int(np.ceil(costs.sum() / room)))
+    pieces = slices(parts, _ENTRIES, np.array(engine.collect(_find_cuts, parts, bounds=bounds)))
+    blocks = engine.map(
+        _add_up, pieces, bounds[:-1].tolist(), np.diff(bounds).tolist(), count=count
+    )
+    return Graph.of(engine, blocks, bounds) if len(blocks) > 1 else _held(engine, blocks[0].load())
+
+
+def _held(engine: Engine, block: Block) -> Graph:
+    return replace(Graph.of(engine, [Held(block)], offsets([size_of(block)])), gathered=True)
+
+
+def _merge_block(block: Block, shared: Block, start: int, count: int) -> Block:
+    groups, room = at_columns(block, start, shared["groups"]), len(block["indices"]) + 1
+    rows, columns, weights = (np.empty(room, kind) for kind in (np.int32, np.int32, np.float32))
+    end = _find_crossings(csr_of(block), groups, rows, columns, weights)
+    return sum_entries(rows[:end], columns[:end], weights[:end], (count, count), loops=False)
+
+
+@njit(nogil=True, cache=True)
+def _find_crossings(
+    csr: tuple, groups: np.ndarray, rows: np.ndarray, columns: np.ndarray, totals: np.ndarray
+) -> int:
+    indptr, indices, weights = csr
+    end = np.uint64(0)
+    for row in range(len(indptr) - 1):
+        group = groups[row]
+        for entry in range(indptr[row], indptr[row + 1]):
+            other = groups[indices[entry]]
+            rows[end], columns[end], totals[end] = group, other, weights[entry]
+            end += np.uint64(other != group)
+    return int(end)
+
+
+def _list_entries(block: Block, shared: Block, start: int, count: int) -> Block:
+    edges = _merge_block(block, shared, start, count)
+    return {"rows": entry_rows(edges), "columns": edges["indices"], "weights": edges["weights"]}
+
+
+def _row_sizes(entries: Block) -> tuple[np.ndarray, np.ndarray]:
+    rows = entries["rows"]
+    firsts = np.flatnonzero(np.diff(rows, prepend=np.int32(-1)) != 0)
+    return rows[firsts], np.diff(firsts, append=len(rows))
+
+
+def _find_cuts(entries: Block, bounds: np.ndarray) -> np.ndarray:
+    return np.searchsorted(entries["rows"], bounds.astype(np.int32))
+
+
+def _add_up(pieces: Iterable[Block], start: int, size: int, count: int) -> Block:
+    entries = joined(pieces)
+    columns, halo = localize_all(entries["columns"], start, size, count)
+    rows, shape = entries["rows"] - np.int32(start), (size, size + len(halo))
+    return sum_entries(rows, columns, entries["weights"], shape, loops=False) | {"halo": halo}
+
+
+def connected_parts(engine: Engine, graph: Graph, keys: np.ndarray) -> np.ndarray:
+    """Each row's connected part of the rows that share its key, numbered by their first rows."""
+    shared = for_all(engine, graph, keys=keys.astype(np.int64, copy=False))
+    forests = engine.stream(_span_block, graph.blocks, shared, graph.starts)
+    parents = np.arange(graph.n_rows, dtype=np.int32)
+    for tails, heads in forests:
+        _join_pairs(tails, heads, parents)
+    number_trees(parents)
+    return parents
+
+
+def _span_block(block: Block, shared: Block, start: int) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of rows that connect whatever the block's edges to earlier rows do."""
+    keys, size = at_columns(block, start, shared["keys"]), size_of(block)
+    parents = np.arange(len(keys), dtype=np.int32)
+    n_earlier = int(np.searchsorted(block["halo"], np.int32(start)))
+    _join_columns(csr_of(block), keys, size + n_earlier, parents, np.empty(len(keys) + 1, np.int32))
+    numbers = np.concatenate([np.arange(start, start + size, dtype=np.int32), block["halo"]])
+    joins = np.flatnonzero(parents != np.arange(len(keys), dtype=np.int32))
+    return numbers[joins], numbers[parents[joins]]
+
+
+@njit(nogil=True, cache=True)
+def _join_columns(
+    csr: tuple, keys: np.ndarray, end: int, parents: np.ndarray, ties: np.ndarray
+) -> None:
+    indptr, indices, _ = csr
+    size = len(indptr) - 1
+    for row in range(size):
+        # Listing the ties first keeps a branch that cannot be predicted out of the loop.
+        root, key, n_ties = find_root(parents, row), keys[row], np.uint64(0)
+        for entry in range(indptr[row], indptr[row + 1]):
+            column = ties[n_ties] = indices[entry]
+            is_earlier = (column < row) | ((size <= column) & (column < end))
+            n_ties += np.uint64(is_earlier & (keys[column] == key))
+        for tie in range(n_ties):
+            if parents[ties[tie]] != root:
+                other = find_root(parents, np.int64(ties[tie]))
+                parents[max(root, other)] = root = min(root, other)
+
+
+@njit(nogil=True, cache=True)
+def _join_pairs(tails: np.ndarray, heads: np.ndarray, parents: np.ndarray) -> None:
+    for pair in range(len(tails)):
+        first, second = find_root(parents, tails[pair]), find_root(parents, heads[pair])
+        parents[max(first, second)] = min(first, second)
