@@ -3,6 +3,7 @@
 import copy
 import html
 import os
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline import fitting
 from bigspectral.pipeline.model import Model
 from bigspectral.pipeline.plan import Plan
+from bigspectral.pipeline.result import Clustering
 from bigspectral.pipeline.settings import Settings
 from bigspectral.pipeline.views import Sample
 from bigspectral.store.folder import scratch_beside
@@ -279,14 +281,26 @@ class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
         changes = {"n_clusters": model.settings.n_clusters, "store": None, "overwrite": False}
         return copy.copy(self).set_params(**changes)._adopt(model)
 
+    @cached_property
+    def labels_(self) -> np.ndarray:
+        """Each row's cluster. A large result's are read from its store on first use."""
+        return np.asarray(self._clustering().labels)
+
+    @cached_property
+    def confidence_(self) -> np.ndarray:
+        return np.asarray(self._clustering().confidence)
+
+    def _clustering(self) -> Clustering:
+        check_is_fitted(self)
+        assert self._model.result.clustering is not None
+        return self._model.result.clustering
+
     @property
     def hierarchy_(self) -> Hierarchy:
         """The nested clusters of this fit: its natural `levels`, `labels(k)` and `linkage`."""
-        check_is_fitted(self)
-        clustering = self._model.result.clustering
-        if clustering is None or clustering.hierarchy is None:
+        if (hierarchy := self._clustering().hierarchy) is None:
             raise AttributeError("A store of format 1 has no hierarchy. Its `recluster` has one.")
-        return clustering.hierarchy
+        return hierarchy
 
     def _settings(self) -> Settings:
         if self.get_params()["assign_labels"] is None:
@@ -298,9 +312,9 @@ class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
     def _adopt(self, model: Model) -> Self:
         clustering = model.result.clustering
         assert clustering is not None
-        self.labels_, self.confidence_ = clustering.labels, clustering.confidence
         self.n_clusters_ = len(clustering.sizes)
-        self.__dict__.pop("inertia_", None)
+        for name in ("labels_", "confidence_", "inertia_"):
+            self.__dict__.pop(name, None)
         if clustering.inertia is not None:
             self.inertia_ = clustering.inertia
         return super()._adopt(model)

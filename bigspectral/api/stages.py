@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bigspectral.blocks import HERE, Blocks, Held, process
+from bigspectral.blocks.per_row import loaded
 from bigspectral.graph.build import neighbor_graph
 from bigspectral.inputs import open_rows
 from bigspectral.labels.rounding import round_vectors
@@ -65,7 +66,7 @@ def find_neighbors(X: Any, n_neighbors: int = 10, **options: Any) -> Neighbors:
         indices, distances, original = (
             engine.gather(lists, key) for key in ("found", "distances", "original")
         )
-        layout = Layout.of(rows.shape[0], engine.gather(table.blocks, "index"), original)
+        layout = loaded(Layout.of_table(engine, rows.shape[0], table, lists))
     copies, originals, names = (
         layout.copies,
         layout.originals,

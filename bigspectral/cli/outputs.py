@@ -9,17 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from bigspectral.cli import refitting
 from bigspectral.cli.describing import describing_rows
 from bigspectral.cli.spelling import as_options
 from bigspectral.inputs.rows import Rows
-from bigspectral.interpret.lineage import numbers_of, renumbered
+from bigspectral.interpret.lineage import numbers_of
 from bigspectral.interpret.summary import summarize
 from bigspectral.labels.hierarchy import Hierarchy
 from bigspectral.outputs.atomic import already_exists, check_folder, replacing
-from bigspectral.outputs.label_files import check_label_format, write_labels
+from bigspectral.outputs.label_files import Relabelled, check_label_format, write_labels
 from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.outputs.small_tables import check_table_format, write_frame
 from bigspectral.pipeline.model import Model
@@ -89,7 +87,7 @@ def write_results(args: Namespace, model: Model, rows: Rows | None, texts: Rows 
     if args.labels:
         write_labels(
             args.labels,
-            renumbered(clustering.labels, numbers_of(model)),
+            Relabelled(clustering.labels, numbers_of(model)),
             clustering.confidence,
             ids=model.result.ids,
             levels=_levels(args, clustering.hierarchy),
@@ -117,7 +115,7 @@ def write_results(args: Namespace, model: Model, rows: Rows | None, texts: Rows 
         model.warn_if_inaccurate()
 
 
-def _levels(args: Namespace, hierarchy: Hierarchy | None) -> dict[str, np.ndarray]:
+def _levels(args: Namespace, hierarchy: Hierarchy | None) -> dict[str, Relabelled]:
     if not args.levels:
         return {}
     if hierarchy is None:
@@ -130,7 +128,11 @@ def _levels(args: Namespace, hierarchy: Hierarchy | None) -> dict[str, np.ndarra
             f"{', '.join(map(str, beyond))}. A larger -k makes it finer.",
             stacklevel=2,
         )
-    return {f"level_{count}": hierarchy.labels(count) for count in counts if count not in beyond}
+    return {
+        f"level_{count}": Relabelled(hierarchy.leaves, hierarchy.leaf_labels(count))
+        for count in counts
+        if count not in beyond
+    }
 
 
 def write_summary(args: Namespace, model: Model, rows: Rows | None, texts: Rows | None) -> None:

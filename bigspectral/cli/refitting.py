@@ -32,6 +32,8 @@ def number_like(args: Namespace, model: Model) -> tuple[Model, Any]:
         if args.output:
             with model._session() as session:
                 amend(session.engine, Folder(args.output), model.result)
+            # Labels that it had left in the store have just been written again.
+            model.result = Model.load(args.output).result
     return model, lineage.table()
 
 

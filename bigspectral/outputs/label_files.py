@@ -4,14 +4,17 @@ import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bigspectral.blocks.per_row import RowValues
 from bigspectral.inputs.errors import InputError
 from bigspectral.interpret.cubes import as_dataset
+from bigspectral.interpret.lineage import renumbered
 from bigspectral.outputs.atomic import replacing
 from bigspectral.outputs.map_files import MAP_SUFFIXES, check_map_format, write_map
 from bigspectral.pipeline.ids import as_text
@@ -25,6 +28,20 @@ _BATCH = 1 << 16
 _STARTS = {".npy": b"\x93NUMPY", ".csv": b"id,label,", ".tsv": b"id\tlabel\t", ".parquet": b"PAR1"}
 #: What a spreadsheet would run, even in quotes. Signed numbers and "@name" are harmless.
 FORMULA = re.compile(r"\s*(?![-+]\d*(\.\d*)?\Z|[-+]\d+(\.\d*)?[eE][-+]?\d+\Z|@\w*\Z)[-+=@]")
+
+
+@dataclass(frozen=True)
+class Relabelled:
+    """Labels that are looked up in a table a slice at a time. −1 stays."""
+
+    labels: RowValues
+    table: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return renumbered(self.labels[rows], self.table)
 
 
 def check_label_format(path: str | os.PathLike) -> str:
@@ -51,11 +68,11 @@ def is_label_file(path: str | os.PathLike) -> bool:
 
 def write_labels(
     path: str | os.PathLike,
-    labels: np.ndarray,
-    confidence: np.ndarray,
+    labels: RowValues,
+    confidence: RowValues,
     *,
     ids: Iterable[Any] | None = None,
-    levels: dict[str, np.ndarray] | None = None,
+    levels: dict[str, RowValues] | None = None,
     map_shape: Sequence[int] | None = None,
     grid: Grid | None = None,
     overwrite: bool = False,
@@ -63,22 +80,23 @@ def write_labels(
     """Write .npy, in `map_shape` if given, a map on the `grid`, or a .csv, .tsv or .parquet table.
 
     `ids` are Arrow arrays, end to end; without them the rows are numbered from 0. `levels` are
-    further columns of a table. The file appears only when it is complete.
+    further columns of a table. Tables and .npy take a slice of rows at a time. The file appears
+    only when it is complete.
     """
     suffix = check_label_format(path)
     columns = {"label": labels, "confidence": confidence, **(levels or {})}
     with replacing(path, overwrite) as draft:
         if suffix == ".npy":
-            _write_array(draft, labels.reshape(map_shape or -1))
+            _write_array(draft, labels, tuple(map_shape or [len(labels)]))
         elif suffix in MAP_SUFFIXES:
-            write_map(draft, as_dataset(labels, confidence, map_shape, grid))
+            write_map(draft, as_dataset(labels[:], confidence[:], map_shape, grid))
         elif suffix == ".parquet":
             _write_parquet(draft, _batches(columns, ids))
         else:
             _write_text(draft, _batches(columns, ids), "," if suffix == ".csv" else "\t")
 
 
-def _batches(columns: dict[str, np.ndarray], ids: Iterable[Any] | None) -> Batches:
+def _batches(columns: dict[str, RowValues], ids: Iterable[Any] | None) -> Batches:
     import pyarrow as pa
 
     n, stop = len(columns["label"]), 0
@@ -89,12 +107,12 @@ def _batches(columns: dict[str, np.ndarray], ids: Iterable[Any] | None) -> Batch
         yield names, {name: values[rows] for name, values in columns.items()}
 
 
-def _write_array(path: Path, labels: np.ndarray) -> None:
-    # Not np.save, whose error for a full disk does not say that it is one.
+def _write_array(path: Path, labels: RowValues, shape: tuple[int, ...]) -> None:
     with path.open("wb") as file:
-        header = np.lib.format.header_data_from_array_1_0(labels)
+        header = {"descr": labels[:0].dtype.str, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
-        file.write(np.ascontiguousarray(labels).data)
+        for start in range(0, len(labels), _BATCH):
+            file.write(labels[start : start + _BATCH].tobytes())
 
 
 def _write_parquet(path: Path, batches: Batches) -> None:

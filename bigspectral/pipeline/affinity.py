@@ -99,11 +99,7 @@ def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> A
                 )
                 copies = engine.map(_keep_originals, table.blocks)
             # Rows at distance 0 share a label even in graphs that keep them apart.
-            layout = Layout.of(
-                rows.shape[0],
-                engine.gather(table.blocks, "index"),
-                engine.gather(lists, "original"),
-            )
+            layout = Layout.of_table(engine, rows.shape[0], table, lists)
             return describe_graph(
                 engine, graph, layout, rows, chosen, _recall_notes(method), copies, method
             )

@@ -159,7 +159,7 @@ class Model:
         with self._session() as session:
             return views.as_array(
                 session.engine,
-                views.embedding_chunks(session.engine, self.result)[0],
+                views.embedding_chunks(session.engine, self.result).blocks,
                 session.plan.limit,
             )
 

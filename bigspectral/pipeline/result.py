@@ -1,11 +1,13 @@
 """What a fit leaves behind. `store/schema.py` says how each field is stored."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bigspectral.blocks import Blocks
+from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.blocks.per_row import PerRow, RowValues, in_blocks, send_rows
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.components import Components
 from bigspectral.graph.ordering import invert
@@ -16,6 +18,9 @@ from bigspectral.pipeline.ids import Ids
 from bigspectral.pipeline.report import Report
 from bigspectral.spectrum.eigenpairs import Spectrum
 
+# A chunk of rows in input order, which is also one of an array at the store's root.
+_CHUNK_BYTES = 24_000_000
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -23,21 +28,33 @@ class Layout:
 
     n_input: int
     #: The input row of each graph row.
-    order: np.ndarray
+    order: RowValues
     #: The graph rows that are copies, and the rows that they copy.
     copies: np.ndarray
     originals: np.ndarray
 
     @classmethod
-    def of(cls, n_input: int, order: np.ndarray, original: np.ndarray | None = None) -> "Layout":
-        """`original` is −1, or a row that may itself be a copy."""
-        if original is None:
-            return cls(n_input, order, order[:0], order[:0])
-        copies = np.flatnonzero(original >= 0).astype(np.int32)
-        originals = original[copies]
-        while (further := original[originals] >= 0).any():
-            originals[further] = original[originals[further]]
+    def of(cls, n_input: int, order: np.ndarray) -> "Layout":
+        """With no copies."""
+        return cls(n_input, order, order[:0], order[:0])
+
+    @classmethod
+    def of_table(cls, engine: Engine, n_input: int, table: Table, lists: Blocks) -> "Layout":
+        """The `original` of `lists` is −1, or a row that may itself be a copy."""
+        order = PerRow(engine.map(_input_rows, table.blocks), table.bounds)
+        copies, originals = np.hstack(engine.collect(_copies, lists, table.bounds[:-1].tolist()))
+        while (further := np.isin(originals, copies)).any():
+            originals[further] = originals[np.searchsorted(copies, originals[further])]
         return cls(n_input, order, copies, originals)
+
+    def send_to_input(
+        self, engine: Engine, values: Iterable, bounds: np.ndarray, omitted: float, row_bytes: int
+    ) -> PerRow:
+        """As `to_input`, for blocks of `x` with these bounds, which need not come to the caller."""
+        # Every block sends to every chunk, so there are never many more chunks than blocks.
+        size = max(1, _CHUNK_BYTES // row_bytes, self.n_input // (4 * len(bounds)))
+        order = in_blocks(self.order, bounds)
+        return send_rows(engine, values, order, self.n_input, min(size, self.n_input), omitted)
 
     def to_input(self, values: np.ndarray, omitted: float) -> np.ndarray:
         """Per-row values in input order."""
@@ -50,6 +67,15 @@ class Layout:
         if self.n_input == len(self.order):
             return invert(self.order)
         return self.to_input(np.arange(len(self.order), dtype=np.int32), -1)
+
+
+def _input_rows(table: Block) -> Block:
+    return {"x": table["index"]}
+
+
+def _copies(lists: Block, start: int) -> np.ndarray:
+    copies = np.flatnonzero(lists["original"] >= 0)
+    return np.array([start + copies, lists["original"][copies]], np.int32)
 
 
 @dataclass(frozen=True)
@@ -75,8 +101,8 @@ class Affinity:
 class Clustering:
     """Labels and confidences in input order, the largest cluster first."""
 
-    labels: np.ndarray
-    confidence: np.ndarray
+    labels: RowValues
+    confidence: RowValues
     sizes: list[int]
     conductances: list[float]
     inertia: float | None

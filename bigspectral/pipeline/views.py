@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Blocks, Engine, joined, process, take_rows
+from bigspectral.blocks import Block, Blocks, Engine, joined, process
+from bigspectral.blocks.per_row import PerRow
 from bigspectral.graph.blocked import global_columns, size_of
 from bigspectral.neighbors import pairwise, scan
 from bigspectral.neighbors.projection import Projection
 from bigspectral.pipeline.result import Affinity, Result
 from bigspectral.pipeline.settings import format_bytes
 
-_CHUNK_BYTES = 24_000_000
 # A whole array is made only if this many times its size is free.
 _HEADROOM = 1.25
 
@@ -39,14 +39,13 @@ class Sample:
         return self.projection.invert(self.coordinates)
 
 
-def embedding_chunks(engine: Engine, result: Result) -> tuple[Blocks, int]:
-    """Blocks of `x`, the embedding in input order, and the rows in each but the last."""
-    places = result.affinity.layout.places()
-    size = min(len(places), max(1, _CHUNK_BYTES // (4 * len(result.spectrum.values) + 24)))
-    numbers = np.split(places, range(size, len(places), size))
-    return take_rows(
-        engine, result.spectrum.vectors, "x", result.affinity.graph.bounds, numbers
-    ), size
+def embedding_chunks(engine: Engine, result: Result) -> PerRow:
+    """The embedding in input order."""
+    affinity, spectrum = result.affinity, result.spectrum
+    row_bytes = 4 * len(spectrum.values) + 24
+    return affinity.layout.send_to_input(
+        engine, spectrum.vectors, affinity.graph.bounds, np.nan, row_bytes
+    )
 
 
 def as_array(engine: Engine, chunks: Blocks, limit: int) -> Any:

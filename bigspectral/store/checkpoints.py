@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 from xxhash import xxh3_64_hexdigest
 
 from bigspectral.blocks import Engine, map_blocks
+from bigspectral.blocks.per_row import loaded
 from bigspectral.blocks.stored import Checkpoint
 from bigspectral.store.folder import Folder
 from bigspectral.store.steps import drop_blocks, read_step, step_group, write_step
 
 Value = TypeVar("Value")
 
-#: With fewer rows than this, a stage takes seconds and is simply repeated.
+#: With fewer rows than this, a stage takes seconds and is simply repeated. The caller then also
+#: holds the row order and the labels, as it does with no store.
 LONG_STAGE_ROWS = 2_000_000
 
 
@@ -50,11 +52,12 @@ class Checkpoints:
     def __call__(self, name: str, compute: Callable[[], Value]) -> Value:
         """The step's stored result if there is one; otherwise it is computed and stored."""
         if self.folder is None:
-            return map_blocks(compute(), self.engine.evict)
+            return map_blocks(loaded(compute()), self.engine.evict)
         if self.has(name):
             self.engine.progress.say(f"Resuming: the {name} step is in the store.")
             return map_blocks(read_step(self.folder, self.step(name)), self.engine.adopt)
-        stored = write_step(self.engine, self.folder, self.step(name), value := compute())
+        value = loaded(compute(), LONG_STAGE_ROWS)
+        stored = write_step(self.engine, self.folder, self.step(name), value)
         return map_blocks(value, lambda blocks: self.engine.evict(blocks, stored[id(blocks)]))
 
     def series(self) -> Callable[[str, Callable[[], Value]], Value]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks
+from bigspectral.blocks.per_row import PerRow
 
 
 @dataclass
@@ -50,8 +51,24 @@ class WideArray(Array):
         return contents.arrays[self.name] if is_large else super().get(contents)
 
 
-class RowArray(Array):
-    """An array with a value for each input row, which is also copied to the store's root."""
+class LongArray(Array):
+    """A value for each row: an array, or else blocks with their bounds, read on first use."""
+
+    def put(self, value: Any, contents: Contents) -> None:
+        if isinstance(value, PerRow):
+            contents.blocks[self.name] = value.blocks
+            contents.arrays[f"{self.name}_bounds"] = value.bounds
+        else:
+            super().put(value, contents)
+
+    def get(self, contents: Contents) -> Any:
+        if self.name not in contents.blocks:
+            return super().get(contents)
+        return PerRow(contents.blocks[self.name], Array(f"{self.name}_bounds").get(contents))
+
+
+class RowArray(LongArray):
+    """A value for each input row, which is also copied to the store's root."""
 
 
 class NamedArrays(Value):

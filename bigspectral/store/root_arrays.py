@@ -8,6 +8,7 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import FsspecStore, LocalStore
 
 from bigspectral.blocks import Block, Engine
+from bigspectral.blocks.per_row import PerRow, RowValues
 from bigspectral.blocks.stored import expecting, read_chunk
 from bigspectral.pipeline.ids import Ids
 from bigspectral.pipeline.result import Result
@@ -16,34 +17,39 @@ from bigspectral.store.folder import Folder
 from bigspectral.store.members import Contents, RowArray
 from bigspectral.store.schema import RESULT
 
-_PER_ROW = [member.name for member in RESULT.flattened() if isinstance(member, RowArray)]
+_PER_ROW = [member for member in RESULT.flattened() if isinstance(member, RowArray)]
 _CHUNK_ROWS = 1 << 20
 _ID_CHUNK_BYTES = 8_000_000
 
 
 def write_root_arrays(engine: Engine, folder: Folder, result: Result) -> None:
-    for name in (*_PER_ROW, "eigenvalues", "embedding", "ids"):
+    for name in (*(member.name for member in _PER_ROW), "eigenvalues", "embedding", "ids"):
         folder.remove(name)
-    for name, values in _small_arrays(result).items():
-        dimension = "component" if name == "eigenvalues" else "row"
-        _create(folder, name, values.dtype, {dimension: len(values)}, _CHUNK_ROWS)[:] = values
+    arrays = _copied_arrays(result)
     if _n_components(result):
-        chunks, size = embedding_chunks(engine, result)
-        sizes = {"row": result.report.n_rows, "component": _n_components(result)}
-        array = _create(folder, "embedding", engine.collect(_dtype, chunks[:1])[0], sizes, size)
-        engine.collect(_write_embedding, chunks, range(0, sizes["row"], size), array=array)
+        arrays["embedding"] = embedding_chunks(engine, result)
+    for name, values in arrays.items():
+        sizes = {"component" if name == "eigenvalues" else "row": len(values)}
+        if not isinstance(values, PerRow):
+            _create(folder, name, values.dtype, sizes, _CHUNK_ROWS)[:] = values
+            continue
+        sizes |= {"component": _n_components(result)} if name == "embedding" else {}
+        dtype = engine.collect(_dtype, values.blocks[:1])[0]
+        array = _create(folder, name, dtype, sizes, int(values.bounds[1]))
+        engine.collect(_write_chunk, values.blocks, values.bounds[:-1].tolist(), array=array)
     if result.ids is not None:
         _write_ids(folder, result.ids)
 
 
 def root_array_names(result: Result) -> list[str]:
     large = ["embedding"] * bool(_n_components(result)) + ["ids"] * bool(result.ids)
-    return [*_small_arrays(result), *large]
+    return [*_copied_arrays(result), *large]
 
 
 def verify_root_arrays(folder: Folder, result: Result, large_too: bool) -> None:
     """Raise if a chunk is damaged, or is missing, which Zarr would read as the fill value."""
-    for name in root_array_names(result) if large_too else _small_arrays(result):
+    small = [name for name, x in _copied_arrays(result).items() if not isinstance(x, PerRow)]
+    for name in root_array_names(result) if large_too else small:
         with expecting(folder.join(name, "zarr.json")):
             array = zarr.open_array(zarr_store(folder, name), mode="r", zarr_format=3)
             for place in np.ndindex(array.cdata_shape):
@@ -54,9 +60,9 @@ def _n_components(result: Result) -> int:
     return len(result.report.eigenvalues)
 
 
-def _small_arrays(result: Result) -> Block:
+def _copied_arrays(result: Result) -> dict[str, RowValues]:
     RESULT.put(result, contents := Contents())
-    arrays = {name: array for name, array in contents.arrays.items() if name in _PER_ROW}
+    arrays = {member.name: x for member in _PER_ROW if (x := member.get(contents)) is not None}
     return arrays | ({"eigenvalues": result.spectrum.values} if _n_components(result) else {})
 
 
@@ -85,7 +91,7 @@ def _dtype(chunk: Block) -> np.dtype:
     return chunk["x"].dtype
 
 
-def _write_embedding(chunk: Block, start: int, array: zarr.Array) -> None:
+def _write_chunk(chunk: Block, start: int, array: zarr.Array) -> None:
     array[start : start + len(chunk["x"])] = chunk["x"]
 
 

@@ -18,6 +18,7 @@ from bigspectral.spectrum.lobpcg import Iterate
 from bigspectral.store.members import (
     Array,
     BlockList,
+    LongArray,
     NamedArrays,
     Part,
     Public,
@@ -71,7 +72,7 @@ AFFINITY = Part(
     layout=Part(
         Layout,
         n_input=Value("n_input"),
-        order=Array("order"),
+        order=LongArray("order"),
         copies=Array("copies"),
         originals=Array("originals"),
     ),
@@ -116,7 +117,7 @@ CLUSTERING = Part(
     candidates=Value("candidates"),
     notes=Value("notes"),
     hierarchy=Part(
-        Hierarchy, leaves=Array("leaves"), linkage=Array("linkage"), levels=Value("levels")
+        Hierarchy, leaves=LongArray("leaves"), linkage=Array("linkage"), levels=Value("levels")
     ),
 )
 

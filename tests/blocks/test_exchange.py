@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays, floating_dtypes, integer_dtypes
 
-from bigspectral.blocks import Engine, Held, codec, joined, slices, take_rows
+from bigspectral.blocks import Engine, Held, Wanted, codec, fetch, joined, slices, take_rows
+from bigspectral.blocks.per_row import in_blocks, send_rows
 from bigspectral.blocks.refs import Spilled
 from bigspectral.inputs.scratch import Scratch
 from bigspectral.numerics.groups import offsets
@@ -46,3 +47,31 @@ def test_threads_return_results_in_block_order_and_pass_errors_on():
     with pytest.raises(ZeroDivisionError):
         engine.collect(divmod, [1, 1], [1, 0])
     engine.close()
+
+
+@given(st.integers(1, 20), st.integers(1, 4), st.integers(1, 25), st.integers(0, 99))
+def test_sent_rows_stand_at_their_numbers_and_are_sliced_unloaded(n, n_blocks, size, seed):
+    rng, bounds = np.random.default_rng(seed), np.linspace(0, n, n_blocks + 1).astype(int)
+    values, numbers, expected = rng.normal(size=n), rng.permutation(n + 3)[:n], np.full(n + 3, -1.0)
+    expected[numbers] = values
+    sources = in_blocks(values, bounds), in_blocks(numbers, bounds)
+    sent, span = send_rows(Engine(), *sources, n + 3, size, -1), slice(*rng.integers(n + 5, size=2))
+    np.testing.assert_array_equal(sent[span], expected[span], strict=True)
+    assert "whole" not in vars(sent)
+    np.testing.assert_array_equal(sent + 1, expected + 1, strict=True)
+    assert sent[numbers].tolist() == values.tolist() and sent.max() == expected.max()
+
+
+def test_send_lists_are_made_once_and_go_with_their_graph():
+    engine, values = Engine(), [Held({"x": np.array([5, 6])}), Held({"x": np.array([7])})]
+    halos = [Held({"halo": np.array([2])}), Held({"halo": np.array([0, 1])})]
+    wanted = Wanted.of(engine, halos, np.array([0, 2, 3]))
+    for _ in range(2):
+        found = engine.collect(
+            lambda pieces: [*np.concatenate([*pieces])], fetch(values, "x", wanted)
+        )
+        assert found == [[7], [5, 6]]
+        for block in halos:
+            block.block.clear()
+    del wanted
+    assert not engine._derived
