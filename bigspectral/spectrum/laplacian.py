@@ -13,6 +13,8 @@ from bigspectral.numerics import simd
 
 #: The number of vectors in a block must be a multiple of this.
 WIDTH_STEP = 4
+# Entries by which the fetching of vectors runs ahead: about one wait for memory.
+_AHEAD = 64
 
 
 def diagonal(block: Block) -> Block:
@@ -42,7 +44,7 @@ def _apply(block: Block, diag: Block, x: np.ndarray, b: np.ndarray, direction: i
     _rows(*matrix, diag["ground"], diag["inverse"], x, b, direction, width)
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True, _nrt=False)
 def _rows(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -55,6 +57,7 @@ def _rows(
     width: tuple,
 ) -> None:
     n_rows, stride = b.shape
+    ahead, last = -_AHEAD if direction < 0 else _AHEAD, np.uint64(len(indices) - 1)
     for step in range(n_rows):
         row = n_rows - 1 - step if direction < 0 else step
         column = 0
@@ -63,6 +66,9 @@ def _rows(
             own = simd.load(x, at, width)
             total = own * ground[row]
             for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+                soon = indices[min(np.uint64(np.int64(entry) + ahead), last)] * stride + column
+                simd.prefetch(x, soon)
+                simd.prefetch(x, soon + len(width) - 1)
                 other = simd.load(x, indices[entry] * stride + column, width)
                 total = total + (own - other) * weights[entry]
             if direction == 0:

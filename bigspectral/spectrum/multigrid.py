@@ -19,6 +19,9 @@ _OVERCORRECTION = 1.4
 # over single visits would make a second visit diverge.
 _REVISIT_SHRINKAGE = 2.8
 _REVISIT_DEPTH = 2
+# A level is smoothed only if it is this much smaller than the last that was, which keeps a cycle's
+# cost under twice the finest level's however slowly the levels shrink.
+_SMOOTHED_SHRINKAGE = 2
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,13 @@ class Multigrid:
         first, last = self.levels[0].fine, self.levels[len(self.levels) // 2].coarse
         return last.n_entries * _REVISIT_SHRINKAGE ** (len(self.levels) // 2 + 1) < first.n_entries
 
+    def _is_smoothed(self, depth: int) -> bool:
+        last = np.inf
+        for level in self.levels[: depth + 1]:
+            if is_smaller := level.fine.n_entries * _SMOOTHED_SHRINKAGE < last:
+                last = level.fine.n_entries
+        return is_smaller
+
     def solve(self, b: Blocks, floors: np.ndarray, depth: int = 0) -> Blocks:
         """About L⁻¹·b: correct on the coarser level, then smooth on this one.
 
@@ -62,6 +72,8 @@ class Multigrid:
         coarse_x = self.solve(coarse_b, floors, depth + 1)
         if self.revisits and _REVISIT_DEPTH <= depth + 1 < len(self.levels):
             coarse_x = self._improve(coarse_x, coarse_b, floors, depth + 1)
+        if not self._is_smoothed(depth):
+            return self.prolong(coarse_x, depth)
         return self._smooth(self.prolong(coarse_x, depth, _OVERCORRECTION), b, depth)
 
     def prolong(self, x: Blocks, depth: int, factor: float = 1.0) -> Blocks:
