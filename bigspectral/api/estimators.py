@@ -182,8 +182,9 @@ class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
         τ, which turns D into D + τ·mean(d)·I. "auto" is 0 except for a precomputed network
         under "cut".
     n_components : int or None
-        Eigenpairs returned: by default `n_clusters`, and under "cut" at most 64. With 0,
-        "cut" gives the same labels sooner, and no eigenvectors.
+        Eigenpairs returned: by default `n_clusters`, and under "cut" at most 64, or 10
+        for over 64 clusters of over 50,000 rows. With 0, "cut" gives the same labels sooner, and no
+        eigenvectors.
     eigen_tol : float or "auto"
         Relative accuracy of each eigenvalue; "auto" is 0.01.
     assign_labels : str

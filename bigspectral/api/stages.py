@@ -33,7 +33,7 @@ class Neighbors:
 
     indices: np.ndarray
     distances: np.ndarray
-    #: Sampled against exact search in the space searched.
+    #: Sampled against exact search in the metric and all the columns.
     recall: float = 1.0
     method: str = "given"
     #: For each row, the earlier row that it copies, or −1.

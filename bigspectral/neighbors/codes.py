@@ -13,7 +13,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from bigspectral.blocks import Block
 from bigspectral.neighbors import scan
-from bigspectral.neighbors.lists import insert, make_key, offer, square_of
+from bigspectral.neighbors.lists import empty_lists, found_of, insert, make_key, offer, square_of
 from bigspectral.numerics import simd
 from bigspectral.numerics.groups import offsets
 
@@ -30,6 +30,8 @@ _LARGEST = _SHIFT - 1
 _ROUNDER = np.float32(1.5 * 2**23)
 # Keeps a bound under the distance where a code is zero, and only float32 rounding parts the two.
 _SHRINK = np.float32(0.9999)
+# Coding a row to find its nearest centre pays with this many centres, of this many columns.
+_MANY = 100
 
 
 class Hosts(NamedTuple):
@@ -76,7 +78,9 @@ def padded_rows(tiles: np.ndarray, count: int) -> np.ndarray:
 
 
 def pad(rows: np.ndarray) -> np.ndarray:
-    return np.pad(rows, ((0, 0), (0, -rows.shape[1] % _LANES)))
+    if not (spare := -rows.shape[1] % _LANES):
+        return np.ascontiguousarray(rows)
+    return np.concatenate([rows, np.zeros((len(rows), spare), np.float32)], axis=1)
 
 
 def encode(table: Block, rows: np.ndarray) -> Hosts:
@@ -88,6 +92,13 @@ def encode(table: Block, rows: np.ndarray) -> Hosts:
     hosts = Hosts(rows, table["numbers"], pad(centers), cells, lanes, words.view(np.int32), *terms)
     _encode_hosts(hosts, _Party.to(hosts))
     return hosts
+
+
+def as_one_cell(rows: np.ndarray) -> Hosts:
+    """A few rows, numbered so that no row of a table is any of them."""
+    numbers = np.iinfo(np.int32).max - np.arange(len(rows), dtype=np.int32)
+    center = np.median(rows, axis=0, keepdims=True)
+    return encode({"cells": offsets([len(rows)]), "centers": center, "numbers": numbers}, pad(rows))
 
 
 @njit(nogil=True, cache=True, _nrt=False)
@@ -192,6 +203,20 @@ def visit(
     host_keys = queries.keys[:0] if host_keys is None else host_keys
     starts = np.searchsorted(cells, np.arange(len(hosts.cells), dtype=cells.dtype))
     _visit(queries, visitors, starts, hosts, host_keys, _Party.to(hosts))
+
+
+def visit_all(queries: scan.Queries, hosts: Hosts, host_keys: np.ndarray | None = None) -> None:
+    cells, visitors = np.indices((len(hosts.centers), len(queries.rows)), np.int32).reshape(2, -1)
+    visit(queries, visitors, cells, hosts, host_keys)
+
+
+def nearest(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Each row's nearest centre, by codes if they repay the coding."""
+    if min(centers.shape) < _MANY:
+        return scan.nearest(rows, centers)
+    nobody, keys = np.zeros(len(rows), np.int32), empty_lists(len(rows), 1)["keys"]
+    visit_all(scan.Queries(pad(rows), nobody, keys), as_one_cell(centers))
+    return np.minimum(np.iinfo(np.int32).max - found_of(keys[:, 0]).clip(0), len(centers) - 1)
 
 
 @njit(nogil=True, cache=True, _nrt=False)

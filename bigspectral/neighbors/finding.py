@@ -1,6 +1,7 @@
 """The neighbour stage from a table to finished lists, and the search for new rows."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.lists import empty_lists
 from bigspectral.neighbors.search import Method, search
 from bigspectral.neighbors.table import Table
+from bigspectral.neighbors.witnesses import true_recall
 from bigspectral.numerics.groups import offsets
 from bigspectral.pipeline.settings import Settings
 
@@ -53,7 +55,11 @@ def neighbor_lists(
                 starts,
                 spacing=spacing,
             )
-    return engine.map(copies.finish_lists, lists, originals, starts), method
+    lists = engine.map(copies.finish_lists, lists, originals, starts)
+    if table.truth is not None:
+        recall = true_recall(engine, table.truth[:, : k + 1], table.blocks, lists, table.bounds)
+        method = replace(method, recall=recall, projected_recall=method.recall)
+    return lists, method
 
 
 def new_queries(rows: np.ndarray, cells: Block, method: Method) -> Block:

@@ -4,14 +4,18 @@ A key is a squared distance's float32 bits above a row number. Keys order as the
 ties break by row number, and inserting one needs no branch.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numba import njit
+
+from bigspectral.blocks import Block, Blocks, Engine
 
 #: Infinitely far, with row number −1.
 EMPTY = 0x7F800000FFFFFFFF
 
 
-def empty_lists(n_rows: int, k: int) -> dict[str, np.ndarray]:
+def empty_lists(n_rows: int, k: int) -> Block:
     return {"keys": np.full((n_rows, k), EMPTY, np.int64)}
 
 
@@ -26,6 +30,16 @@ def found_of(keys: np.ndarray) -> np.ndarray:
 
 def squares_of(keys: np.ndarray) -> np.ndarray:
     return (keys >> 32).astype(np.int32).view(np.float32)
+
+
+def look_up(
+    engine: Engine, take: Callable, blocks: Blocks, bounds: np.ndarray, numbers: np.ndarray
+) -> np.ndarray:
+    """What `take(block, rows)` gives for a few row numbers."""
+    distinct, places = np.unique(numbers, return_inverse=True)
+    parts = np.split(distinct, np.searchsorted(distinct, bounds[1:-1]))
+    local = [part - start for part, start in zip(parts, bounds, strict=False)]
+    return np.concatenate(engine.collect(take, blocks, local))[places]
 
 
 @njit(forceinline=True)

@@ -1,6 +1,5 @@
 """Exact neighbours of a few random rows. Half set how widely to search; half measure recall."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from bigspectral.blocks import Block, Blocks, Engine, joined
 from bigspectral.neighbors import codes, routes, scan
 from bigspectral.neighbors.exact import Visitor
 from bigspectral.neighbors.index import Index
-from bigspectral.neighbors.lists import empty_lists, found_of, squares_of
+from bigspectral.neighbors.lists import empty_lists, found_of, look_up, squares_of
 from bigspectral.numerics.seeds import generator
 
 N_PROBES = 500
@@ -50,16 +49,15 @@ def _draw(table: Block, count: int, seed: int) -> Block:
 
 
 def _search_for_probes(table: Block, probes: Block, k: int) -> Block:
-    (n, width), n_cells = probes["rows"].shape, len(table["centers"])
+    n, width = probes["rows"].shape
     lists = empty_lists(n, k)
     if width < _CODED_COLUMNS:
         visitor = Visitor({"tiles": scan.pack(probes["rows"])}, probes["numbers"], lists)
         visitor.visit_all(table)
         return visitor.lists
     hosts = codes.encode(table, codes.padded_rows(table["tiles"], len(table["numbers"])))
-    cells, visitors = np.indices((n_cells, n), np.int32).reshape(2, -1)
     queries = scan.Queries(codes.pad(probes["rows"]), probes["numbers"], lists["keys"])
-    codes.visit(queries, visitors, cells, hosts)
+    codes.visit_all(queries, hosts)
     return lists
 
 
@@ -74,16 +72,6 @@ def measure_recall(engine: Engine, probes: Probes, lists: Blocks, bounds: np.nda
 
 def _take_squares(lists: Block, rows: np.ndarray) -> np.ndarray:
     return squares_of(lists["keys"][rows])
-
-
-def look_up(
-    engine: Engine, take: Callable, blocks: Blocks, bounds: np.ndarray, numbers: np.ndarray
-) -> np.ndarray:
-    """What `take(block, rows)` gives for a few row numbers."""
-    distinct, places = np.unique(numbers, return_inverse=True)
-    parts = np.split(distinct, np.searchsorted(distinct, bounds[1:-1]))
-    local = [part - start for part, start in zip(parts, bounds, strict=False)]
-    return np.concatenate(engine.collect(take, blocks, local))[places]
 
 
 def _take_rows(table: Block, rows: np.ndarray) -> np.ndarray:

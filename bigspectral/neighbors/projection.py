@@ -1,5 +1,6 @@
 """The map from input rows to the float32 space that is searched."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -45,8 +46,13 @@ class Projection:
     #: Whether the projected rows are brought back to unit length.
     renormalizes: bool = False
 
-    def __call__(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-        """Searched rows, and a hash of each that is equal for identical input rows."""
+    def __call__(
+        self, chunk: Chunk, watch: Callable | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Searched rows, and a hash of each that is equal for identical input rows.
+
+        `watch` is shown each batch of prepared rows, and the slice of the chunk that it is.
+        """
         n, d = chunk.shape
         width, is_dense = self.n_axes or d, not self._stays_sparse(chunk)
         out, hashes = np.empty((n, self.width(d)), np.float32), np.empty(n, np.uint64)
@@ -57,6 +63,8 @@ class Projection:
         for start in range(0, n, step):
             rows = slice(start, start + step)
             x = self.prepare(chunk[rows])
+            if watch:
+                watch(x, rows)
             if self.axes is None:
                 out[rows] = x if isinstance(x, np.ndarray) else x.toarray()
             elif isinstance(x, np.ndarray):

@@ -34,10 +34,12 @@ class Method:
     """How the neighbours were found, and how well."""
 
     name: str
-    #: The share of the true neighbours that were found, in the space searched.
+    #: The share of the true neighbours that were found, in the user's columns and metric.
     recall: float = 1.0
     #: The cells besides its own that a new row visits, unless the search is exact.
     n_visits: int = 2 * USUAL_VISITS
+    #: If the rows were projected, the share of their projections' neighbours that were found.
+    projected_recall: float | None = None
 
 
 def search(

@@ -4,8 +4,9 @@ Two rounds of k-means do it. Regions, fitted on a sample and put in dendrogram o
 row's block; cells of a few hundred rows, fitted inside each region, are what the search scans.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ from scipy.sparse import csr_array
 from bigspectral.blocks import Block, Blocks, Call, Engine, Pieces, joined, slices
 from bigspectral.inputs.rows import Chunk, Rows
 from bigspectral.inputs.survey import Survey, complete_rows, read, surveyed_windows
-from bigspectral.neighbors import scan
+from bigspectral.neighbors import codes, scan
+from bigspectral.neighbors.lists import found_of
 from bigspectral.neighbors.projection import Projection
+from bigspectral.neighbors.witnesses import Witnesses, nearest_of
 from bigspectral.numerics import kmeans
 from bigspectral.numerics.groups import group_sums, offsets, sort_by_group
 from bigspectral.numerics.seeds import generator
@@ -41,6 +44,8 @@ class Table:
     bounds: np.ndarray
     #: Whether it is instead the single block of `pairwise.whole_table`.
     is_pairwise: bool = False
+    #: If the rows are projected, the true neighbours of the `witnesses`.
+    truth: np.ndarray | None = None
 
 
 def build_table(
@@ -49,10 +54,12 @@ def build_table(
     found: Survey,
     projection: Projection,
     n_blocks: int,
-    merge_copies: bool,
+    k: int,
     seed: int,
 ) -> Table:
+    """`k` is the number of neighbours, or 0 for a graph that keeps every row and uses none."""
     assert found.sample is not None
+    witnesses = Witnesses.draw(found.sample, projection, k) if k and projection.n_axes else None
     n = int(found.kept.sum())
     n_regions = max(round((n / CELL_ROWS) ** 0.5), 8 * (n_blocks - 1), 1)
     regions = _fit_regions(projection(found.sample)[0], n_regions, seed)
@@ -63,6 +70,7 @@ def build_table(
             start,
             projection=projection,
             regions=regions,
+            witnesses=witnesses,
             omit=kept < stop - start,
         )
         for window, start, stop, kept in zip(
@@ -83,19 +91,18 @@ def build_table(
     pieces = slices(sources, ("rows", "hash", "index", "region"), cuts)
     return Table(
         projection,
-        engine.map(
-            _sort_into_cells, pieces, bounds[:-1].tolist(), merge_copies=merge_copies, seed=seed
-        ),
+        engine.map(_sort_into_cells, pieces, bounds[:-1].tolist(), merge_copies=k > 0, seed=seed),
         bounds,
+        truth=found_of(nearest_of(engine.pick(sources, "truth"))) if witnesses else None,
     )
 
 
 def project(
-    chunk: Chunk, numbers: np.ndarray, projection: Projection
+    chunk: Chunk, numbers: np.ndarray, projection: Projection, watch: Callable | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """As calling the projection, but refusing rows whose squared distances would overflow."""
     with np.errstate(over="ignore", invalid="ignore"):
-        rows, hashes = projection(chunk)
+        rows, hashes = projection(chunk, watch)
     if len(rows) and not max(rows.max(), -rows.min()) < 1e17:
         row = numbers[(np.abs(rows) < 1e17).all(axis=1).argmin()]
         raise ValueError(
@@ -125,22 +132,29 @@ def _fit_regions(sample: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 def _project(
-    window: Any, start: int, projection: Projection, regions: np.ndarray, omit: bool
+    window: Any,
+    start: int,
+    projection: Projection,
+    regions: np.ndarray,
+    witnesses: Witnesses | None,
+    omit: bool,
 ) -> Block:
     chunk = read(window)
     index = np.arange(start, start + chunk.shape[0], dtype=np.int32)
     if omit and (complete := complete_rows(chunk, start, omit)) is not None:
         chunk, index = chunk[complete], index[complete]
-    rows, hashes = project(chunk, index, projection)
-    return {"rows": rows, "hash": hashes, "index": index, "region": scan.nearest(rows, regions)}
+    truth = witnesses.empty_lists() if witnesses else np.empty((0, 0), np.int64)
+    watch = witnesses and partial(witnesses.watch, truth, index)
+    rows, hashes = project(chunk, index, projection, watch)
+    region = codes.nearest(rows, regions)
+    return {"rows": rows, "hash": hashes, "index": index, "region": region, "truth": truth[None]}
 
 
 def _project_rows(chunks: Iterable[Block], n_regions: int) -> Block:
     block = joined(chunks)
     order, starts = sort_by_group(block["region"], n_regions)
-    return {key: array.take(order, axis=0) for key, array in block.items()} | {
-        "counts": np.diff(starts)
-    }
+    sums = {"truth": nearest_of(list(block.pop("truth"))), "counts": np.diff(starts)}
+    return {key: array.take(order, axis=0) for key, array in block.items()} | sums
 
 
 def _cut_into_blocks(counts: np.ndarray, n_blocks: int) -> tuple[np.ndarray, np.ndarray]:

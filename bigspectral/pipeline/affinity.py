@@ -48,11 +48,10 @@ def searched_table(session: Session, run: Run, rows: Rows, found: Survey) -> Tab
         session.revise(job)
         run.begin()
         n_blocks = session.plan.n_blocks
+        k = min(settings.neighbor_count(*rows.shape), rows.shape[0]) * settings.uses_neighbors
         return run.graph_steps(
             "table",
-            lambda: build_table(
-                engine, rows, found, projection, n_blocks, settings.uses_neighbors, run.seed
-            ),
+            lambda: build_table(engine, rows, found, projection, n_blocks, k, run.seed),
         )
 
 
@@ -204,10 +203,11 @@ def _keep_originals(block: Block) -> Block:
 
 
 def _recall_notes(method: Method) -> list[str]:
-    if method.recall >= RECALLS[-1] - 0.05:
+    recall = method.projected_recall or method.recall
+    if recall >= RECALLS[-1] - 0.05:
         return []
     return [
-        f"Neighbour recall is only {method.recall:.2f}: the rows fill too many dimensions "
+        f"Neighbour recall is only {recall:.2f}: the rows fill too many dimensions "
         "for a quick search. neighbor_search='exact' finds them all, slowly."
     ]
 

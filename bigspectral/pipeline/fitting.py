@@ -154,7 +154,8 @@ def cluster_graph(
             clustering = steps("cut", clusterer.cut)
     count = len(clustering.sizes) if clustering else n_clusters or 1
     with engine.progress.stage("spectrum"):
-        spectrum = steps("spectrum", partial(solve, settings.component_count(count)))
+        wanted = settings.component_count(count, graph.n_rows)
+        spectrum = steps("spectrum", partial(solve, wanted))
         steps.discard("round")
     if method and method != "cut" and cluster is None:
         with engine.progress.stage("labels"):

@@ -108,7 +108,7 @@ class Job:
         if n_clusters == "auto":
             # The plan is made again as soon as the count turns out higher.
             n_clusters = min(settings.max_clusters or MAX_CUT_COMPONENTS, MAX_CUT_COMPONENTS)
-        count = min(n, settings.component_count(n_clusters))
+        count = min(n, settings.component_count(n_clusters, n))
         vectors = count and start_width(max(1, count - 1))
         # A tight tolerance takes float64.
         return cls(

@@ -26,7 +26,7 @@ class Report:
     #: The settings as given, and the value taken for each that was "auto" or None.
     parameters: dict[str, Any]
     chosen: dict[str, Any]
-    #: Sampled against exact search in the space searched; None if nothing was searched.
+    #: Sampled against exact search in the user's columns and metric; None if nothing was searched.
     neighbor_recall: float | None
     n_edges: int
     n_connected_components: int
@@ -56,6 +56,8 @@ class Report:
     next_number: int = 0
     #: The counts at which the data show clusters, as in `hierarchy_.levels`.
     levels: list[int] = field(default_factory=list)
+    #: If components were searched, the share of the neighbours among those that were found.
+    projected_recall: float | None = None
     #: Whole sentences that the user should read, such as that no structure was found.
     notes: list[str] = field(default_factory=list)
 
@@ -85,7 +87,11 @@ class Report:
             lines.append(("Other counts", _few(runners_up)))
         if self.neighbor_recall is not None:
             search = self.chosen["neighbor_search"]
-            lines.append(("Neighbours", f"{search} search, recall {self.neighbor_recall:.3f}"))
+            text = f"{search} search, recall {self.neighbor_recall:.3f}"
+            if self.projected_recall is not None:
+                kept = f"the {self.chosen['projection']} components kept to drop noise"
+                text += f" in all columns, {self.projected_recall:.3f} in {kept}"
+            lines.append(("Neighbours", text))
         components = self.n_connected_components
         plural = "s" * (components != 1)
         lines.append(("Graph", f"{self.n_edges:,} edges, {components:,} component{plural}"))

@@ -67,6 +67,7 @@ def make_report(
         parameters=settings.to_dict(),
         chosen=chosen,
         neighbor_recall=None if affinity.method is None else affinity.method.recall,
+        projected_recall=None if affinity.method is None else affinity.method.projected_recall,
         n_edges=affinity.graph.n_entries // 2,
         n_connected_components=len(masses),
         component_sizes=masses[:100].astype(int).tolist(),

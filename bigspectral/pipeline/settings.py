@@ -62,6 +62,8 @@ RESULT_SETTINGS = (
 
 #: The most eigenpairs that "cut" returns unless `n_components` asks for more.
 MAX_CUT_COMPONENTS = 64
+# With more clusters than that they cannot tell the clusters apart, so large data gets only these.
+_FEW_COMPONENTS = 10
 MAX_NEIGHBORS = 1000
 MAX_CLUSTERS = 1_000_000
 MAX_COMPONENTS = 10_000
@@ -183,11 +185,13 @@ class Settings:
             return 30
         return 15 if _FEW_ROWS < n_rows <= _MANY_ROWS else 10
 
-    def component_count(self, n_clusters: int) -> int:
+    def component_count(self, n_clusters: int, n_rows: int = 0) -> int:
         """How many eigenpairs a fit with this many clusters returns."""
         if self.n_components is not None:
             return int(self.n_components)
-        return min(n_clusters, MAX_CUT_COMPONENTS) if self.assign_labels == "cut" else n_clusters
+        if self.assign_labels != "cut" or n_clusters <= MAX_CUT_COMPONENTS:
+            return n_clusters
+        return _FEW_COMPONENTS if n_rows > _MANY_ROWS else MAX_CUT_COMPONENTS
 
     def draw_seed(self) -> int:
         """A seed from `random_state`, leaving NumPy's global generator alone."""

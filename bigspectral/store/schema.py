@@ -43,6 +43,7 @@ TABLE = Part(
     blocks=BlockList("rows"),
     bounds=Array("bounds"),
     is_pairwise=Value("is_pairwise"),
+    truth=Array("true_neighbors"),
     projection=Part(
         Projection,
         shift=Array("shift"),
@@ -87,6 +88,7 @@ AFFINITY = Part(
         Method,
         name=Value("search"),
         recall=Value("recall"),
+        projected_recall=Value("projected_recall"),
         n_visits=Value("search_visits"),
     ),
     n_distinct=Value("n_distinct"),

@@ -49,7 +49,7 @@ def test_every_stage_runs_on_the_workers_and_gives_the_local_result(cluster):
         model = fit(da.from_array(X, chunks=(700, 40)).persist())
         predicted, coarser = model.predict(X[:300] + 0.1), model.recluster(3).labels_
     names = {str(task["key"]).rsplit("-", 1)[0] for task in stream.data}
-    assert {"check-features", "project", "search-across", "symmetrize", "residual"} <= names
+    assert {"check-features", "project", "host", "symmetrize", "residual"} <= names
     assert len({task["worker"] for task in stream.data}) == 2
     assert np.array_equal(model.labels_, local.labels_)
     assert np.array_equal(model.embedding_, local.embedding_)
@@ -66,7 +66,7 @@ def test_a_given_graph_and_textbook_labels_run_there_too(cluster):
 
 def test_a_worker_killed_in_each_stage_changes_nothing(cluster, monkeypatch):
     local, submit, killed = fit(), ClusterEngine._make, []
-    steps = ["search across", "symmetrize", "aggregate", "new products"]
+    steps = ["host", "symmetrize", "aggregate", "new products"]
 
     def submit_and_kill(engine, calls, title):
         blocks = submit(engine, calls, title)

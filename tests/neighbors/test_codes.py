@@ -55,3 +55,8 @@ def test_a_visit_serves_both_sides_in_any_order(seed):
     across = cdist(X[30:], X[:30], "sqeuclidean")
     assert_allclose(squares_of(results[0][30:]), np.sort(across)[:, :4], 1e-4)
     assert_allclose(squares_of(results[0][:30]), np.sort(across.T)[:, :4], 1e-4)
+
+
+def test_the_nearest_of_many_wide_centres():
+    rows, centers = np.random.default_rng(0).normal(size=(2, 150, 130)).astype(np.float32)
+    assert_array_equal(codes.nearest(rows, centers), cdist(rows, centers).argmin(axis=1))

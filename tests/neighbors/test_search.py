@@ -31,6 +31,19 @@ def test_every_search_meets_its_recall_and_reports_it(route, method, metric):
     np.testing.assert_allclose(found.distances[same], distances[same], 1e-3)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_recall_is_reported_in_all_columns_and_among_the_components(route, form, metric):
+    X = np.random.default_rng(0).normal(size=(600, 70)) * 0.9 ** np.arange(70)
+    options = {"metric": metric, "projection": 8, "random_state": 0}
+    found = find_neighbors(form(X), **options)
+    expected = recall(found.indices, exact_neighbors(X, 10, metric)[0])
+    assert expected < 0.7 and found.recall == pytest.approx(expected, abs=0.05)
+    report = SpectralEmbedding(1, n_neighbors=10, **options).fit(form(X)).report_
+    assert report.neighbor_recall == found.recall and report.projected_recall > 0.93
+    assert "in all columns" in repr(report)
+
+
 def test_tight_clusters_far_apart_keep_their_neighbours(route):
     X, y = blobs((400, 400), spread=1.0)
     X[:, 0] += 1e4 * y
