@@ -20,6 +20,7 @@ nav:
   - Guide:
       - Settings and the report: settings.md
       - Using the clusters: using.md
+      - Networks and meshes: networks.md
       - Large data: large-data.md
       - Dask clusters: dask.md
       - Plots and the explorer: plots.md

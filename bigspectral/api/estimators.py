@@ -156,6 +156,9 @@ class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
         How many clusters to find. "auto" takes the count that the data show best.
     max_clusters : int or None
         The most clusters that "auto" may give. It never changes a count that lies under it.
+    max_cluster_size : int or None
+        The most rows in a cluster of `labels_`, even if that parts copies or leaves a cluster in
+        pieces. It does not bind `predict` or coarser levels.
     affinity : str
         The graph: "nearest_neighbors", "mutual_neighbors", "epsilon", "rbf" (full, with
         self-loops), "precomputed" (W as given) or "precomputed_nearest_neighbors" (distances).
@@ -229,6 +232,7 @@ class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
         n_clusters: int | str = "auto",
         *,
         max_clusters: int | None = None,
+        max_cluster_size: int | None = None,
         affinity: str = "nearest_neighbors",
         n_neighbors: int | str = "auto",
         weights: str = "auto",

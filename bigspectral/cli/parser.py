@@ -42,6 +42,7 @@ _SETTINGS: dict[str, dict[str, tuple[str | None, str]]] = {
     "clusters": {
         "n_clusters": ("N", "how many clusters, or auto"),
         "max_clusters": ("N", "the most that auto may give"),
+        "max_cluster_size": ("N", "the most rows in a cluster"),
         "assign_labels": (None, "how clusters are made from the graph"),
         "outliers": (None, "drop gives outliers the label -1"),
     },

@@ -70,7 +70,7 @@ def cut(cutter: Cutter, n_clusters: int | None, max_clusters: int) -> Labelling:
             f"so {how} share a cluster."
         )
     if network:
-        found = _assessed(cutter, network.hierarchy, count, network.is_joined)
+        found = assessed(cutter, network.hierarchy, count, network.is_joined)
         found = replace(found, candidates=network.candidates(max_clusters))
     else:
         rows = grouping.level.refined(labels[grouping.of_nodes], len(labels), cutter.mean_degree)
@@ -109,11 +109,11 @@ def _around(
         leaves.of_rows, tree.linkage, natural_levels(tree.evidence, count, others)
     )
     joined = leaves.clusters[leaves.of_groups[bridges.strays[is_joined, 0]]]
-    found = _assessed(cutter, hierarchy, count, np.isin(leaves.clusters, joined))
+    found = assessed(cutter, hierarchy, count, np.isin(leaves.clusters, joined))
     return replace(found, candidates=candidates(tree.evidence, count, max_clusters))
 
 
-def _assessed(cutter: Cutter, hierarchy: Hierarchy, count: int, is_joined: np.ndarray) -> Labelling:
+def assessed(cutter: Cutter, hierarchy: Hierarchy, count: int, is_joined: np.ndarray) -> Labelling:
     """`is_joined` says which leaves are of strays that joined a cluster."""
     clusters = cut_tree(hierarchy.linkage[:, :2].astype(np.int64), count)
     labels = clusters[hierarchy.leaves]

@@ -5,6 +5,7 @@ only the pull of a whole community tells where a node belongs.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -81,14 +82,22 @@ def find_communities(graph: SmallGraph, volumes: np.ndarray) -> np.ndarray:
 
 
 def settle(
-    engine: Engine, graph: Graph, volumes: np.ndarray, labels: np.ndarray | None, resolution: float
+    engine: Engine,
+    graph: Graph,
+    volumes: np.ndarray,
+    labels: np.ndarray | None,
+    resolution: float,
+    largest: float = np.inf,
 ) -> np.ndarray:
-    """The labels, by default one for each node, after nodes have moved to raise the modularity."""
+    """The labels, by default one for each node, after nodes have moved to raise the modularity.
+
+    No node joins a community that would then have over the share `largest` of the volume.
+    """
     n, n_blocks, starts = graph.n_rows, len(graph.blocks), graph.starts
     is_fresh = labels is None
     labels = np.arange(n, dtype=np.int32) if labels is None else renumber(labels)
     shares = (volumes / (volumes.sum() or 1)).astype(np.float32)
-    price, is_pending = resolution * volumes.sum(), np.ones(n, bool)
+    is_pending = np.ones(n, bool)
     n_waves = min(_WAVES, -(-n_blocks // 2))
     for sweep in range(_SWEEPS):
         totals, n_moved = np.bincount(labels, shares).astype(np.float32), 0
@@ -101,8 +110,11 @@ def settle(
                 [graph.blocks[b] for b in wave],
                 for_all(engine, graph, **state)[: len(wave)],
                 [starts[b] for b in wave],
-                price=price,
-                wakes=sweep > 0 or not is_fresh,
+                rule=_Rule(
+                    np.float32(resolution * volumes.sum()),
+                    np.float32(largest),
+                    sweep > 0 or not is_fresh,
+                ),
             )
             for b in wave:
                 is_pending[starts[b] : graph.bounds[b + 1]] = is_fresh and not sweep
@@ -117,8 +129,16 @@ def settle(
     return labels
 
 
+class _Rule(NamedTuple):
+    #: The resolution times the total volume.
+    price: np.float32
+    largest: np.float32
+    #: Whether to mark the neighbours of a node that moves. After a first sweep, all would be.
+    wakes: bool
+
+
 def _sweep_block(
-    block: Block, state: Block, start: int, price: float, wakes: bool
+    block: Block, state: Block, start: int, rule: _Rule
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows that move, their new labels, and the rows that should now be visited."""
     size = size_of(block)
@@ -130,7 +150,7 @@ def _sweep_block(
     communities[:, 0] = state["totals"]
     nodes = labels.view(np.uint32), state["shares"][own].copy(), is_pending
     touched = np.empty(len(labels) + 1, np.uint32)
-    _move_nodes(csr_of(block), nodes, communities.reshape(-1), touched, np.float32(price), wakes)
+    _move_nodes(csr_of(block), nodes, communities.reshape(-1), touched, rule)
     moved = np.flatnonzero(labels[:size] != state["labels"][own])
     woken = [start + np.flatnonzero(is_pending[:size]), block["halo"][is_pending[size:]]]
     return start + moved, labels[moved], np.concatenate(woken, dtype=np.int32)
@@ -138,12 +158,7 @@ def _sweep_block(
 
 @njit(nogil=True, cache=True)
 def _move_nodes(
-    csr: tuple,
-    nodes: tuple,
-    communities: np.ndarray,
-    touched: np.ndarray,
-    price: float,
-    wakes: bool,
+    csr: tuple, nodes: tuple, communities: np.ndarray, touched: np.ndarray, rule: _Rule
 ) -> None:
     """Each pending node joins the community whose pull most exceeds what chance would give."""
     indptr, indices, weights = csr
@@ -159,16 +174,16 @@ def _move_nodes(
         for tie in range(degree):
             pulls[touched[tie]] += weights[first + tie] * np.float32(indices[first + tie] != node)
         volumes[own] -= share
-        best, rate = own, price * share
+        best, rate = own, rule.price * share
         # The margin keeps rounding from moving a node back and forth.
         highest = pulls[own] - rate * (volumes[own] - np.float32(1e-7))
         for tie in range(degree):
             other = touched[tie]
             gain, pulls[other] = pulls[other] - rate * volumes[other], 0
-            if gain > highest:
+            if gain > highest and volumes[other] + share <= rule.largest:
                 best, highest = other, gain
         volumes[best] += share
         if best != own:
             labels[node] = best
-            for tie in range(degree if wakes else np.uint64(0)):
+            for tie in range(degree if rule.wakes else np.uint64(0)):
                 is_pending[indices[first + tie]] |= touched[tie] != best

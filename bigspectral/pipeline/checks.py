@@ -6,7 +6,13 @@ import numpy as np
 
 from bigspectral.inputs import matrix_kinds
 from bigspectral.inputs.rows import Kind, Rows, View
-from bigspectral.pipeline.settings import EUCLIDEAN_METRICS, MAX_NEIGHBORS, METRICS, Settings
+from bigspectral.pipeline.settings import (
+    EUCLIDEAN_METRICS,
+    MAX_CLUSTERS,
+    MAX_NEIGHBORS,
+    METRICS,
+    Settings,
+)
 
 _SETTING_FOR = {
     "affinity": "affinity='precomputed'",
@@ -92,6 +98,8 @@ def check_input(rows: Rows, settings: Settings) -> None:
             f"n_neighbors can be at most {MAX_NEIGHBORS:,}; got {settings.n_neighbors:,}."
         )
     check_counts(n, settings, "rows")
+    if settings.nan_policy == "raise":
+        check_room(n, settings)
     if (settings.n_components or 0) > n:
         raise ValueError(f"n_components is {settings.n_components}, but there are only {n:,} rows.")
 
@@ -119,7 +127,20 @@ def check_kind(kind: Kind | None, settings: Settings) -> None:
 
 
 def check_counts(n: int, settings: Settings, what: str) -> None:
+    if what == "distinct rows" and settings.max_cluster_size and settings.assign_labels == "cut":
+        return
     if settings.assign_labels and settings.n_clusters != "auto" and settings.n_clusters > n:
         raise ValueError(
             f"n_clusters is {settings.n_clusters}, but the data has only {n:,} {what}."
+        )
+
+
+def check_room(n: int, settings: Settings) -> None:
+    """Refuse a bound on the clusters' size under which they cannot hold n rows."""
+    name = "max_clusters" if settings.n_clusters == "auto" else "n_clusters"
+    count, bound = getattr(settings, name) or MAX_CLUSTERS, settings.max_cluster_size
+    if bound is not None and count * bound < n:
+        raise ValueError(
+            f"max_cluster_size is {bound:,}, but {count:,} clusters of that size hold only "
+            f"{count * bound:,} of the {n:,} rows. It must be at least {-(-n // count):,}."
         )

@@ -13,10 +13,12 @@ from bigspectral.graph.coarsening import coarsen
 from bigspectral.graph.components import find_components
 from bigspectral.graph.contraction import Contraction, subgraph
 from bigspectral.labels import assignment
+from bigspectral.labels.bounded import tree_around, within_bound
 from bigspectral.labels.cutting import Cutter
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.rounding import round_vectors
 from bigspectral.neighbors.table import Table, group_means
+from bigspectral.numerics.seeds import generator
 from bigspectral.pipeline.checks import check_counts
 from bigspectral.pipeline.job import Job
 from bigspectral.pipeline.result import Affinity, Clustering, Layout
@@ -68,6 +70,8 @@ class Clusterer:
         settings, affinity = self.session.settings, self.affinity
         most = min(settings.max_clusters or MAX_CLUSTERS, affinity.n_distinct)
         count = None if settings.n_clusters == "auto" else int(settings.n_clusters)
+        # Only a bound on the sizes makes more clusters than there are distinct rows.
+        count = count and min(count, affinity.n_distinct)
         # So few distinct rows all list one another, and only their copies show what they are.
         few = min(2 * _STRAY_ROWS, affinity.graph.n_rows / _STRAY_ROWS, most)
         if count is None and 1 < affinity.n_distinct <= few:
@@ -75,7 +79,32 @@ class Clusterer:
             found = replace(found, candidates=[{"n_clusters": found.n_clusters, "evidence": 1.0}])
         else:
             found = assignment.cut(self.cutter, count, most)
-        return _in_input_order(found, affinity.layout)
+        clustering = _in_input_order(found, affinity.layout)
+        return self._bounded(clustering) if settings.assign_labels == "cut" else clustering
+
+    def _bounded(self, free: Clustering) -> Clustering:
+        """These clusters, or others if `max_cluster_size` asks for them."""
+        cutter, settings = self.cutter, self.session.settings
+        if (bound := settings.max_cluster_size) is None:
+            return free
+        count = None if settings.n_clusters == "auto" else int(settings.n_clusters)
+        most = settings.max_clusters or MAX_CLUSTERS
+        if count is None and sum(-(-size // bound) for size in free.sizes) > most:
+            count = most
+        before, rng = free.labels[self.affinity.layout.order], generator(cutter.seed, "bound")
+        labels = within_bound(cutter.engine, cutter.graph, before, count, bound, rng)
+        if np.array_equal(labels, before):
+            return free
+        found = self._describe_bounded(labels)
+        note = f"The clusters were redrawn to keep within max_cluster_size={bound}."
+        chosen = [{"n_clusters": found.n_clusters, "evidence": 1.0}] if free.candidates else []
+        found = replace(found, notes=[note], candidates=chosen)
+        return _in_input_order(found, self.affinity.layout, joins_copies=False)
+
+    def _describe_bounded(self, labels: np.ndarray) -> assignment.Labelling:
+        cutter, rng = self.cutter, generator(self.cutter.seed, "bounded tree")
+        tree = tree_around(cutter.engine, cutter.graph, np.maximum(labels, 0), rng)
+        return assignment.assessed(cutter, tree, tree.levels[0], np.zeros(tree.finest, bool))
 
     def round(self, vectors: Blocks, count: int, counted: Clustering | None) -> Clustering:
         """Round the eigenvectors. `counted` is the cut that chose the count, if one did."""
@@ -97,7 +126,7 @@ class Clusterer:
         found = _in_input_order(assignment.describe(cutter, renumber(labels)), layout)
         if counted is not None:
             found = replace(found, candidates=counted.candidates, notes=counted.notes)
-        return replace(found, inertia=inertia)
+        return self._bounded(replace(found, inertia=inertia))
 
     def split(self, old: Clustering, cluster: int, n_parts: int | None) -> Clustering:
         """The old clusters, with one of them cut on the graph of its own rows."""
@@ -105,6 +134,9 @@ class Clusterer:
         labels = old.labels[layout.order]
         is_member = labels == cluster
         graph = subgraph(cutter.engine, self.affinity.graph, is_member)
+        if not (is_free := settings.max_cluster_size is None):
+            # The bound may have parted copies from their originals.
+            graph = graph.with_blocks(cutter.engine.map(_as_distinct, graph.blocks))
         if cutter.dimension is None:
             graph = without_background(cutter.engine, graph)
         components = find_components(cutter.engine, graph)
@@ -130,25 +162,32 @@ class Clusterer:
         parts = assignment.cut(inside, n_parts, n_distinct)
         found = parts.hierarchy.labels(parts.n_clusters)
         labels[is_member] = np.where(found > 0, found + (len(old.sizes) - 1), cluster)
-        whole = assignment.describe(cutter, labels)
+        whole = assignment.describe(cutter, labels) if is_free else self._describe_bounded(labels)
         whole.hierarchy.leaves[labels < 0] = -1
         whole.confidence[old.confidence[layout.order] == 0] = 0
         whole.confidence[is_member] *= parts.confidence > 0
         notes = [f"Within cluster {cluster}: {note[0].lower()}{note[1:]}" for note in parts.notes]
-        divided = _in_input_order(replace(whole, notes=notes), layout)
+        divided = _in_input_order(replace(whole, notes=notes), layout, is_free)
         # Dropped rows stay dropped, so the scores that dropped them stay too.
         return replace(divided, outlier_scores=old.outlier_scores)
+
+
+def _as_distinct(block: Block) -> Block:
+    return block | {"mass": np.ones_like(block["mass"])}
 
 
 def _kept_vectors(vectors: Block, rows: Block) -> Block:
     return {"x": vectors["x"][rows["kept"]]}
 
 
-def _in_input_order(found: assignment.Labelling, layout: Layout) -> Clustering:
+def _in_input_order(
+    found: assignment.Labelling, layout: Layout, joins_copies: bool = True
+) -> Clustering:
     """Give copies their original's place in the tree, and number the clusters by falling size."""
     leaves, confidence = found.hierarchy.leaves, found.confidence
-    leaves[layout.copies] = leaves[layout.originals]
-    confidence[layout.copies] = confidence[layout.originals]
+    if joins_copies:
+        leaves[layout.copies] = leaves[layout.originals]
+        confidence[layout.copies] = confidence[layout.originals]
     hierarchy = replace(found.hierarchy, leaves=layout.to_input(leaves, -1))
     labels = hierarchy.labels(found.n_clusters)
     conductances = np.empty(found.n_clusters)

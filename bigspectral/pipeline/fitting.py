@@ -15,7 +15,7 @@ from bigspectral.neighbors.projection import fit_projection
 from bigspectral.neighbors.table import Table
 from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline.affinity import graph_of_features, graph_of_matrix, searched_table
-from bigspectral.pipeline.checks import check_counts, check_input, reconcile
+from bigspectral.pipeline.checks import check_counts, check_input, check_room, reconcile
 from bigspectral.pipeline.clustering import Clusterer
 from bigspectral.pipeline.ids import Ids
 from bigspectral.pipeline.job import Job
@@ -56,6 +56,7 @@ def start(rows: Rows, settings: Settings) -> Iterator[tuple[Session, Run, Survey
             found = survey(session.reader(rows), rows, settings)
             ids = Ids.of(rows, session.machine.scratch)
         check_counts(int(found.kept.sum()), settings, "rows")
+        check_room(int(found.kept.sum()), settings)
         fingerprint = found.fingerprint + cubes.digest(cubes.grid_of(rows))
         with open_run(session, folder, fingerprint, ids) as run:
             yield session, run, found
@@ -122,6 +123,9 @@ def cluster_graph(
     """The last two stages. The cut comes first, as the count that it finds sizes the spectrum."""
     engine, settings = session.engine, session.settings
     check_counts(affinity.n_distinct, settings, "distinct rows")
+    if cluster is None:
+        check_counts(affinity.graph.n_rows, settings, "rows")
+        check_room(affinity.graph.n_rows, settings)
     tau = settings.regularization
     if tau == "auto":
         is_network = settings.affinity == "precomputed" and settings.assign_labels == "cut"

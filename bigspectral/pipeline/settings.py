@@ -53,6 +53,7 @@ GRAPH_SETTINGS = (
 RESULT_SETTINGS = (
     "n_clusters",
     "max_clusters",
+    "max_cluster_size",
     "regularization",
     "n_components",
     "eigen_tol",
@@ -78,6 +79,7 @@ class Settings:
 
     n_clusters: Any = "auto"
     max_clusters: int | None = None
+    max_cluster_size: int | None = None
     affinity: str = "nearest_neighbors"
     n_neighbors: Any = "auto"
     weights: str = "auto"
@@ -110,6 +112,7 @@ class Settings:
                 raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
         self._check("n_clusters", Integral, 1, MAX_CLUSTERS, "auto")
         self._check("max_clusters", Integral, 2, MAX_CLUSTERS, None)
+        self._check("max_cluster_size", Integral, 1, np.inf, None)
         self._check("n_neighbors", Integral, 1, np.inf, "auto")
         self._check(
             "n_components", Integral, int(self.assign_labels != "cut"), MAX_COMPONENTS, None
