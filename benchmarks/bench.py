@@ -14,6 +14,7 @@ class Bench:
     fashion: Path | None
     embeddings: Path | None
     intents: Path | None
+    networks: Path | None
     peers: list[str]
     stop_at: float
     scale: float

@@ -1,3 +1,3 @@
 """Each suite has `CELLS`, from a name to a function of `Bench`, and `table` for their results."""
 
-SUITES = ("peers", "operations", "eigen", "memory", "cluster", "using", "floors")
+SUITES = ("peers", "operations", "eigen", "memory", "cluster", "using", "networks", "floors")
