@@ -92,5 +92,5 @@ class Visitor:
             scan.Queries(self._rows, self.selves, self.keys),
             self.queries["tiles"],
             scan.Visits(spans, np.append(candidates, [0, 0, 0]).astype(np.int32), limits),
-            scan.Cells(*(table[key] for key in scan.Cells._fields)),
+            scan.Cells.of(table),
         )

@@ -84,25 +84,25 @@ def new_queries(rows: np.ndarray, cells: Block, method: Method) -> Block:
 
 def search_new(engine: Engine, index: Index, queries: Blocks, k: int, method: Method) -> Blocks:
     """The `keys` of each block of `new_queries`, which no other query affects."""
-    lists = engine.map(_start_lists, queries, k=k)
+    lists: list = [None] * len(queries)
     blocks = index.blocks()
     for step in ("home", "others") if method.name == "exact" else ("routes",):
         for start in range(0, len(blocks), engine.fan_in):
             pieces = [Pieces(blocks[start : start + engine.fan_in])] * len(queries)
-            lists = engine.map(_search_new_rows, queries, lists, pieces, step=step)
+            lists = engine.map(_search_new_rows, queries, lists, pieces, k=k, step=step)
     return lists
 
 
-def _start_lists(queries: Block, k: int) -> Block:
-    return empty_lists(len(queries["order"]), k)
-
-
-def _search_new_rows(queries: Block, lists: Block, tables: Iterable[Block], step: str) -> Block:
+def _search_new_rows(
+    queries: Block, lists: Block | None, tables: Iterable[Block], k: int, step: str
+) -> Block:
     nobody = np.full(len(queries["order"]), np.iinfo(np.int32).max, np.int32)
-    visitor = Visitor(queries, nobody, lists)
+    visitor = Visitor(queries, nobody, lists or empty_lists(len(nobody), k))
     for table in tables if len(nobody) else ():
         if step == "routes":
-            routes.follow(scan.Queries(queries["rows"], nobody, visitor.keys), queries, table)
+            # New rows may come one at a time, which would not repay coding the cells.
+            new, cells = scan.Queries(queries["rows"], nobody, visitor.keys), queries["cells"]
+            scan.visit(new, queries["visitors"], cells - table["first_cell"], scan.Cells.of(table))
         else:
             (visitor.visit_home if step == "home" else visitor.visit_others)(table)
     return visitor.lists

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Call, Engine, joined
+from bigspectral.neighbors import scan
 from bigspectral.neighbors.table import Table
 from bigspectral.numerics.groups import offsets
 
@@ -16,7 +17,8 @@ class Index:
     table: Table
     #: Blocks whose `original` is −1 for the rows that can be found.
     copies: Blocks
-    #: `centers`, `radii`, `spreads`, `starts` (row numbers) and findable `sizes` of all cells.
+    #: `centers`, `radii`, `spreads`, `starts` (row numbers) and findable `sizes` of all cells, and
+    #: their `center_tiles`.
     cells: Block
     #: The first cell of each block, and the end.
     cell_bounds: np.ndarray
@@ -24,7 +26,8 @@ class Index:
     @classmethod
     def of(cls, engine: Engine, table: Table, copies: Blocks) -> "Index":
         parts = engine.collect(_list_cells, table.blocks, copies, table.bounds[:-1].tolist())
-        cells = joined(parts) | {"first_cell": np.array(0)}
+        cells = joined(parts)
+        cells |= {"first_cell": np.array(0), "center_tiles": scan.pack(cells["centers"])}
         return cls(table, copies, cells, offsets([len(part["radii"]) for part in parts]))
 
     def blocks(self) -> list[Call]:

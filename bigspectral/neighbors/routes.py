@@ -31,19 +31,20 @@ def _handicaps(cells: Block) -> np.ndarray:
 
 def score_cells(rows: np.ndarray, cells: Block) -> np.ndarray:
     """For a few rows, a score for every cell: the lower, the likelier it holds their neighbours."""
-    return scan.distances(rows, cells["centers"]) ** 2 + _handicaps(cells)
+    handicaps = _handicaps(cells)
+    return scan.distances_to_tiles(rows, cells["center_tiles"], len(handicaps)) ** 2 + handicaps
 
 
 def plan_routes(table: Block, cells: Block, n_visits: int, cell_bounds: np.ndarray) -> Block:
     """A block's padded `rows`, their visits away from home, and `cuts` of those by block."""
     rows, homes = codes.padded_rows(table["tiles"], len(table["numbers"])), table["homes"]
-    hosts, tiles = codes.encode(table, rows), scan.pack(cells["centers"])
+    hosts = codes.encode(table, rows)
     keys, handicaps = empty_lists(len(rows), n_visits)["keys"], _handicaps(cells)
     centers = scan.Queries(codes.pad(cells["centers"]), handicaps, keys)
     count = min(_CANDIDATES * n_visits, len(handicaps) - 1)
     for first in range(0, len(homes), _BATCH):
         batch = table["centers"][first : first + _BATCH]
-        apart = scan.distances_to_tiles(batch, tiles, len(handicaps)) ** 2 + handicaps
+        apart = score_cells(batch, cells)
         for cell, scores in enumerate(apart, first):
             scores[homes[cell]] = np.nan
             near = np.argpartition(scores, count)[:count]
@@ -122,12 +123,3 @@ def _take_finds(hosted: Block, finds: Iterable[Block], start: int) -> Block:
     for part in finds:
         offer_all(keys, part["finders"] - np.int32(start), part["finds"])
     return {"keys": keys}
-
-
-def follow(queries: scan.Queries, visits: Block, table: Block) -> None:
-    """Make those visits of new rows that fall in this block. They are too few to repay coding."""
-    cells, spans = visits["cells"] - table["first_cell"], table["cells"].tolist()
-    starts = np.searchsorted(cells, np.arange(len(spans)))
-    for cell in np.flatnonzero(np.diff(starts)).tolist():
-        host = scan.Cell(table["tiles"], table["numbers"], spans[cell], spans[cell + 1])
-        scan.visit(queries, visits["visitors"][starts[cell] : starts[cell + 1]], host)

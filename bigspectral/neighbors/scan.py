@@ -1,4 +1,4 @@
-"""The direct search kernel: each query scans the cells that could hold its neighbours.
+"""The float32 search kernels, in which queries measure every row of the cells that they visit.
 
 Distances are summed from differences, never expanded into dot products, so they are as accurate
 for tight clusters far from the origin as anywhere else.
@@ -28,23 +28,18 @@ class Queries(NamedTuple):
     keys: np.ndarray
 
 
-class Cell(NamedTuple):
-    """Rows `start` to `stop` of a block. Those with a negative number cannot be found."""
-
-    tiles: np.ndarray
-    numbers: np.ndarray
-    start: int
-    stop: int
-
-
 class Cells(NamedTuple):
-    """All cells of a block, as `table.Table` describes them."""
+    """All cells of a block, as `table.Table` describes them. Rows numbered −1 cannot be found."""
 
     tiles: np.ndarray
     numbers: np.ndarray
     cells: np.ndarray
     centers: np.ndarray
     radii: np.ndarray
+
+    @classmethod
+    def of(cls, table: dict[str, np.ndarray]) -> "Cells":
+        return cls(*(table[key] for key in cls._fields))
 
 
 class Visits(NamedTuple):
@@ -132,22 +127,48 @@ def _lanes_between(first: int, start: int, stop: int) -> int:
     return (1 << min(stop - first, TILE)) - (1 << max(start - first, 0))
 
 
-def visit(queries: Queries, picks: np.ndarray, cell: Cell) -> None:
-    """Offer the rows of a cell to the lists of the picked queries."""
-    spare = np.concatenate([picks, picks[:1], picks[:1], picks[:1]])
-    _visit(queries, spare, len(picks), cell, np.empty((4, TILE), np.float32))
+@njit(forceinline=True, _nrt=False)
+def _one_by_tile(rows: np.ndarray, row: int, tiles: np.ndarray, tile: int, out: np.ndarray) -> None:
+    """The very squares that `_four_by_tile` gives, for a single row."""
+    squares = simd.zeros(tiles, _WIDTH)
+    for column in range(rows.shape[1]):
+        step = simd.load(tiles, (tile * rows.shape[1] + column) * TILE, _WIDTH) - rows[row, column]
+        squares = squares + step * step
+    simd.store(out, 0, squares)
+
+
+def visit(queries: Queries, visitors: np.ndarray, cells: np.ndarray, table: Cells) -> None:
+    """Offer the rows of `cells[i]`, which ascend, to the list of query `visitors[i]`."""
+    starts = cells.searchsorted(np.arange(len(table.cells)))
+    if starts[0] < starts[-1]:
+        spare = np.concatenate([visitors, np.zeros(3, np.int32)])
+        _visit_cells(queries, spare, starts, table, np.empty((4, TILE), np.float32))
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _visit_cells(
+    queries: Queries, visitors: np.ndarray, starts: np.ndarray, table: Cells, buffer: np.ndarray
+) -> None:
+    for cell in range(len(starts) - 1):
+        count = starts[cell + 1] - starts[cell]
+        _visit(queries, visitors[starts[cell] :], count, table, cell, buffer)
 
 
 @njit(nogil=True, cache=True, _nrt=False)
 def _visit(
-    queries: Queries, picks: np.ndarray, n_picks: int, cell: Cell, buffer: np.ndarray
+    queries: Queries, picks: np.ndarray, n_picks: int, table: Cells, cell: int, buffer: np.ndarray
 ) -> None:
-    (rows, selves, keys), (tiles, numbers, start, stop) = queries, cell
+    """`picks` has three spare entries."""
+    (rows, selves, keys), tiles, numbers = queries, table.tiles, table.numbers
+    start, stop = table.cells[cell], table.cells[cell + 1]
     # A literal False would compile the tile kernel a second time.
     last, no = keys.shape[1] - 1, np.bool_(False)
     for four in range(0, n_picks, 4):
         for row in range(start // TILE * TILE, stop, TILE):
-            _four_by_tile(rows, picks, four, tiles, row // TILE, buffer, np.int64(0), no)
+            if n_picks - four == 1:
+                _one_by_tile(rows, np.uint32(picks[four]), tiles, row // TILE, buffer)
+            else:
+                _four_by_tile(rows, picks, four, tiles, row // TILE, buffer, np.int64(0), no)
             inside = _lanes_between(row, start, stop)
             for pick in range(min(4, n_picks - four)):
                 own = np.uint32(picks[four + pick])
@@ -203,10 +224,8 @@ def _scan(
                     picks[n_picks] = row + trailing_zeros(hits)
                     hits &= hits - 1
                     n_picks += 1
-            if n_picks:
-                picks[n_picks] = picks[n_picks + 1] = picks[n_picks + 2] = picks[0]
-                host = Cell(table.tiles, table.numbers, table.cells[cell], table.cells[cell + 1])
-                _visit(queries, picks, n_picks, host, buffer)
+            picks[n_picks] = picks[n_picks + 1] = picks[n_picks + 2] = picks[0]
+            _visit(queries, picks, n_picks, table, np.int64(cell), buffer)
             for query in picks[:n_picks]:
                 lines[4, query - first] = _reach(keys[query, last])
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import HERE, map_blocks, process
+from bigspectral.blocks import HERE, Held, map_blocks, process
 from bigspectral.blocks.stored import Stored
 from bigspectral.inputs import match_columns
 from bigspectral.inputs.rows import Rows
@@ -28,6 +28,11 @@ from bigspectral.pipeline.session import Session, open_session
 from bigspectral.pipeline.settings import Settings
 from bigspectral.store.checkpoints import Checkpoints
 from bigspectral.store.folder import Folder
+
+# So few new rows are quicker without a plan, threads or a cluster. What they are set against is
+# then kept for the next call: 16 bytes a row, and a stored table of up to this size.
+_FEW_ROWS = 16
+_ROWS_AT_HAND, _BYTES_AT_HAND = 2_000_000, 250e6
 
 
 class Model:
@@ -74,9 +79,10 @@ class Model:
 
     def using(self, **changes: Any) -> "Model":
         """The same result under other `memory_limit`, `n_jobs`, `verbose` or `nan_policy`."""
-        settings = replace(self.settings, **changes)
         # An unchanged model keeps what it has cached.
-        return self if settings == self.settings else Model(self.result, settings)
+        if all(getattr(self.settings, name) == value for name, value in changes.items()):
+            return self
+        return Model(self.result, replace(self.settings, **changes))
 
     def recluster(
         self, n_clusters: int | str, store: Any = None, overwrite: bool = False
@@ -134,8 +140,24 @@ class Model:
         if self.result.clustering is None:
             raise ValueError("This result is an embedding; it has no clusters to predict.")
         rows, gauge = self._matched(rows), self._gauge if with_scores else None
+        if rows.shape[0] <= _FEW_ROWS and self._at_hand:
+            return prediction.predict(self._at_hand, self.settings, rows, gauge)
         with self._session(rows) as session, session.engine.progress.stage("predict"):
-            return prediction.predict(session, self.result, rows, gauge)
+            fitted = prediction.Fitted.on(session.engine, session.plan.threads, self.result)
+            return prediction.predict(fitted, self.settings, rows, gauge)
+
+    @cached_property
+    def _at_hand(self) -> prediction.Fitted | None:
+        """The result ready for a few rows at a time, if that takes little memory."""
+        table, report = self.result.table, self.result.report
+        if table is None or report.n_rows > _ROWS_AT_HAND:
+            return None
+        size = 4 * report.n_rows * table.projection.width(report.n_features)
+        if not all(isinstance(block, Held) for block in table.blocks):
+            is_stored = all(isinstance(block, Stored) for block in table.blocks)
+            if not is_stored or self.settings.memory_limit or size > _BYTES_AT_HAND:
+                return None
+        return prediction.Fitted.on(HERE, 1, self.result)
 
     @cached_property
     def outlier_scores(self) -> np.ndarray:

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import njit
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Blocks, map_blocks, take_rows
+from bigspectral.blocks import Block, Blocks, Engine, Ref, map_blocks, take_rows
 from bigspectral.graph.build import radii
 from bigspectral.graph.precomputed import nearest_entries
 from bigspectral.graph.weights import fixed_weights, local_weights
@@ -73,24 +74,41 @@ class Assessment(NamedTuple):
             )
 
 
-def predict(session: Session, result: Result, rows: Rows, gauge: Gauge | None) -> Assessment:
-    engine, clustering, affinity = session.engine, result.clustering, result.affinity
-    assert clustering is not None
-    fitted = {
-        "labels": clustering.labels[affinity.layout.order],
-        "confidence": clustering.confidence[affinity.layout.order],
-    }
-    if session.settings.affinity != "precomputed":
-        fitted["radius"] = engine.gather(affinity.graph.blocks, "radius")
-    shared = engine.share(fitted)
+class Fitted(NamedTuple):
+    """A result made ready to meet new rows on one engine."""
+
+    engine: Engine
+    threads: int
+    result: Result
+    #: None unless the cells of a table are searched.
+    searched: Index | None
+    #: `labels`, `confidence` and any `radius` of the fitted rows; None for an embedding.
+    voters: Ref | None
+
+    @classmethod
+    def on(cls, engine: Engine, threads: int, result: Result, to_vote: bool = True) -> "Fitted":
+        table, affinity, index, voters = result.table, result.affinity, None, None
+        if table is not None and not table.is_pairwise:
+            assert affinity.copies is not None
+            index = Index.of(engine, map_blocks(table, engine.adopt), engine.adopt(affinity.copies))
+        if to_vote and (clustering := result.clustering):
+            order = affinity.layout.order
+            block = {"labels": clustering.labels[order], "confidence": clustering.confidence[order]}
+            if result.report.parameters["affinity"] != "precomputed":
+                block["radius"] = engine.gather(affinity.graph.blocks, "radius")
+            voters = engine.share(block)
+        return cls(engine, threads, result, index, voters)
+
+
+def predict(fitted: Fitted, settings: Settings, rows: Rows, gauge: Gauge | None) -> Assessment:
     labels, confidence, filled = (
         np.empty(rows.shape[0], np.int32),
         np.empty(rows.shape[0], np.float32),
         0,
     )
     scores, n_far = np.empty(rows.shape[0] if gauge else 0, np.float32), 0
-    for edges in _edges(session, result, rows):
-        votes = engine.stream(_vote, edges, [shared] * len(edges))
+    for edges in _edges(fitted, settings, rows):
+        votes = fitted.engine.stream(_vote, edges, [fitted.voters] * len(edges))
         for block, (winners, trust, is_far) in zip(edges, votes, strict=True):
             span = slice(filled, filled := filled + len(winners))
             labels[span], confidence[span] = winners, trust
@@ -98,7 +116,7 @@ def predict(session: Session, result: Result, rows: Rows, gauge: Gauge | None) -
             if gauge:
                 scores[span] = gauge.rate(block.load(), winners, trust)
     n_labelled = int((labels >= 0).sum())
-    if session.settings.outliers == "drop":
+    if settings.outliers == "drop":
         labels[scores > THRESHOLD], confidence[scores > THRESHOLD] = -1, 0
     return Assessment(labels, confidence, scores, n_far, n_labelled)
 
@@ -112,7 +130,8 @@ def transform(session: Session, result: Result, rows: Rows) -> Blocks:
         * result.affinity.components.volumes.sum()
         / graph.n_rows
     )
-    for edges in _edges(session, result, rows):
+    fitted = Fitted.on(engine, session.plan.threads, result, to_vote=False)
+    for edges in _edges(fitted, session.settings, rows):
         needed = take_rows(
             engine, vectors, "x", graph.bounds, engine.collect(_distinct_neighbors, edges)
         )
@@ -126,14 +145,9 @@ def transform(session: Session, result: Result, rows: Rows) -> Blocks:
     return chunks
 
 
-def _edges(session: Session, result: Result, rows: Rows) -> Iterator[Blocks]:
+def _edges(fitted: Fitted, settings: Settings, rows: Rows) -> Iterator[Blocks]:
     """Waves of blocks with the new rows' `found`, `weights`, `is_same` and any `distances`."""
-    engine, settings, table, affinity = (
-        session.engine,
-        session.settings,
-        result.table,
-        result.affinity,
-    )
+    engine, table, affinity = fitted.engine, fitted.result.table, fitted.result.affinity
     check_kind(rows.kind, settings)
     check_metric(rows, settings)
     rows = without_rounding(rows) if settings.is_precomputed else rows
@@ -147,10 +161,7 @@ def _edges(session: Session, result: Result, rows: Rows) -> Iterator[Blocks]:
     }
     if table is None:
         places = engine.share({"places": affinity.layout.places()})
-    elif not table.is_pairwise:
-        assert affinity.copies is not None
-        index = Index.of(engine, map_blocks(table, engine.adopt), affinity.copies)
-    step = _WAVE * session.plan.threads
+    index, step = fitted.searched, _WAVE * fitted.threads
     for first in range(0, len(bounds) - 1, step):
         wave = bounds[first : first + step + 1]
         chunks = windows(engine, rows, wave), wave[:-1].tolist()
@@ -159,7 +170,7 @@ def _edges(session: Session, result: Result, rows: Rows) -> Iterator[Blocks]:
             lists = engine.map(
                 _read_given_rows, *chunks, [places] * len(wave[1:]), k=k, settings=settings
             )
-        elif table.is_pairwise:
+        elif index is None:
             lists = engine.map(
                 _search_pairwise,
                 *chunks,
@@ -277,24 +288,33 @@ def _vote(edges: Block, fitted: Block) -> tuple[np.ndarray, np.ndarray, np.ndarr
     weights[edges["is_same"], 1:] = 0
     # Dropped rows have no vote.
     weights *= fitted["labels"][found] >= 0
-    labels, total = fitted["labels"][found].clip(0), weights.sum(axis=1)
-    starts = np.arange(0, found.size + 1, found.shape[1])
-    support = csr_array((weights.flatten(), labels.flatten(), starts))
-    support.sum_duplicates()
-    voters = np.repeat(np.arange(len(found)), np.diff(support.indptr))
-    is_best = support.data == np.maximum.reduceat(support.data, support.indptr[:-1])[voters]
-    winners = np.zeros((len(found), 1), np.int32)
-    winners[voters[is_best][::-1], 0] = support.indices[is_best][::-1]
-    confidence = (weights * (labels == winners) * fitted["confidence"][found]).sum(
-        axis=1
-    ) / np.maximum(total, 1e-300)
+    labels, total = np.maximum(fitted["labels"][found], 0), weights.sum(axis=1)
+    winners = _heaviest(labels, weights, np.zeros(labels.max() + 1))
+    agreeing = weights * (labels == winners[:, None])
+    confidence = (agreeing * fitted["confidence"][found]).sum(axis=1) / np.maximum(total, 1e-300)
     beyond = np.zeros(len(found))
     if "radius" in fitted:
         # A row within its neighbours' own reach keeps its confidence; beyond it, that fades.
         reach = (weights * fitted["radius"][found]).sum(axis=1) / np.maximum(total, 1e-300)
         beyond = np.maximum(edges["distances"][:, 0] / np.maximum(reach, 1e-30) - 1, 0)
         confidence *= np.exp(-(np.minimum(beyond, 30) ** 2))
-    return np.where(total > 0, winners[:, 0], -1), confidence, (beyond > _FAR - 1) & (total > 0)
+    return np.where(total > 0, winners, -1), confidence, (beyond > _FAR - 1) & (total > 0)
+
+
+@njit(nogil=True, cache=True)
+def _heaviest(labels: np.ndarray, weights: np.ndarray, tally: np.ndarray) -> np.ndarray:
+    """Per line, the label with the most weight; of tied ones, the lowest."""
+    winners = labels[:, 0].copy()
+    for line in range(len(labels)):
+        for place, label in enumerate(labels[line]):
+            tally[label] += weights[line, place]
+        for label in labels[line]:
+            lead = tally[label] - tally[winners[line]]
+            if lead > 0 or (lead == 0 and label < winners[line]):
+                winners[line] = label
+        for label in labels[line]:
+            tally[label] = 0
+    return winners
 
 
 def _distinct_neighbors(edges: Block) -> np.ndarray:

@@ -4,7 +4,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score as ari
 
-from bigspectral import SpectralClustering, SpectralEmbedding
+from bigspectral import SpectralClustering, SpectralEmbedding, load
 from tests.problems import blobs, sheets
 
 X, Y = blobs((300, 200, 100))
@@ -70,6 +70,15 @@ def test_new_rows_are_treated_alike_together_singly_or_reversed(route):
         together = method(new)
         assert np.array_equal(method(new[::-1])[::-1], together)
         assert np.array_equal([method(row[None])[0] for row in new[:10]], together[:10])
+
+
+def test_a_row_gets_the_same_answer_alone_as_among_many(route, tmp_path):
+    fitted, new = np.random.default_rng(0).normal(size=(2, 600, 40))
+    model = SpectralClustering(4, random_state=0, store=tmp_path / "result").fit(fitted)
+    together = np.array(model.predict(new, return_confidence=True))
+    for source in (model, load(tmp_path / "result")):
+        alone = [source.predict(row[None], return_confidence=True) for row in new[:20]]
+        np.testing.assert_array_equal(np.hstack(alone), together[:, :20])
 
 
 def test_confidence_is_low_far_from_every_fitted_row(route):
