@@ -15,7 +15,7 @@ _SPARE_NEIGHBORS = 5
 
 
 def nn_descent(
-    rows: Chunk, k: int, metric: str, seed: int, threads: int, effort: int = 1
+    rows: Chunk, k: int, metric: str, seed: int, effort: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's k approximate neighbours, itself excluded, padded with −1 and infinity."""
     # numba's first choice, GNU OpenMP, kills a child that is forked once its threads have started.
@@ -34,7 +34,8 @@ def nn_descent(
             metric=metric,
             n_neighbors=min(n, effort * (k + 1 + _SPARE_NEIGHBORS)),
             random_state=seed % 2**31,
-            n_jobs=min(threads, numba.config.NUMBA_NUM_THREADS),
+            # Each thread has its own random stream, so their number would decide the graph.
+            n_jobs=1,
         ).neighbor_graph
     distances = np.where((found < 0) | (found == np.arange(n)[:, None]), np.inf, distances)
     return smallest(found, distances.astype(np.float32), k)

@@ -15,7 +15,7 @@ _CELL_KEYS = ("centers", "radii", "spreads")
 @dataclass(frozen=True)
 class Index:
     table: Table
-    #: Blocks whose `original` is −1 for the rows that can be found.
+    #: Blocks whose `original` is −1 for the rows that can be found, under any other `number`.
     copies: Blocks
     #: `centers`, `radii`, `spreads`, `starts` (row numbers) and findable `sizes` of all cells, and
     #: their `center_tiles`.
@@ -54,7 +54,7 @@ def _list_cells(block: Block, copies: Block, start: int) -> Block:
 
 def _open_block(block: Block, copies: Block, start: int, first_cell: int) -> Block:
     original = copies["original"]
-    numbers = np.arange(start, start + len(original), dtype=np.int32)
+    numbers = copies.get("number", np.arange(start, start + len(original), dtype=np.int32))
     return block | {
         "numbers": np.where(original < 0, numbers, np.int32(-1)),
         "first_cell": np.array(first_cell),

@@ -116,7 +116,7 @@ def search_pairwise(
         )
         last = distances[:, -1:]
         metric = "euclidean" if settings.metric == "cosine" else settings.metric
-        found, distances = nn_descent(rows, k, metric, seed, engine.threads, effort=2)
+        found, distances = nn_descent(rows, k, metric, seed, effort=2)
         recall, probes = float(np.mean(distances[probes] <= last * 1.001)), np.arange(len(distinct))
     lists = empty_lists(len(block["original"]), k)
     lists["keys"][distinct[probes]] = to_keys(np.append(distinct, -1)[found], distances**2)

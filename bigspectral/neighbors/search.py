@@ -93,8 +93,7 @@ def _search_routes(
         engine.progress.say(
             "PyNNDescent compiles on its first use: a one-time cost of a minute or two."
         )
-        how = {"k": k, "seed": descent_seed, "threads": engine.threads}
-        lists = engine.map_durably(within, _descend, blocks, **how)
+        lists = engine.map_durably(within, _descend, blocks, k=k, seed=descent_seed)
     return routes.visit_across(engine, index, planned, lists, checkpoint and checkpoint / "hosted")
 
 
@@ -116,13 +115,11 @@ def _search_exactly(engine: Engine, index: Index, k: int, checkpoint: Checkpoint
     return lists
 
 
-def _descend(table: Block, k: int, seed: int, threads: int) -> Block:
+def _descend(table: Block, k: int, seed: int) -> Block:
     distinct = np.flatnonzero(table["numbers"] >= 0)
     if len(distinct) <= 4 * k:
         return _search_within(table, k)
-    found, distances = nn_descent(
-        scan.take_rows(table["tiles"], distinct), k, "euclidean", seed, threads
-    )
+    found, distances = nn_descent(scan.take_rows(table["tiles"], distinct), k, "euclidean", seed)
     lists = empty_lists(len(table["numbers"]), k)
     lists["keys"][distinct] = to_keys(
         np.append(table["numbers"][distinct], -1)[found], distances**2

@@ -1,6 +1,6 @@
 """Projects the rows and sorts them so that near rows are together.
 
-Two rounds of k-means do it. Regions, fitted on a sample and put in dendrogram order, decide a
+Two rounds of k-means do it. Regions, fitted on a sample and put in order, decide a
 row's block; cells of a few hundred rows, fitted inside each region, are what the search scans.
 """
 
@@ -19,6 +19,7 @@ from bigspectral.inputs.survey import Survey, complete_rows, read, surveyed_wind
 from bigspectral.neighbors import codes, scan
 from bigspectral.neighbors.lists import found_of
 from bigspectral.neighbors.projection import Projection
+from bigspectral.neighbors.regions import order_regions
 from bigspectral.neighbors.witnesses import Witnesses, nearest_of
 from bigspectral.numerics import kmeans
 from bigspectral.numerics.groups import group_sums, offsets, sort_by_group
@@ -32,7 +33,8 @@ _TRAINING_ROWS_PER_CELL = 48
 
 @dataclass(frozen=True)
 class Table:
-    """The searched rows, in locality order. A row's place in that order is its number.
+    """The searched rows, in locality order. A row's place in that order is its number,
+    which the graph keeps unless it is `renumbered`.
 
     Each block holds `tiles` (see `scan.pack`) and, per row, `index` in the input, `to_center`, and
     `original`: the number of the row that it copies, or −1. Copies come last, outside any cell.
@@ -62,7 +64,7 @@ def build_table(
     witnesses = Witnesses.draw(found.sample, projection, k) if k and projection.n_axes else None
     n = int(found.kept.sum())
     n_regions = max(round((n / CELL_ROWS) ** 0.5), 8 * (n_blocks - 1), 1)
-    regions = _fit_regions(projection(found.sample)[0], n_regions, seed)
+    regions = _fit_regions(projection(found.sample)[0], n_regions, n_blocks, seed)
     chunks = [
         Call(
             _project,
@@ -123,12 +125,14 @@ def _fit_centers(
     return kmeans.lloyd(training, training[:count], iterations) + middle
 
 
-def _fit_regions(sample: np.ndarray, count: int, seed: int) -> np.ndarray:
+def _fit_regions(sample: np.ndarray, count: int, n_blocks: int, seed: int) -> np.ndarray:
     sample = np.clip(np.nan_to_num(sample), -1e17, 1e17)
     centers = _fit_centers(
         sample, min(count, len(sample)), generator(seed, "regions"), 3 * _ITERATIONS
     )
-    return centers[leaves_list(linkage(centers, "ward"))] if len(centers) > 2 else centers
+    centers = centers[leaves_list(linkage(centers, "ward"))] if len(centers) > 2 else centers
+    # One border is too little to repay the ordering.
+    return order_regions(sample, centers) if n_blocks > 2 else centers
 
 
 def _project(

@@ -1,5 +1,6 @@
 """The first half of the pipeline: from rows, or from a given matrix, to the graph."""
 
+import operator
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.graph import build, precomputed
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.components import find_components
+from bigspectral.graph.migration import migrate
 from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.survey import Survey, sample_size
 from bigspectral.neighbors import pairwise, radius
@@ -78,11 +80,15 @@ def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> A
                 "projection": projection.n_axes,
             }
             gamma, space = gaussian_scale(chosen, projection)
+            indexed, bounds, moved = table.blocks, table.bounds, None
             if settings.uses_neighbors:
-                graph = build.neighbor_graph(
-                    engine, lists, table.bounds, settings, gamma, space.to_metric
-                )
                 copies = engine.map(_keep_originals, lists)
+                if moved := migrate(engine, lists, indexed, bounds):
+                    copies = engine.map(operator.or_, copies, moved.numbers)
+                    lists, indexed, bounds = moved.lists, moved.lists, moved.bounds
+                graph = build.neighbor_graph(
+                    engine, lists, bounds, settings, gamma, space.to_metric
+                )
             else:
                 reach = (
                     np.inf
@@ -98,10 +104,10 @@ def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> A
                 )
                 copies = engine.map(_keep_originals, table.blocks)
             # Rows at distance 0 share a label even in graphs that keep them apart.
-            layout = Layout.of_table(engine, rows.shape[0], table, lists)
-            return describe_graph(
-                engine, graph, layout, rows, chosen, _recall_notes(method), copies, method
-            )
+            layout = Layout.of_blocks(engine, rows.shape[0], indexed, lists, bounds)
+            notes = _recall_notes(method)
+            found = describe_graph(engine, graph, layout, rows, chosen, notes, copies, method)
+            return replace(found, is_renumbered=moved is not None)
 
     affinity = run.graph_steps("affinity", compute)
     run.graph_steps.discard("search")

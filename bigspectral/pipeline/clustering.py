@@ -17,13 +17,14 @@ from bigspectral.labels.bounded import tree_around, within_bound
 from bigspectral.labels.cutting import Cutter
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.rounding import round_vectors
-from bigspectral.neighbors.table import Table, group_means
+from bigspectral.neighbors.table import Table
 from bigspectral.numerics.seeds import generator
 from bigspectral.pipeline.checks import check_counts
 from bigspectral.pipeline.job import Job
 from bigspectral.pipeline.result import Affinity, Clustering, Layout
 from bigspectral.pipeline.session import Session
 from bigspectral.pipeline.settings import MAX_CLUSTERS
+from bigspectral.pipeline.views import mean_rows
 
 # A component of so few rows may be no cluster, unless the rows have fewer neighbours still.
 _STRAY_ROWS = 10
@@ -56,7 +57,7 @@ class Clusterer:
             affinity.components,
             min(_STRAY_ROWS, session.settings.neighbor_count(graph.n_rows)),
             affinity.chosen.get("dimension"),
-            partial(group_means, session.engine, table) if table else None,
+            partial(mean_rows, session.engine, table, affinity) if table else None,
             self._reserve,
             seed,
         )

@@ -39,10 +39,12 @@ class Layout:
         return cls(n_input, order, order[:0], order[:0])
 
     @classmethod
-    def of_table(cls, engine: Engine, n_input: int, table: Table, lists: Blocks) -> "Layout":
-        """The `original` of `lists` is −1, or a row that may itself be a copy."""
-        order = PerRow(engine.map(_input_rows, table.blocks), table.bounds)
-        copies, originals = np.hstack(engine.collect(_copies, lists, table.bounds[:-1].tolist()))
+    def of_blocks(
+        cls, engine: Engine, n_input: int, indexed: Blocks, lists: Blocks, bounds: np.ndarray
+    ) -> "Layout":
+        """From blocks of `index`, and of `original`: −1, or a row that may itself be a copy."""
+        order = PerRow(engine.map(_input_rows, indexed), bounds)
+        copies, originals = np.hstack(engine.collect(_copies, lists, bounds[:-1].tolist()))
         while (further := np.isin(originals, copies)).any():
             originals[further] = originals[np.searchsorted(copies, originals[further])]
         return cls(n_input, order, copies, originals)
@@ -69,8 +71,8 @@ class Layout:
         return self.to_input(np.arange(len(self.order), dtype=np.int32), -1)
 
 
-def _input_rows(table: Block) -> Block:
-    return {"x": table["index"]}
+def _input_rows(indexed: Block) -> Block:
+    return {"x": indexed["index"]}
 
 
 def _copies(lists: Block, start: int) -> np.ndarray:
@@ -95,6 +97,8 @@ class Affinity:
     facts: dict[str, Any]
     chosen: dict[str, Any]
     notes: list[str]
+    #: Whether its rows have left the table's order. `copies` then has each table row's `number`.
+    is_renumbered: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,18 @@
 """A result's large parts in the user's terms: input order, whole or for a few rows."""
 
 from dataclasses import dataclass
+from operator import getitem
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Blocks, Engine, joined, process
+from bigspectral.blocks import Block, Blocks, Call, Engine, joined, process, take_rows
 from bigspectral.blocks.per_row import PerRow
 from bigspectral.graph.blocked import global_columns, size_of
 from bigspectral.neighbors import pairwise, scan
 from bigspectral.neighbors.projection import Projection
+from bigspectral.neighbors.table import Table, group_means
 from bigspectral.pipeline.result import Affinity, Result
 from bigspectral.pipeline.settings import format_bytes
 
@@ -100,14 +102,18 @@ def sample_rows(engine: Engine, result: Result, indices: np.ndarray) -> Sample:
         graph.blocks,
         affinity.components.blocks,
         result.spectrum.vectors,
-        table.blocks if table else [None] * len(graph.blocks),
     )
     parts = joined(engine.collect(_sample_block, *columns, graph.starts, numbers=numbers))
     edges = csr_array(
         (parts["weights"] * np.float64(affinity.unit), (parts["tails"], parts["heads"])),
         shape=(len(numbers),) * 2,
     )
-    coordinates = parts["rows"][back] if table else None
+    coordinates = None
+    if table is not None:
+        wanted = affinity.layout.order[places]
+        found = joined(engine.collect(_sample_table, table.blocks, wanted=wanted))
+        order = np.argsort(found["index"])
+        coordinates = found["rows"][order[np.searchsorted(found["index"], wanted, sorter=order)]]
     return Sample(
         coordinates,
         table.projection if table else None,
@@ -119,7 +125,7 @@ def sample_rows(engine: Engine, result: Result, indices: np.ndarray) -> Sample:
 
 
 def _sample_block(
-    block: Block, owner: Block, vectors: Block, table: Block | None, start: int, numbers: np.ndarray
+    block: Block, owner: Block, vectors: Block, start: int, numbers: np.ndarray
 ) -> Block:
     lo, hi = np.searchsorted(numbers, [start, start + size_of(block)])
     own = numbers[lo:hi] - start
@@ -128,7 +134,7 @@ def _sample_block(
     ends = global_columns(block | {"indices": block["indices"][entries]}, start)
     heads = np.minimum(np.searchsorted(numbers, ends), len(numbers) - 1)
     inside = numbers[heads] == ends
-    part = {
+    return {
         "tails": np.repeat(np.arange(lo, hi), sizes)[inside],
         "heads": heads[inside],
         "weights": block["weights"][entries[inside]],
@@ -136,11 +142,20 @@ def _sample_block(
         "volume": block["volume"][own],
         "component": owner["component"][own],
     }
-    if table is not None:
-        rows = (
-            scan.take_rows(table["tiles"], own)
-            if "tiles" in table
-            else pairwise.rows_of(table)[own]
-        )
-        part["rows"] = rows if isinstance(rows, np.ndarray) else rows.toarray()
-    return part
+
+
+def _sample_table(table: Block, wanted: np.ndarray) -> Block:
+    own = np.flatnonzero(np.isin(table["index"], wanted))
+    rows = scan.take_rows(table["tiles"], own) if "tiles" in table else pairwise.rows_of(table)[own]
+    dense = rows if isinstance(rows, np.ndarray) else rows.toarray()
+    return {"index": table["index"][own], "rows": dense}
+
+
+def mean_rows(
+    engine: Engine, table: Table, affinity: Affinity, groups: Blocks, count: int
+) -> np.ndarray:
+    """The mean searched row of each group, from blocks of `labels` in the graph's order."""
+    if affinity.is_renumbered:
+        numbers = [Call(getitem, block, "number") for block in affinity.copies or ()]
+        groups = take_rows(engine, groups, "labels", affinity.graph.bounds, numbers)
+    return group_means(engine, table, groups, count)

@@ -84,6 +84,7 @@ AFFINITY = Part(
         volumes=Array("component_volumes"),
     ),
     copies=BlockList("findable"),
+    is_renumbered=Value("is_renumbered"),
     method=Part(
         Method,
         name=Value("search"),
