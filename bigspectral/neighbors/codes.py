@@ -97,7 +97,7 @@ def encode(table: Block, rows: np.ndarray) -> Hosts:
 def as_one_cell(rows: np.ndarray) -> Hosts:
     """A few rows, numbered so that no row of a table is any of them."""
     numbers = np.iinfo(np.int32).max - np.arange(len(rows), dtype=np.int32)
-    center = np.median(rows, axis=0, keepdims=True)
+    center = rows.mean(axis=0, keepdims=True)
     return encode({"cells": offsets([len(rows)]), "centers": center, "numbers": numbers}, pad(rows))
 
 

@@ -24,6 +24,8 @@ _KEPT_VARIANCE = 0.8
 _SHARED = 0.03
 # Rows among which a test looks for near ones: enough to know that mean to 0.005.
 _TESTED_ROWS = 1000
+# So many columns tell a floor of noise as well as all of them do.
+_TESTED_COLUMNS = 400
 
 
 class Choice(NamedTuple):
@@ -89,24 +91,26 @@ def _above_noise(sample: np.ndarray, components: Components, rng: np.random.Gene
     is_flat = (variances[counts] <= 1.1 * edge) & (floor > 1e-6 * total / d)
     if not (signal := int(is_flat.argmax()) if is_flat.any() else 0):
         return 0
-    rest = sample[:: 1 + n // _TESTED_ROWS] - sample.mean(axis=0)
-    rest -= rest @ axes[:, :signal] @ axes[:, :signal].T
+    rest, axes = sample[:: 1 + n // _TESTED_ROWS] - sample.mean(axis=0), axes[:, :signal]
+    columns = slice(None, None, 1 + d // _TESTED_COLUMNS)
+    rest, axes = rest[:, columns] - rest @ axes @ axes[columns].T, axes[columns]
     squares = np.square(rest, dtype=np.float64)
     if np.median((squares**2).mean(axis=0) / np.maximum(squares.mean(axis=0) ** 2, 1e-300)) > 4:
         return 0
     shuffled = rng.permuted(rest, axis=0)
-    shuffled -= shuffled @ axes[:, :signal] @ axes[:, :signal].T
+    shuffled -= shuffled @ axes @ axes.T
     shuffled *= np.linalg.norm(rest) / np.linalg.norm(shuffled)
     return signal if _spacing(rest) > 0.9 * _spacing(shuffled) else 0
 
 
 def _spacing(rows: np.ndarray) -> float:
     """The median squared distance to the nearest other row."""
-    return float(np.median(_squares_apart(rows).min(axis=1)))
+    return float(np.median(_squares_apart(rows, 4).min(axis=1)))
 
 
-def _squares_apart(rows: np.ndarray) -> np.ndarray:
-    products = rows @ rows.T
-    squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
-    np.fill_diagonal(squares, np.inf)
+def _squares_apart(rows: np.ndarray, step: int = 1) -> np.ndarray:
+    """From every `step`-th row to all others."""
+    norms, picks = np.einsum("ij,ij->i", rows, rows), np.arange(0, len(rows), step)
+    squares = norms[picks, None] + norms - 2 * rows[picks] @ rows.T
+    squares[np.arange(len(picks)), picks] = np.inf
     return squares

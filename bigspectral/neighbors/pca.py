@@ -11,6 +11,8 @@ from bigspectral.inputs.rows import Chunk
 
 # Up to this side, a dense solve is as quick as iterating.
 _DIRECT = 256
+# Under this many rows, their inner products cost less than passes over wider rows do.
+_FEW_ROWS = 1000
 _SPARE = 12
 _ITERATIONS = 3
 _COLUMN_BATCHES = 8
@@ -43,12 +45,15 @@ def principal_axes(sample: Chunk, count: int, rng: np.random.Generator) -> Compo
         dense = sample.toarray() - mean if isinstance(sample, csr_array) else sample
         dense = dense.astype(np.float64)
         variances, axes = eigh(dense.T @ dense, check_finite=False, driver="evd")
-    elif n <= _DIRECT and isinstance(sample, np.ndarray):
-        variances, left = eigh(
-            (sample @ sample.T).astype(np.float64), check_finite=False, driver="evd"
-        )
+    elif n < min(d, _FEW_ROWS) and isinstance(sample, np.ndarray):
+        products, width = sample @ sample.T, count + _SPARE
+        if n <= 2 * width:
+            variances, left = eigh(products.astype(np.float64), check_finite=False, driver="evd")
+        else:
+            variances, left = _subspace_iteration(products.__matmul__, n, width, rng)
         real = variances > 1e-6 * variances[-1]
-        variances, axes = variances[real], sample.T @ (left[:, real] / np.sqrt(variances[real]))
+        variances, left = variances[real], left[:, real] / np.sqrt(variances[real])
+        axes = sample.T @ left.astype(np.float32)
     elif d > VERY_WIDE and isinstance(sample, csr_array) and total > 0:
         variances, axes = _from_rows(sample, count, rng)
         return Components(variances / n, axes, total / n)

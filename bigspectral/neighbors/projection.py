@@ -238,9 +238,10 @@ def _fit_scaling(
         return Projection(None, None, 1.0, False)
     few = sample[:: 1 + sample.shape[0] // 128].astype(np.float64)
     # The median, since one far outlier in the mean would round the other rows away.
-    shift = np.median(few, axis=0) if is_dense and not is_cosine else None
+    shift = np.sort(few, axis=0)[len(few) // 2].copy() if is_dense and not is_cosine else None
     sizes = np.abs(few - (0 if shift is None else shift) if is_dense else few.data)
-    typical = np.median(sizes[sizes > 0]) if sizes.any() else 1
+    sizes = sizes[sizes > 0]
+    typical = np.median(sizes[:: 1 + len(sizes) // 10_000]) if len(sizes) else 1
     if 1e-6 < typical < 1e6:
         return Projection(shift, None, 1.0, is_cosine)
     unit = float(2 ** np.round(np.log2(typical)))

@@ -67,8 +67,8 @@ def true_recall(
     numbers = located["number"][order[np.searchsorted(located["index"], truth, sorter=order)]]
     own = numbers[:, 0]
     listed = np.column_stack([own, look_up(engine, _take_found, lists, bounds, own)])
-    is_listed = [np.isin(wanted, found) for wanted, found in zip(numbers, listed, strict=True)]
-    return float(np.array(is_listed)[:, 1:][truth[:, 1:] >= 0].mean())
+    lines = np.arange(len(truth))[:, None] << 32
+    return float(np.isin(lines + numbers, lines + listed)[:, 1:][truth[:, 1:] >= 0].mean())
 
 
 def _locate(table: Block, lists: Block, start: int, wanted: np.ndarray) -> Block:
