@@ -23,6 +23,7 @@ _ROW_COST = 16
 # A graph is ragged if this share of its rows has under half the mean number of entries.
 _RAGGED_SHARE = 0.1
 # Most edges of a network cross between any blocks, so its blocks are few: of so many entries.
+# Each also looks up values of all the rows, so it has at least a third as many entries as those.
 _NETWORK_ENTRIES = 4_000_000
 # Under this many, a second block costs more than its thread gains.
 _THREADED_ENTRIES = 1_000_000
@@ -47,7 +48,7 @@ def count_blocks(found: Survey, planned: int) -> int:
     """A network's blocks come in pairs, which are swept side by side."""
     assert found.row_entries is not None
     entries = found.row_entries.sum(dtype=float) * (2 - found.is_symmetric)
-    pairs = 1 + int(entries / _NETWORK_ENTRIES / 2)
+    pairs = 1 + int(entries / max(_NETWORK_ENTRIES, len(found.row_entries) / 3) / 2)
     return (
         min(planned, 2 * pairs if entries > _THREADED_ENTRIES else 1)
         if lacks_locality(found)

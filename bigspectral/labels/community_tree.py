@@ -156,41 +156,42 @@ def _around_hubs(levels: Levels, pieces: np.ndarray, count: int) -> np.ndarray:
     """At least `count` connected parts of the pieces, each grown from a row of high degree."""
     engine, graph, rows = levels.engine, levels.graphs[0], np.bincount(pieces)
     n_hubs = np.minimum(-(-rows * count // len(pieces)), rows)
-    bits = levels.volumes[0].astype(np.float32).view(np.int32)
-    order = np.argsort((pieces.astype(np.int64) << 32) - bits, kind="stable")
-    hubs = order[
-        np.repeat(offsets(rows)[:-1] - offsets(n_hubs)[:-1], n_hubs) + np.r_[: n_hubs.sum()]
+    firsts, owners = offsets(n_hubs)[:-1], np.repeat(np.arange(len(rows), dtype=np.int32), n_hubs)
+    keys = pieces.astype(np.int64) << 32
+    keys -= levels.volumes[0].astype(np.float32).view(np.int32)
+    hubs = np.argsort(keys, kind="stable")[
+        (offsets(rows)[:-1] - firsts)[owners] + np.r_[: len(owners)]
     ]
-    labels = np.where(n_hubs == 1, offsets(n_hubs)[:-1], -1).astype(np.int32)[pieces]
+    del keys
+    # Until a row has a leaf, it holds the complement of its piece.
+    labels = np.where(n_hubs == 1, firsts, ~np.arange(len(rows))).astype(np.int32)[pieces]
     labels[hubs] = np.arange(len(hubs))
     while labels.min() < 0:
-        shared = for_all(engine, graph, labels=labels, pieces=pieces)
+        shared = for_all(engine, graph, labels=labels, owners=owners)
         labels = np.concatenate(engine.collect(_grow_block, graph.blocks, shared, graph.starts))
     return labels
 
 
 def _grow_block(block: Block, shared: Block, start: int) -> np.ndarray:
-    labels, pieces = (at_columns(block, start, shared[key]) for key in ("labels", "pieces"))
-    _grow(csr_of(block), labels, pieces)
+    if (own := shared["labels"][start : start + size_of(block)]).min() >= 0:
+        return own.copy()
+    labels = at_columns(block, start, shared["labels"])
+    _grow(csr_of(block), labels, shared["owners"].copy())
     return labels[: size_of(block)].copy()
 
 
 @njit(nogil=True, cache=True)
-def _grow(csr: tuple, labels: np.ndarray, pieces: np.ndarray) -> None:
-    """Each row without a label takes that of its closest neighbour in its piece, if any has one."""
+def _grow(csr: tuple, labels: np.ndarray, owners: np.ndarray) -> None:
+    """Each row without a leaf joins its closest neighbour's, if that is a part of its own piece."""
     indptr, indices, weights = csr
     for row in range(len(indptr) - 1):
         if labels[row] < 0:
-            best, heaviest = -1, np.float32(-1)
+            piece, heaviest = ~labels[row], np.float32(-1)
             for entry in range(indptr[row], indptr[row + 1]):
-                other = indices[entry]
-                if (
-                    weights[entry] > heaviest
-                    and labels[other] >= 0
-                    and pieces[other] == pieces[row]
-                ):
-                    best, heaviest = labels[other], weights[entry]
-            labels[row] = best
+                if weights[entry] > heaviest:
+                    leaf = labels[indices[entry]]
+                    if leaf >= 0 and owners[leaf] == piece:
+                        labels[row], heaviest = leaf, weights[entry]
 
 
 def _inner_edges(block: Block, shared: Block, start: int) -> tuple[np.ndarray, ...]:
