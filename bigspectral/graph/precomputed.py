@@ -41,7 +41,7 @@ def lacks_locality(found: Survey) -> bool:
     """
     entries = found.row_entries
     assert entries is not None
-    return is_ragged(entries) or (found.is_unweighted and entries.var() > 0.8 * entries.mean())
+    return is_ragged(entries) or (found.is_unweighted and entries.var() > 0.92 * entries.mean())
 
 
 def count_blocks(found: Survey, planned: int) -> int:
@@ -49,11 +49,7 @@ def count_blocks(found: Survey, planned: int) -> int:
     assert found.row_entries is not None
     entries = found.row_entries.sum(dtype=float) * (2 - found.is_symmetric)
     pairs = 1 + int(entries / max(_NETWORK_ENTRIES, len(found.row_entries) / 3) / 2)
-    return (
-        min(planned, 2 * pairs if entries > _THREADED_ENTRIES else 1)
-        if lacks_locality(found)
-        else planned
-    )
+    return min(planned, 2 * pairs if entries > _THREADED_ENTRIES else 1)
 
 
 def weight_unit(found: Survey) -> float:

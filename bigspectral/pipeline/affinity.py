@@ -29,6 +29,8 @@ from bigspectral.store.runs import Run
 
 # With no ε given, this share of the rows reach all their neighbours.
 _EPSILON_QUANTILE = 0.95
+# The search for a network's communities holds as much for this many nodes as another for a group.
+_NODES_PER_GROUP = 75
 
 
 def searched_table(session: Session, run: Run, rows: Rows, found: Survey) -> Table:
@@ -127,7 +129,8 @@ def graph_of_matrix(session: Session, run: Run, rows: Rows, found: Survey) -> Af
             f"The largest distance, {found.largest:g}, is beyond float32. Rescale them."
         )
     session.revise(job := Job.of(rows, settings, entries=entries))
-    if not settings.uses_neighbors:
+    if not settings.uses_neighbors and precomputed.lacks_locality(found):
+        job = replace(job, groups=job.groups + job.n_rows // _NODES_PER_GROUP)
         session.revise(job, precomputed.count_blocks(found, session.plan.n_blocks))
     run.begin()
     n_blocks = session.plan.n_blocks
