@@ -3,12 +3,37 @@
 import numpy as np
 from numba import njit
 
-from bigspectral.numerics.groups import find_root, number_trees
+from bigspectral.blocks import Block, Engine
+from bigspectral.graph.blocked import Graph, global_columns
+from bigspectral.numerics.groups import find_root, number_trees, offsets
 
 #: Links kept per row.
 LINKS = 4
 # Each round lets groups grow this many times larger.
 _GROWTH = 6
+# In a small world this many steps from a hub reach a tenth of the rows, or else the second.
+_STEPS, _REACHED = 10, 50_000
+
+
+def is_small_world(engine: Engine, graph: Graph, hub: int) -> bool:
+    """Whether the rows within a few steps multiply as in no space, so that no order is local."""
+    is_reached, rim = np.zeros(graph.n_rows, bool), np.array([hub])
+    for _ in range(_STEPS):
+        is_reached[rim] = True
+        parts = np.split(rim, np.searchsorted(rim, graph.bounds[1:-1]))
+        rim = np.concatenate(engine.collect(_neighbors, graph.blocks, graph.starts, parts))
+        if len(rim := np.flatnonzero(np.bincount(rim[~is_reached[rim]]))) > _REACHED:
+            return True
+        if is_reached.sum() + len(rim) > graph.n_rows / 10:
+            return True
+    return False
+
+
+def _neighbors(block: Block, start: int, rows: np.ndarray) -> np.ndarray:
+    firsts = block["indptr"][rows - start]
+    sizes = block["indptr"][rows - start + 1] - firsts
+    entries = np.repeat(firsts - offsets(sizes)[:-1], sizes) + np.arange(sizes.sum())
+    return global_columns(block | {"indices": block["indices"][entries]}, start)
 
 
 def strongest_links(

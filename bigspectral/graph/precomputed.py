@@ -10,7 +10,13 @@ from scipy.sparse import csr_array
 from bigspectral.blocks import Block, Blocks, Engine, Pieces, joined, slices, take_rows
 from bigspectral.graph.blocked import Graph, entry_rows, localize, volumes
 from bigspectral.graph.merging import even_bounds, localize_all
-from bigspectral.graph.ordering import LINKS, invert, locality_order, strongest_links
+from bigspectral.graph.ordering import (
+    LINKS,
+    invert,
+    is_small_world,
+    locality_order,
+    strongest_links,
+)
 from bigspectral.graph.symmetry import as_symmetric, symmetrize
 from bigspectral.inputs.rows import Chunk, Rows
 from bigspectral.inputs.survey import Survey, read, surveyed_windows
@@ -35,9 +41,9 @@ def is_ragged(row_entries: np.ndarray) -> bool:
     return bool(is_sparse.mean() > _RAGGED_SHARE)
 
 
-def lacks_locality(found: Survey) -> bool:
-    """Whether the degrees are a network's, which vary as much as chance gives or more. No order
-    keeps such a graph's edges short, while a mesh or a neighbour graph has one that does.
+def has_network_degrees(found: Survey) -> bool:
+    """Whether the degrees are a network's, which vary as much as chance gives or more, unlike
+    those of a mesh or a neighbour graph.
     """
     entries = found.row_entries
     assert entries is not None
@@ -66,51 +72,53 @@ def read_graph(
 ) -> tuple[Graph, np.ndarray]:
     """W over `weight_unit`, averaged with its transpose if need be, and its rows' input numbers."""
     assert found.row_entries is not None
-    unit, costs = weight_unit(found), found.row_entries + _ROW_COST
-    if lacks_locality(found) or (n_blocks == 1 and rows.shape[0] <= _SMALL_ROWS):
-        order, bounds = np.arange(rows.shape[0], dtype=np.int32), even_bounds(costs, n_blocks)
-        windows, spans = surveyed_windows(engine, rows, found), list(pairwise(bounds.tolist()))
-        firsts = np.searchsorted(found.bounds, bounds[:-1], "right") - 1
-        ends = np.searchsorted(found.bounds, bounds[1:])
-        chunks = [Pieces(windows[first:end]) for first, end in zip(firsts, ends, strict=True)]
-        blocks = engine.map(_read_block, chunks, found.bounds[firsts].tolist(), spans, unit=unit)
-        if found.is_symmetric:
-            return Graph.of(engine, blocks, bounds), order
-        directed = engine.map(_list_entries, blocks)
-    else:
-        starts, windows = found.bounds[:-1].tolist(), surveyed_windows(engine, rows, found)
-        order = locality_order(
-            np.concatenate(engine.collect(_find_links, windows, starts, unit=unit))
-        )
-        bounds, places = (
-            even_bounds(costs[order], n_blocks),
-            engine.share({"places": invert(order)}),
-        )
-        windows, shared = surveyed_windows(engine, rows, found), [places] * len(starts)
-        sources = engine.map(_route_entries, windows, starts, shared, bounds=bounds, unit=unit)
-        cuts = np.array(engine.pick(sources, "cuts"))
-        pieces = slices(sources, ("rows", "columns", "weights"), cuts)
-        directed = engine.map(
-            _collect_entries, pieces, bounds[:-1].tolist(), np.diff(bounds).tolist()
-        )
-        del sources, pieces
+    if has_network_degrees(found) or (n_blocks == 1 and rows.shape[0] <= _SMALL_ROWS):
+        graph = _read_as_given(engine, rows, found, n_blocks)
+        if n_blocks == 1 or is_small_world(engine, graph, int(found.row_entries.argmax())):
+            if not found.is_symmetric:
+                directed = engine.map(_list_entries, graph.blocks)
+                graph = symmetrize(engine, directed, graph.bounds, average=True)
+            return graph, np.arange(rows.shape[0], dtype=np.int32)
+        del graph
+    starts, unit = found.bounds[:-1].tolist(), weight_unit(found)
+    windows = surveyed_windows(engine, rows, found)
+    order = locality_order(np.concatenate(engine.collect(_find_links, windows, starts, unit=unit)))
+    bounds = even_bounds(found.row_entries[order] + _ROW_COST, n_blocks)
+    places = [engine.share({"places": invert(order)})] * len(starts)
+    windows = surveyed_windows(engine, rows, found)
+    sources = engine.map(_route_entries, windows, starts, places, bounds=bounds, unit=unit)
+    pieces = slices(sources, ("rows", "columns", "weights"), np.array(engine.pick(sources, "cuts")))
+    directed = engine.map(_collect_entries, pieces, bounds[:-1].tolist(), np.diff(bounds).tolist())
+    del sources, pieces
     if found.is_symmetric:
         return as_symmetric(engine, directed, bounds), order
     return symmetrize(engine, directed, bounds, average=True), order
+
+
+def _read_as_given(engine: Engine, rows: Rows, found: Survey, n_blocks: int) -> Graph:
+    assert found.row_entries is not None
+    bounds = even_bounds(found.row_entries + _ROW_COST, n_blocks)
+    windows, spans = surveyed_windows(engine, rows, found), list(pairwise(bounds.tolist()))
+    firsts = np.searchsorted(found.bounds, bounds[:-1], "right") - 1
+    ends = np.searchsorted(found.bounds, bounds[1:])
+    chunks = [Pieces(windows[first:end]) for first, end in zip(firsts, ends, strict=True)]
+    starts = found.bounds[firsts].tolist()
+    return Graph.of(
+        engine, engine.map(_read_block, chunks, starts, spans, unit=weight_unit(found)), bounds
+    )
 
 
 def _read_block(windows: Iterable, first: int, span: tuple[int, int], unit: float) -> Block:
     """The graph block of the rows in the span, from chunks that start at row `first`."""
     parts = []
     for window in windows:
-        chunk = csr_array(read(window))
-        if not span[0] <= first <= first + chunk.shape[0] <= span[1]:
+        part = chunk = csr_array(read(window))
+        if first < span[0] or first + chunk.shape[0] > span[1]:
             part = chunk[max(span[0] - first, 0) : span[1] - first]
-        else:
-            part = chunk
         weights = (part.data if unit == 1 else part.data / unit).astype(np.float32, copy=False)
-        part = csr_array((weights, part.indices, part.indptr), part.shape, copy=not weights.all())
-        if not weights.all():
+        has_zeros = not weights.all()
+        part = csr_array((weights, part.indices, part.indptr), part.shape, copy=has_zeros)
+        if has_zeros:
             part.eliminate_zeros()
         parts.append({"sizes": np.diff(part.indptr), "indices": part.indices, "weights": part.data})
         first += chunk.shape[0]

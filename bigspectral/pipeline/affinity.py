@@ -129,7 +129,7 @@ def graph_of_matrix(session: Session, run: Run, rows: Rows, found: Survey) -> Af
             f"The largest distance, {found.largest:g}, is beyond float32. Rescale them."
         )
     session.revise(job := Job.of(rows, settings, entries=entries))
-    if not settings.uses_neighbors and precomputed.lacks_locality(found):
+    if not settings.uses_neighbors and precomputed.has_network_degrees(found):
         job = replace(job, groups=job.groups + job.n_rows // _NODES_PER_GROUP)
         session.revise(job, precomputed.count_blocks(found, session.plan.n_blocks))
     run.begin()

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import adjusted_rand_score as ari
+from sklearn.neighbors import radius_neighbors_graph
 
 from bigspectral import SpectralClustering
 from bigspectral.blocks import HERE
@@ -129,3 +130,11 @@ def test_the_summary_says_how_to_get_the_fiedler_vector():
     assert "regularised" not in repr(model.set_params(regularization=0).fit(W).report_)
     fiedler = nx.fiedler_vector(nx.karate_club_graph(), normalized=True, seed=0)
     assert abs(np.corrcoef(model.embedding_[:, 1] * np.sqrt(W.sum(axis=1)), fiedler)[0, 1]) > 0.999
+
+
+def test_only_a_graph_that_lies_in_space_is_put_in_locality_order(out_of_core):
+    places = np.random.default_rng(0).random((6000, 2)) * [40, 1]
+    strip = radius_neighbors_graph(places, 0.12)
+    for W, is_local in ((strip, True), (network([500] * 12, 8, 0.3, 0)[0], False)):
+        graph = cut(W, 2)._model.result.affinity.graph
+        assert (graph.cuts[:, -1].sum() < graph.n_rows / 2) == is_local
