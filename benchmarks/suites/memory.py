@@ -1,11 +1,16 @@
 """The command line under a memory limit."""
 
+import os
 import tempfile
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import bigspectral
 from benchmarks import inputs
@@ -14,9 +19,11 @@ from benchmarks.inputs import Data
 from benchmarks.markdown import duration, gigabytes, grid, number, ratios, score
 from benchmarks.methods import Outcome, measure
 from benchmarks.processes import command_line, isolated
+from bigspectral.datasets.storage import write_blocks
 
 _PROBES = 128
 _CHUNK_ROWS = 1 << 15
+_DISK_SECONDS = 1
 
 
 def limited(
@@ -28,8 +35,10 @@ def limited(
 ) -> dict:
     data = make(bench)
     settings = data.settings | ({"memory-limit": int(limit)} if limit else {})
-    with tempfile.TemporaryDirectory(dir=bench.work) as folder:
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(dir=bench.work))
         store, labels = Path(folder, "result.zarr"), Path(folder, "labels.npy")
+        disk = stack.enter_context(disk_use(Path(folder)))
         report, figures = command_line(
             *("cluster", data.path, "-k", data.n_clusters, "--seed", 0),
             *("-o", store, "--labels", labels),
@@ -42,10 +51,34 @@ def limited(
     return figures | {
         "shape": [report["n_rows"], report["n_features"]],
         "limit": limit,
+        "disk": max(disk),
         "estimate": report["plan"]["peak"],
         "recall": report["neighbor_recall"],
         "stages": report["timings"],
     }
+
+
+@contextmanager
+def disk_use(folder: Path) -> Iterator[list[int]]:
+    """Readings of the bytes in the folder and in the nameless files of this process's children."""
+    readings, is_done = [0], threading.Event()
+
+    def read() -> int:
+        opened = (Path(f"/proc/{child.pid}/fd").iterdir() for child in psutil.Process().children())
+        nameless = (s for s in map(os.stat, chain(*opened)) if not s.st_nlink)
+        stats = chain(nameless, map(os.stat, folder.rglob("*")))
+        return 512 * sum({stat.st_ino: stat.st_blocks for stat in stats}.values())
+
+    def watch() -> None:
+        while not is_done.wait(_DISK_SECONDS):
+            with suppress(OSError):  # Files come and go.
+                readings.append(read())
+
+    threading.Thread(target=watch).start()
+    try:
+        yield readings
+    finally:
+        is_done.set()
 
 
 def recall_in_original_columns(data: Data, store: Path, k: int = 10) -> float:
@@ -73,6 +106,26 @@ def vectors(bench: Bench, k: int) -> Data:
     return inputs.blobs(bench, 10**6, 768, k).but(settings={"metric": "cosine"})
 
 
+def touching(bench: Bench, n_rows: int) -> Data:
+    """32 byte columns in 100 Gaussian clusters of sizes 30 to 1, the nearest about 6 σ apart."""
+    centers, sizes = np.random.default_rng(0).normal(128, 14, (100, 32)), np.geomspace(30, 1, 100)
+
+    def block(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        rng = np.random.default_rng([1, start])
+        labels = rng.choice(100, stop - start, p=sizes / sizes.sum())
+        rows = centers[labels] + 12 * rng.standard_normal((stop - start, 32), np.float32)
+        return rows.round().clip(0, 255).astype(np.uint8), labels
+
+    write = partial(write_blocks, n_rows=bench.rows(n_rows), make_block=block)
+    path = inputs.cached(bench, f"touching-{n_rows}.zarr", write)
+    return Data(path, path, 100, {"n-components": 0})
+
+
+def textbook(bench: Bench) -> Data:
+    settings = {"neighbor-search": "nndescent", "assign-labels": "kmeans"}
+    return inputs.digits(bench).but(settings=settings)
+
+
 def mini_batch_kmeans(X: np.ndarray, data: Data) -> Outcome:
     from sklearn.cluster import MiniBatchKMeans
     from sklearn.preprocessing import normalize
@@ -89,6 +142,10 @@ CELLS = {
     "digits-1m-unlimited": _cell(inputs.digits, limit=None),
     "digits-1m": _cell(inputs.digits),
     "digits-10m": _cell(inputs.digits, 10**7, limit=4e9, checks_recall=True),
+    "textbook-1m": _cell(textbook, limit=1.2e9),
+    "touching-1m": _cell(touching, 10**6, limit=16e9),
+    "touching-4m": _cell(touching, 4 * 10**6, limit=1e9),
+    "touching-100m": _cell(touching, 10**8, limit=16e9),
     "moons-20m": _cell(inputs.moons, 2 * 10**7, limit=4e9),
     "vectors-10": _cell(vectors, 10, limit=4e9),
     "vectors-500": _cell(vectors, 500, limit=4e9),
@@ -111,17 +168,21 @@ def table(results: dict[str, dict]) -> str:
             name + "*" * cell.get("compiled", False),
             " × ".join(f"{size:,}" for size in cell.get("shape", ())) or "–",
             duration(cell),
-            *(gigabytes(cell.get(key)) for key in ("limit", "peak")),
+            *(gigabytes(cell.get(key)) for key in ("limit", "peak", "disk")),
             number(cell["estimate"] / cell["peak"] - 1 if "estimate" in cell else None, "+.0%"),
             *(score(cell, key) for key in ("accuracy", "nmi", "recall")),
         ]
         for name, cell in results.items()
     ]
-    header = ["Cell", "Size", "Seconds", "Limit, GB", "Peak, GB", "Plan's error"]
+    header = ["Cell", "Size", "Seconds", "Limit, GB", "Peak, GB", "Disk, GB", "Plan's error"]
     per_row = {n: {"seconds": c["seconds"] / c.get("shape", [1])[0]} for n, c in results.items()}
     pairs = {
         "Time under 1 GB over the time with no limit": ("digits-1m", "digits-1m-unlimited"),
         "Time per row at ten million rows over that at one million": ("digits-10m", "digits-1m"),
+        "Time per row at 100 million rows over that at one million": (
+            "touching-100m",
+            "touching-1m",
+        ),
         "Time for 500 clusters over that for 10": ("vectors-500", "vectors-10"),
     }
     notes = [

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine, Wanted, fetch, with_halo
+from bigspectral.blocks import Block, Blocks, Call, Engine, Wanted, fetch, with_halo
 from bigspectral.graph.blocked import Graph, localize
 from bigspectral.graph.symmetry import as_symmetric, symmetrize
 from bigspectral.graph.weights import fixed_weights, local_weights, neighbor_weights
@@ -68,7 +68,10 @@ def neighbor_graph(
     gamma: float | None,
     to_metric: ToMetric,
 ) -> Graph:
-    """From blocks of `found`, `distances` and `original`. A copy joins only its original."""
+    """From blocks of `found`, `distances` and `original`. A copy joins only its original.
+
+    It empties `lists`, whose room the graph needs.
+    """
     is_auto = settings.weights == "auto"
     local = engine.map(_find_halo, lists, bounds[:-1].tolist())
     halos = (
@@ -76,9 +79,17 @@ def neighbor_graph(
     )
     directed = engine.map(_weigh_neighbors, lists, local, halos, gamma=gamma, to_metric=to_metric)
     del local, halos
+    lists.clear()
+    entries: list = [Call(_as_entries, block) for block in directed]
     return symmetrize(
-        engine, directed, bounds, average=is_auto, mutual=settings.affinity == "mutual_neighbors"
+        engine, entries, bounds, average=is_auto, mutual=settings.affinity == "mutual_neighbors"
     )
+
+
+def _as_entries(directed: Block) -> Block:
+    size, k = directed["columns"].shape
+    flat = {key: directed[key].reshape(-1) for key in ("columns", "weights")}
+    return directed | flat | {"rows": np.repeat(np.arange(size, dtype=np.int32), k)}
 
 
 def _find_halo(lists: Block, start: int) -> Block:
@@ -113,9 +124,8 @@ def _weigh_neighbors(
         weights[is_copy, 0] = shares * (1 if halo is None else _COPY_WEIGHT)
         radius[is_copy] = radius[np.where(originals < size, originals, np.flatnonzero(is_copy))]
     return {
-        "rows": np.repeat(np.arange(size, dtype=np.int32), k),
-        "columns": columns.reshape(-1),
-        "weights": weights.reshape(-1),
+        "columns": columns,
+        "weights": weights,
         "halo": local["halo"],
         "mass": 1.0 - is_copy,
         "radius": radius,

@@ -82,12 +82,14 @@ def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> A
                 "projection": projection.n_axes,
             }
             gamma, space = gaussian_scale(chosen, projection)
-            indexed, bounds, moved = table.blocks, table.bounds, None
+            copies = engine.map(_keep_originals, lists if settings.uses_neighbors else table.blocks)
+            indexed, bounds = table.blocks, table.bounds
+            if moved := settings.uses_neighbors and migrate(engine, lists, indexed, bounds):
+                copies = engine.map(operator.or_, copies, moved.numbers)
+                lists, indexed, bounds = moved.lists, moved.lists, moved.bounds
+            # Rows at distance 0 share a label even in graphs that keep them apart.
+            layout = Layout.of_blocks(engine, rows.shape[0], indexed, lists, bounds)
             if settings.uses_neighbors:
-                copies = engine.map(_keep_originals, lists)
-                if moved := migrate(engine, lists, indexed, bounds):
-                    copies = engine.map(operator.or_, copies, moved.numbers)
-                    lists, indexed, bounds = moved.lists, moved.lists, moved.bounds
                 graph = build.neighbor_graph(
                     engine, lists, bounds, settings, gamma, space.to_metric
                 )
@@ -104,12 +106,9 @@ def graph_of_features(session: Session, run: Run, rows: Rows, table: Table) -> A
                 graph = build.pair_graph(
                     engine, pairs, lists, table.bounds, settings, gamma, space.to_metric
                 )
-                copies = engine.map(_keep_originals, table.blocks)
-            # Rows at distance 0 share a label even in graphs that keep them apart.
-            layout = Layout.of_blocks(engine, rows.shape[0], indexed, lists, bounds)
             notes = _recall_notes(method)
             found = describe_graph(engine, graph, layout, rows, chosen, notes, copies, method)
-            return replace(found, is_renumbered=moved is not None)
+            return replace(found, is_renumbered=bool(moved))
 
     affinity = run.graph_steps("affinity", compute)
     run.graph_steps.discard("search")

@@ -20,7 +20,9 @@ _DESCENT_PER_ENTRY = 60
 # A neighbour graph's entries per row and neighbour, once it is symmetric.
 _ENTRIES = 1.6
 # Rows that a block needs from others, per row of its own.
-_HALO = 1.5
+_HALO = 1.0
+# The cells that a row usually visits, each with the row's number.
+_VISITS = 128
 # The caller holds the row order, labels and confidences, and graphs that are small enough.
 # Their own working space is never in use beside a block's, and is no larger.
 _CALLER_PER_ROW = 32
@@ -132,6 +134,10 @@ class Job:
             job, reading=reading, opening=_CALLER_PER_ROW / 2 * job.n_rows + 8 * rows.shape[0]
         )
 
+    def stored(self) -> tuple[float, float]:
+        """Bytes per row in a store: of the blocks that later stages use there, and of the rest."""
+        return 4 * self.width + 8 * self.entries + 48, _CALLER_PER_ROW + 8 * self.vectors
+
     def costs(self) -> dict[str, Cost]:
         """By stage."""
         table, lists = 4 * self.width + 16, 8 * self.k
@@ -143,7 +149,9 @@ class Job:
         if not self.is_fit:
             caller, working = max(self.opening, per_row / 2), max(table, graph, 2 * vectors)
             return {"result": Cost(working, table + vectors, caller, self.reading)}
-        searching = table + 3 * lists + (1 + _HALO) * (table + 2 * lists)
+        # The search holds a second copy of the rows, which is easier to send, and their visits.
+        routed = 2 * table + _VISITS + 2 * lists
+        searching = 2.5 * routed
         searching += self.descends * _DESCENT_PER_ENTRY * self.k
         # The coarse levels together are about as large as the graph again.
         held = table + 2 * graph
@@ -152,7 +160,7 @@ class Job:
         # A search in memory, which has no blocks, takes what opening did.
         whole = self.opening * (not self.width)
         return (reading if self.reading else {}) | {
-            "neighbors": Cost(searching, 2 * table, whole),
+            "neighbors": Cost(searching, routed, whole),
             "graph": Cost(48 * self.entries, table + 2.5 * lists + graph, per_row / 2),
             "labels": Cost(graph + 30 * self.entries, held + graph, per_row + gathered + groups),
             "spectrum": Cost(

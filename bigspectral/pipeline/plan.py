@@ -144,10 +144,14 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
         blocks += 0.7 * threads * tasks[stage]
         size = max((cost.caller + pinned) / 2 + blocks * is_local, job.opening * (cost.task > 0))
         stages[stage] = int(start + compiler / 6 + size)
-    stored = 0.7 * held * (settings.store is not None and job.is_fit)
-    disk = int(is_short * held + stored + job.scratch)
-    # Only a local store gives a scratch folder.
-    beside_store = is_short * held + stored * bool(machine.scratch)
+    reused, rest = (n * size * (settings.store is not None and job.is_fit) for size in job.stored())
+    # Only a local store gives a scratch folder, and only its blocks need no copy in scratch.
+    is_beside = bool(machine.scratch)
+    spilled = max(0, held - reused * is_beside - max(0, (ceiling or math.inf) - start))
+    disk, beside_store = (
+        int(spilled + reused + rest + job.scratch),
+        spilled + (reused + rest) * is_beside,
+    )
     _check_disks((machine.scratch, beside_store), (job.scratch_folder, job.scratch * is_local))
     _check_worker_disks(machine, held, job.scratch)
     peak, n_workers = max(stages.values()), len(machine.workers)
