@@ -5,7 +5,6 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +104,7 @@ def write_results(args: Namespace, model: Model, rows: Rows | None, texts: Rows 
         write_page(model, args.report, args.overwrite, data=rows, texts=texts)
     if args.json:
         print(json.dumps(report.to_dict(), indent=2))
-    say(args, repr(replace(report, notes=list(map(as_options, report.notes)))))
+    say(args, as_options(repr(report)))
     if changes is not None:
         say(args, f"{'Changes':<13}{refitting.count_changes(changes)}")
     written = [args.output and str(Folder(args.output)), *_files(args)]

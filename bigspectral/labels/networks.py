@@ -26,6 +26,8 @@ _MANY_PARTNERS, _MOST_PARTNERS = 12, 0.7
 _CLEAR_LEAK, _FIRST_SPLITS = 0.02, 8
 # Finer communities that describe the edges better may give up this share of the modularity.
 _SLACK = 0.008
+# Coarser ones that give up more must save this much more, which in a tiny network they cannot.
+_CLEAR_NATS = 25
 # Where chance has split the communities, as it does in sparse networks, these resolutions follow.
 _RESOLUTIONS = (1.0, 0.7, 0.45)
 # The next merge is this many times weaker than the last where the communities form larger ones,
@@ -115,8 +117,11 @@ def _choose(cutter: Cutter, levels: Levels) -> Communities:
         is_allowed, nats = _is_modular(tree, scores), scores.nats
         if tree.n_leaves < len(labels):
             is_allowed[: tree.n_leaves - tree.n_leaves // LEAVES_PER_CLUSTER] = False
-        is_allowed[len(tree.below.children) :] = True
+        is_allowed[(own := len(tree.below.children)) :] = True
         n_merges = len(nats) - 1 - int(np.where(is_allowed, nats, -np.inf)[::-1].argmax())
+        is_close = nats[-1] < nats[n_merges] < nats[own] + _CLEAR_NATS
+        if is_close and not _is_modular(tree, scores)[n_merges]:
+            return _finish(cutter, tree, scores, tree.n_leaves - own, None)
         options.append((nats[n_merges], tree, scores, n_merges))
         if _is_modular(tree, scores)[n_merges] and nats[n_merges] > nats[-1]:
             break
@@ -187,6 +192,8 @@ def _finish(
 def _notable_cuts(tree: CommunityTree, scores: Scores) -> list[int]:
     """As numbers of merges: the cut that saves most, the most modular, and those before gaps."""
     own, strengths = len(tree.below.children), tree.above.scores[tree.above.strongest_first]
-    gaps = own + 1 + np.flatnonzero(strengths[:-1] > _GAP * strengths[1:])
+    gaps = 1 + np.flatnonzero(strengths[:-1] > _GAP * strengths[1:])
+    # The first merges only sweep up small communities.
+    gaps = own + gaps[gaps > len(strengths) / 3]
     gaps = gaps[scores.modularity[gaps] > _COARSE_MODULARITY * scores.modularity.max()]
     return [int(scores.nats.argmax()), int(scores.modularity.argmax()), *gaps[::-1].tolist()]

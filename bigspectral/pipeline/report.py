@@ -72,6 +72,8 @@ class Report:
     def summary(self) -> list[tuple[str, str]]:
         """The headline facts as (name, text) pairs."""
         data = f"{self.n_rows:,} rows × {self.n_features:,} columns"
+        if self.parameters["affinity"] == "precomputed":
+            data = f"{self.n_rows:,} nodes"
         if self.n_omitted:
             data += f", {self.n_omitted:,} omitted"
         if self.n_copies:

@@ -51,7 +51,9 @@ def eigenvalues(model: Any, ax: Axes | None = None) -> Axes:
 def degrees(model: Any, ax: Axes | None = None) -> Axes:
     """A histogram of the rows' degrees, scaled up from the subsample of a large result."""
     rows, ax = subsample(model), style.axes_for(ax)
-    histogram(ax, rows.degrees, rows.shares)
+    # Only a logarithmic count shows a network's few hubs.
+    has_hubs = rows.degrees.max() > 10 * rows.degrees.mean()
+    histogram(ax, rows.degrees, rows.shares, log=has_hubs)
     ax.set(title="Degrees", xlabel="sum of a row's edge weights", ylabel="rows")
     return ax
 

@@ -63,8 +63,11 @@ def write_report(
         rows = replace(subsample(model), given_names=list(map(str, numbers)))
         lines = describe_clusters(model, source, texts, table)
         names = rows.names.copy()
-        for label, line in enumerate(lines if texts is not None else ()):
-            names[label] = f"{names[label]}: {', '.join(line.about[:2])}".removesuffix(": ")
+        ids = model.result.ids
+        has_hubs = model.result.table is None and ids is not None and not ids.are_integers
+        for label, line in enumerate(lines if texts is not None or has_hubs else ()):
+            words = line.typical.names[:1] if texts is None else line.about[:2]
+            names[label] = f"{names[label]}: {', '.join(words)}".removesuffix(": ")
         drawn = chain(opening_figures(model, rows, names), figures(model, rows, table))
         page = template.render(
             report=report,

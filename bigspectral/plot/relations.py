@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle
+from scipy.sparse.csgraph import shortest_path
+from sklearn.manifold import smacof
 
 from bigspectral.blocks import Block
 from bigspectral.graph.blocked import entry_rows, extended
@@ -97,8 +99,7 @@ def communities(model: Any, ax: Axes | None = None, *, names: Sequence | None = 
     names, count = style.cluster_names(names, len(sizes)), min(len(sizes), _COMMUNITIES)
     ax, weights = style.axes_for(ax), weights_between(model, count)
     radii = np.maximum(0.45 * np.sqrt(np.array(sizes[:count]) / sum(sizes[:count])), 0.04)
-    middles = [np.median(model.map(rows), axis=0) for rows in members(labels_of(model))[:count]]
-    points = _apart(np.array(middles, float), radii + 0.045)
+    points = _apart(_by_ties(weights), radii + 0.045)
     tails, heads = np.repeat(np.arange(count), min(_LINKS, count)), np.argsort(-weights)[:, :_LINKS]
     ends = np.unique(np.sort(np.column_stack([tails, heads.ravel()])), axis=0)
     widths = 7 * np.sqrt(weights[*ends.T] / (weights.max() or 1))
@@ -129,6 +130,18 @@ def weights_between(model: Model, count: int) -> np.ndarray:
 def _sum_weights(block: Block, own: Block, halo: Iterable, n: int) -> np.ndarray:
     heads = extended(block, own["label"], halo)[block["indices"]]
     return np.bincount(entry_rows(block, own["label"]) * n + heads, block["weights"], n * n)
+
+
+def _by_ties(weights: np.ndarray) -> np.ndarray:
+    """Points that lie the nearer, the heavier the ties along the paths between them."""
+    if len(weights) < 3:
+        return np.eye(len(weights), 2)
+    lengths = np.divide(
+        1, np.sqrt(weights / (weights.max() or 1)), out=0 * weights, where=weights > 0
+    )
+    distances = np.sqrt(shortest_path(lengths, directed=False))
+    distances = np.minimum(distances, 1.2 * distances[np.isfinite(distances)].max(initial=1))
+    return smacof(distances, n_init=4, random_state=0)[0]
 
 
 def _apart(points: np.ndarray, radii: np.ndarray) -> np.ndarray:

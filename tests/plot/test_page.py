@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from dataclasses import replace
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
-from bigspectral import SpectralClustering, SpectralEmbedding, metrics, plot
+from bigspectral import SpectralClustering, SpectralEmbedding, metrics, open_graph, plot
 from bigspectral.interpret.membership import as_model
 from bigspectral.pipeline.model import Model
-from bigspectral.plot import page
+from bigspectral.plot import page, relations
 from tests.layout import unreadable_text
 
 # The frame may be inspected because it is given inline, and so has the outer page's origin.
@@ -97,6 +98,18 @@ def test_unusual_results_have_a_report(blobs, model, make, tmp_path):
     text = written(model.set_params(random_state=0).fit(make(blobs[0])), tmp_path)
     assert pictures(text) >= {"graph", "affinity", "eigenvalues", "embedding"}
     assert ("Typical rows" in text) == isinstance(model, SpectralClustering)
+
+
+def test_a_network_opens_with_its_communities_named_after_their_hubs(tmp_path, monkeypatch):
+    draw, names = relations.communities, []
+    monkeypatch.setattr(
+        relations, "communities", lambda *a, **k: names.extend(k["names"]) or draw(*a, **k)
+    )
+    model = SpectralClustering(4, n_components=0).fit(open_graph(nx.les_miserables_graph()))
+    text = written(model, tmp_path)
+    assert f"77 nodes and 254 edges; the modularity is {model.report_.modularity:.3f}." in text
+    assert text.index('alt="communities"') < text.index('alt="tree"') < text.index('alt="map"')
+    assert names == [f"{c}: {rows[0]}" for c, rows in enumerate(model.summary()["typical_rows"])]
 
 
 def test_thumbnails_that_do_not_compress_stay_under_five_megabytes(tmp_path):
