@@ -22,11 +22,11 @@ def build_parser() -> argparse.ArgumentParser:
     add("--list", action="store_true", help="print the names of the cells, and stop")
     add("--work", type=Path, metavar="DIR", help="where generated data is kept")
     add("--mnist", type=Path, metavar="DIR", help="MNIST's four files; by default downloaded")
-    add("--fashion", type=Path, metavar="DIR", help="Fashion-MNIST's four files")
-    add("--embeddings", type=Path, metavar="FILE", help="a .npy file of vectors")
+    add("--embeddings", type=Path, metavar="DIR", help="holds words.npy and tokens.npy")
     add("--intents", type=Path, metavar="FILE", help="a .npz of CLINC150's vectors X and intents y")
     add("--networks", type=Path, metavar="DIR", help="holds real networks as .npz, with classes y")
-    add("--peers", nargs="*", choices=list(PEERS), default=list(PEERS), help="by default all")
+    peers = [*PEERS, "dask-ml"]
+    add("--peers", nargs="*", choices=peers, default=peers, help="by default all")
     add("--stop-at", type=float, default=30, metavar="X", help="stop a peer at X times our time")
     add("--scale", type=float, default=1, help="share of the rows; a trial writes only in --work")
     return parser

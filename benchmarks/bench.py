@@ -11,7 +11,6 @@ ROOT = Path(__file__).resolve().parents[1]
 class Bench:
     work: Path
     mnist: Path | None
-    fashion: Path | None
     embeddings: Path | None
     intents: Path | None
     networks: Path | None

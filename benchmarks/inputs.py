@@ -84,38 +84,20 @@ def _generated(bench: Bench, name: str, write: Callable[[Path], Any], k: int = 1
     return Data(path, path, k)
 
 
-def _images(bench: Bench, folder: Path | None, n_rows: int = 70_000) -> tuple:
-    images, labels = datasets.load_mnist(folder)
+def _images(bench: Bench, n_rows: int) -> tuple:
+    images, labels = datasets.load_mnist(bench.mnist)
     return images[: bench.rows(n_rows)], labels[: bench.rows(n_rows)]
 
 
-def _enlarged(bench: Bench) -> tuple:
+def _enlarged(bench: Bench, n_rows: int = 70_000) -> tuple:
     """MNIST at 64 × 64 pixels."""
-    images, labels = _images(bench, bench.mnist)
+    images, labels = _images(bench, n_rows)
     zoom = ndimage.zoom(np.eye(28, dtype=np.float32), (64 / 28, 1), order=1)
     return (zoom @ images @ zoom.T).astype(np.uint8), labels
 
 
 def mnist(bench: Bench, n_rows: int = 70_000) -> Data:
-    return _labelled(bench, f"mnist-{n_rows}", lambda: _images(bench, bench.mnist, n_rows))
-
-
-def fashion(bench: Bench) -> Data | None:
-    return bench.fashion and _labelled(bench, "fashion", lambda: _images(bench, bench.fashion))
-
-
-def embeddings(bench: Bench) -> Data | None:
-    """The user's vectors at unit length, so that Euclidean peers find the cosine's neighbours."""
-    from sklearn.preprocessing import normalize
-
-    def make() -> tuple:
-        rows = np.load(bench.embeddings)
-        rows = normalize(rows[: bench.rows(len(rows))].astype(np.float32))
-        return rows, np.zeros(len(rows), int)
-
-    if bench.embeddings is None:
-        return None
-    return _labelled(bench, f"embeddings-{bench.embeddings.stem}", make).but(truth=None)
+    return _labelled(bench, f"mnist-{n_rows}", lambda: _images(bench, n_rows))
 
 
 def intents(bench: Bench) -> Data | None:
@@ -140,16 +122,15 @@ def mnist_columns(bench: Bench, n_columns: int) -> Data:
     return _labelled(bench, f"mnist-columns-{n_columns}", make)
 
 
+def few_wide_rows(bench: Bench) -> Data:
+    return _labelled(bench, "mnist-wide-300", lambda: _enlarged(bench, 300))
+
+
 def _sparse(bench: Bench, data: Data, kind: str, make: Callable[[], Any]) -> Data:
     def write(path: Path) -> None:
         sparse.save_npz(path, sparse.csr_array(make(), dtype=np.float32), compressed=False)
 
     return data.but(path=cached(bench, f"{data.path.stem}-{kind}.npz", write))
-
-
-def sparse_mnist(bench: Bench) -> Data:
-    data = mnist(bench)
-    return _sparse(bench, data, "sparse", data.load)
 
 
 def documents(bench: Bench, n_rows: int, n_words: int) -> Data:

@@ -81,7 +81,7 @@ def dask_ml(X: Any, data: Data) -> Outcome:
     return np.asarray(model.fit(da.from_array(X, chunks=(20_000, -1))).labels_), {}
 
 
-PEERS = {"expert": expert, "scikit-learn": scikit_learn, "dask-ml": dask_ml}
+PEERS = {"expert": expert, "scikit-learn": scikit_learn}
 
 # Enough rows for the compiled methods to take the route that large data takes.
 _WARM_UP_ROWS = {ours: 15_000, expert: 5_000, dask_ml: 12}

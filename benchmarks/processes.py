@@ -15,7 +15,7 @@ from typing import Any
 
 # A call is repeated, for its best time, until the repeats reach either of these.
 _MOST_REPEATS = 9
-_REPEAT_SECONDS = 2
+_REPEAT_SECONDS = 1.5
 
 _COMMAND = """
 import sys

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from benchmarks.processes import isolated, timed
 COUNT = 10
 #: The relative error that our default promises, and that a peer must reach.
 ACCURACY = 0.01
-STOP_AT = 6
+STOP_AT = 3
 _ZERO = 1e-12
 _ATTEMPTS = 12
 
@@ -80,7 +81,11 @@ def solve(solver: Callable, data: Data, tolerance: Any, limit: float = 0) -> dic
 
 def race(bench: Bench, make: Callable[[Bench], Data], peers: list[str]) -> dict:
     data = inputs.graph(bench, make(bench))
-    reference = isolated(solve, multilevel, data, 1e-4)["values"]
+
+    def write(path: Path) -> None:
+        np.save(path, isolated(solve, multilevel, data, 1e-4)["values"])
+
+    reference = np.load(inputs.cached(bench, f"{data.path.stem}-eigenvalues.npy", write)).tolist()
 
     def attempt(solver: Callable, tolerance: Any, limit: float = 0) -> dict:
         run = isolated(solve, solver, data, tolerance, limit=limit)

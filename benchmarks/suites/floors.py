@@ -31,8 +31,8 @@ def stage_work(data: Data) -> dict:
     """Each stage's seconds, and its operations and bytes by the arithmetic in the docs."""
     from bigspectral.blocks import HERE
     from bigspectral.neighbors.index import Index
-    from bigspectral.neighbors.probes import Calibration, draw_probes
-    from bigspectral.neighbors.search import _choose_rules
+    from bigspectral.neighbors.probes import calibrate, draw_probes
+    from bigspectral.neighbors.search import _count_visits
     from bigspectral.pipeline.model import Model
     from bigspectral.pipeline.settings import Settings
     from bigspectral.spectrum.solver import block_width
@@ -44,12 +44,13 @@ def stage_work(data: Data) -> dict:
     p, e = table.projection.width(d), 2 * report.n_edges
     i, b = report.eigen_iterations, block_width(len(report.eigenvalues) - 1)
     index = Index.of(HERE, table, table.blocks)
-    calibration = Calibration(index, draw_probes(HERE, index, k, 0))
-    c = round(calibration.cost(_choose_rules(calibration, k, p, len(table.blocks))[0]))
+    visits = _count_visits(calibrate(HERE, index, draw_probes(HERE, index, k, 0)), k)[0]
+    sizes = index.cells["sizes"]
+    c = round((1 + visits) * (sizes @ sizes) / sizes.sum())
     work = {
         "reading": (0, 2 * n * d),
         "projection": (2 * n * d * p, 2 * n * d + 4 * n * p),
-        "neighbors": (3 * n * c * p, 4 * n * p + 8 * n * k),
+        "neighbors": (n * c * p // 2, 4 * n * p + 8 * n * k),
         "graph": (0, 8 * n * k + 8 * e),
         "labels": (0, 3 * 8 * e),
         "spectrum": (i * (12 * e * b + 32 * n * b * b), i * 4 * (8 * e + 8 * n * b)),

@@ -46,6 +46,18 @@ def operate(bench: Bench, operation: str) -> dict:
     return isolated(after_fit, inputs.mnist(bench), operation)
 
 
+def _predict_singly(rows: Path) -> dict:
+    new, fitted = np.split(np.random.default_rng(0).permutation(np.load(rows))[:25_200], [200])
+    model = bigspectral.SpectralClustering(50, metric="cosine", random_state=0).fit(fitted)
+    runs = [timed(partial(model.predict, row[None]), repeat=False)[1] for row in new]
+    seconds = float(np.median([run["seconds"] for run in runs]))
+    return {"seconds": seconds, "fit_seconds": sum(model.report_.timings.values())}
+
+
+def predict_one(bench: Bench) -> dict | None:
+    return bench.embeddings and isolated(_predict_singly, bench.embeddings / "words.npy")
+
+
 def whole_process(bench: Bench) -> dict:
     data, runs = inputs.mnist(bench), []
     for _ in range(3):
@@ -86,8 +98,8 @@ WRITERS = {
 }
 
 
-def from_file(bench: Bench, suffix: str, make: Any = inputs.mnist) -> dict:
-    data = make(bench).streamed()
+def from_file(bench: Bench, suffix: str) -> dict:
+    data = inputs.mnist(bench).streamed()
 
     def write(path: Path) -> None:
         images = inputs.stored_rows(data.path)[:]
@@ -100,16 +112,16 @@ def from_file(bench: Bench, suffix: str, make: Any = inputs.mnist) -> dict:
 
 CELLS = {
     **{n: partial(operate, operation=n) for n in ("recluster", "predict", "transform", "load")},
+    "predict-one": predict_one,
     "command-line": whole_process,
     **{suffix: partial(from_file, suffix=suffix) for suffix in ("zarr", *WRITERS)},
-    **{f"{s}-1m": partial(from_file, suffix=s, make=inputs.digits) for s in ("zarr", "parquet")},
 }
 
 
 def table(results: dict[str, dict]) -> str:
     operations, formats = [], []
     for name, cell in results.items():
-        zarr = results.get("zarr-1m" if name.endswith("-1m") else "zarr")
+        zarr = results.get("zarr")
         if "fit_seconds" in cell:
             share = number(cell["seconds"] / cell["fit_seconds"], ".2f")
             operations.append([name, duration(cell), share, score(cell, "accuracy")])

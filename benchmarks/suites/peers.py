@@ -11,34 +11,23 @@ from benchmarks.markdown import duration, gigabytes, grid, ratios, score
 from benchmarks.methods import PEERS, measure, measure_ours, ours
 from benchmarks.processes import isolated
 
-INPUTS: dict[str, Callable[[Bench], Data | None]] = {
+INPUTS: dict[str, Callable[[Bench], Data]] = {
     "mnist": inputs.mnist,
     "kmeans": lambda bench: inputs.mnist(bench).but(settings={"assign_labels": "kmeans"}),
     **{f"rows-{n}": partial(inputs.mnist, n_rows=n) for n in (200, 2000, 20_000)},
-    "rows-105000": lambda bench: inputs.digits(bench, 105_000).streamed(),
     "rows-1050000": lambda bench: inputs.digits(bench).streamed(),
     **{f"columns-{d}": partial(inputs.mnist_columns, n_columns=d) for d in (2, 32, 4096)},
-    "sparse-784": inputs.sparse_mnist,
+    "wide-300": inputs.few_wide_rows,
     "sparse-4096": partial(inputs.documents, n_rows=70_000, n_words=4096),
-    **{
-        f"clusters-{k}": lambda bench, k=k: inputs.mnist(bench).but(n_clusters=k)
-        for k in (2, 50, 500)
-    },
+    "clusters-50": lambda bench: inputs.mnist(bench).but(n_clusters=50),
     "precomputed": lambda bench: inputs.graph(bench, inputs.mnist(bench)),
-    "fashion": inputs.fashion,
-    "embeddings": inputs.embeddings,
 }
 
 
-def compare(bench: Bench, name: str) -> dict | None:
-    if (data := INPUTS[name](bench)) is None:
-        return None
-    found = {"bigspectral": measure_ours(data)}
-    for peer in bench.peers:
-        if peer == "dask-ml" and data.path.suffix == ".npz":
-            continue
-        is_headline = (name, peer) == ("mnist", "scikit-learn")
-        limit = 0 if is_headline else bench.peer_limit(found["bigspectral"]["seconds"])
+def compare(bench: Bench, name: str) -> dict:
+    found = {"bigspectral": measure_ours(data := INPUTS[name](bench))}
+    for peer in (peer for peer in PEERS if peer in bench.peers):
+        limit = bench.peer_limit(found["bigspectral"]["seconds"])
         try:
             found[peer] = isolated(measure, PEERS[peer], data, limit=limit)
         except RuntimeError as error:
@@ -52,16 +41,16 @@ def first_run(bench: Bench) -> dict:
         return {"bigspectral": isolated(measure, ours, data, warm=False, env=env)}
 
 
-def threads(bench: Bench, count: int) -> dict:
-    data = inputs.digits(bench).streamed().but(settings={"n_jobs": count})
-    return {"bigspectral": measure_ours(data)}
+def one_thread(bench: Bench) -> dict:
+    return {
+        "bigspectral": measure_ours(inputs.digits(bench).streamed().but(settings={"n_jobs": 1}))
+    }
 
 
 CELLS = {
     **{name: partial(compare, name=name) for name in INPUTS},
     "first-run": first_run,
-    "threads-1": partial(threads, count=1),
-    "threads-2": partial(threads, count=2),
+    "one-thread": one_thread,
 }
 
 
@@ -76,10 +65,7 @@ def table(results: dict[str, dict]) -> str:
         [name, *(_outcome(cell.get(method, {})) for method in methods)]
         for name, cell in results.items()
     ]
-    pairs = {
-        "Ten times the rows, over 105,000": ("rows-1050000", "rows-105000"),
-        "One thread over two": ("threads-1", "threads-2"),
-    }
+    pairs = {"One thread over two": ("one-thread", "rows-1050000")}
     parts = grid(["Seconds", *methods], times), ratios(own, pairs)
     return "\n\n".join([*parts, grid(["Accuracy / NMI / peak GB", *methods], outcomes)])
 
