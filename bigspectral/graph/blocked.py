@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
 from bigspectral.blocks import Block, Blocks, Engine, Held, Wanted, fetch, with_halo
 from bigspectral.blocks.exchange import locate_halo
 from bigspectral.numerics.groups import offsets
+from bigspectral.numerics.kernels import njit
 
 #: Per-row arrays that add up when rows are merged.
 ADDITIVE = ("volume", "mass", "ground")

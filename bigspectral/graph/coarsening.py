@@ -1,12 +1,12 @@
 """Coarsens a graph by PyAMG's plain aggregation, block by block, until it is small."""
 
 import numpy as np
-from numba import njit
 from pyamg.amg_core import standard_aggregation
 
 from bigspectral.blocks import Block, Engine
 from bigspectral.graph.blocked import Graph, size_of, volumes
 from bigspectral.graph.contraction import Contraction, contract
+from bigspectral.numerics.kernels import njit
 
 #: Entries plus rows of the largest graph that the caller may hold whole.
 GATHER_BELOW = 2_000_000

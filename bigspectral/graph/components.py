@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy.sparse.csgraph import connected_components
 
 from bigspectral.blocks import Block, Blocks, Engine
@@ -11,6 +10,7 @@ from bigspectral.graph.blocked import Graph, size_of
 from bigspectral.graph.contraction import contract
 from bigspectral.graph.merging import connected_parts
 from bigspectral.numerics.groups import find_root, number_trees, rank_by_size
+from bigspectral.numerics.kernels import njit
 
 
 @dataclass(frozen=True)

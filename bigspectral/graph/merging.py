@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-from numba import njit
 
 from bigspectral.blocks import Block, Blocks, Engine, Held, joined, slices
 from bigspectral.graph import coarsening
 from bigspectral.graph.blocked import Graph, entry_rows, localize, size_of, sum_entries
 from bigspectral.numerics.groups import find_root, number_trees, offsets
+from bigspectral.numerics.kernels import njit
 
 _ENTRIES = ("rows", "columns", "weights")
 

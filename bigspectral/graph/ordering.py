@@ -1,11 +1,11 @@
 """Puts the rows of a given graph in locality order, from a few strong links per row."""
 
 import numpy as np
-from numba import njit
 
 from bigspectral.blocks import Block, Engine
 from bigspectral.graph.blocked import Graph, global_columns
 from bigspectral.numerics.groups import find_root, number_trees, offsets
+from bigspectral.numerics.kernels import njit
 
 #: Links kept per row.
 LINKS = 4

@@ -1,7 +1,8 @@
 """Edge weights."""
 
 import numpy as np
-from numba import njit
+
+from bigspectral.numerics.kernels import njit
 
 # At the last neighbour the local weight has fallen to exp(−_DECAY).
 _DECAY = 4.0

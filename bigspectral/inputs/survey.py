@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 from xxhash import xxh3_128
 
@@ -12,6 +11,7 @@ from bigspectral.blocks import Call, Engine
 from bigspectral.inputs import open_rows
 from bigspectral.inputs.errors import listed
 from bigspectral.inputs.rows import Chunk, Rows, stack
+from bigspectral.numerics.kernels import njit
 from bigspectral.pipeline.settings import Settings
 
 _CHUNK_BYTES = 16_000_000

@@ -8,12 +8,12 @@ starts where the coarser one ended. So the rows themselves, which cost most, nee
 from collections.abc import Iterable
 
 import numpy as np
-from numba import njit
 from scipy.linalg import eigh
 
 from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.graph import coarsening
 from bigspectral.graph.blocked import Graph, extended, size_of
+from bigspectral.numerics.kernels import njit
 from bigspectral.numerics.seeds import generator
 
 _COARSEST_ROWS = 300

@@ -4,11 +4,11 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from bigspectral.blocks import Block, Engine, Held
 from bigspectral.graph.blocked import Graph, size_of
 from bigspectral.graph.merging import at_columns, csr_of
+from bigspectral.numerics.kernels import njit
 
 # A search gives up this many moves after its last gain, or once it has lost the second's share of
 # its first node's degree.

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from bigspectral.labels.small_graph import SmallGraph
+from bigspectral.numerics.kernels import njit
 
 
 class Densities(NamedTuple):

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from bigspectral.blocks import HERE, Block, Engine
 from bigspectral.graph.blocked import Graph, size_of
 from bigspectral.graph.merging import at_columns, csr_of, for_all, merge
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.small_graph import SmallGraph
+from bigspectral.numerics.kernels import njit
 
 # The resolutions of the first levels. Small groups form first, so that no early giant swallows
 # what a later level would have kept apart.

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.special import gammaln, xlogy
 
 from bigspectral.blocks import Block
@@ -15,6 +14,7 @@ from bigspectral.labels.communities import Levels, settle
 from bigspectral.labels.dendrogram import Dendrogram, link
 from bigspectral.labels.small_graph import SmallGraph, contract, from_edges
 from bigspectral.numerics.groups import largest_per_key, offsets
+from bigspectral.numerics.kernels import njit
 
 #: The tree has this many leaves for each cluster that it may be cut into.
 LEAVES_PER_CLUSTER = 4

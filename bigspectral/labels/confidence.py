@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
 from bigspectral.blocks import Block, Engine
 from bigspectral.graph.blocked import Graph, extended, size_of
 from bigspectral.labels.group_graph import Scale
+from bigspectral.numerics.kernels import njit
 
 _STEPS = 2
 # A row loses confidence once it lies this many times as sparsely as its neighbours.

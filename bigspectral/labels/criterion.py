@@ -14,10 +14,10 @@ Weights are in mean degrees, and the mean mass of a row is 1.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.special import entr
 
 from bigspectral.labels.borders import Borders
+from bigspectral.numerics.kernels import njit
 
 #: Bounds the reward for a border with no edges. A ragged network needs more, being full of small
 #: fragments that only chance has cut off.

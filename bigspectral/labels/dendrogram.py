@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from bigspectral.labels.small_graph import SmallGraph
 from bigspectral.numerics.groups import find_root, number_in_order
+from bigspectral.numerics.kernels import njit
 
 # Twice the clusters cut up to twice the weight on a line, and less in more dimensions.
 _JUMP = 3.0

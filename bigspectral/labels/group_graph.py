@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.graph.blocked import Graph, extended, size_of
@@ -13,6 +12,7 @@ from bigspectral.labels.borders import Borders, Densities
 from bigspectral.labels.evidence import Insides
 from bigspectral.labels.small_graph import SmallGraph
 from bigspectral.numerics.groups import offsets
+from bigspectral.numerics.kernels import njit
 
 # Density scales an edge by at most this factor, either way.
 _DENSITY_RANGE = 4.0

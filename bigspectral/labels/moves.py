@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from bigspectral.labels.criterion import Criterion, Partition, border_cost, negentropy, size_cost
 from bigspectral.labels.small_graph import SmallGraph
+from bigspectral.numerics.kernels import njit
 
 _SWEEPS = 8
 # A cluster that pulls a node less than this share of its own cluster's pull is not worth pricing.

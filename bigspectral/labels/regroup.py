@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from bigspectral.labels.borders import Densities
 from bigspectral.labels.criterion import (
@@ -16,6 +15,7 @@ from bigspectral.labels.criterion import (
 )
 from bigspectral.labels.moves import Moves, move_nodes
 from bigspectral.labels.small_graph import SmallGraph
+from bigspectral.numerics.kernels import njit
 
 # Growth takes the most strongly pulled of this many nodes on the frontier, to stay linear.
 _SHORTLIST = 48

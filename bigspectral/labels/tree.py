@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from bigspectral.labels.bridges import Bridges
 from bigspectral.labels.dendrogram import link
@@ -12,6 +11,7 @@ from bigspectral.labels.evidence import Chance, Evidence, Insides, weigh
 from bigspectral.labels.group_graph import GroupGraph
 from bigspectral.labels.leaves import Leaves
 from bigspectral.numerics.groups import find_root, largest_per_key
+from bigspectral.numerics.kernels import njit
 
 # Only a graph like a star takes more steps of division, shedding one leaf at each.
 _MOST_STEPS = 300

@@ -8,7 +8,6 @@ about 0.2% of the product of their lengths. The few rows that it lets through ar
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from bigspectral.blocks import Block
@@ -16,6 +15,7 @@ from bigspectral.neighbors import scan
 from bigspectral.neighbors.lists import empty_lists, found_of, insert, make_key, offer, square_of
 from bigspectral.numerics import simd
 from bigspectral.numerics.groups import offsets
+from bigspectral.numerics.kernels import njit
 
 # Rows in a tile of codes, and the multiple to which the columns of plain rows are padded.
 _LANES = 16

@@ -7,9 +7,9 @@ ties break by row number, and inserting one needs no branch.
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 
 from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.numerics.kernels import njit
 
 #: Infinitely far, with row number −1.
 EMPTY = 0x7F800000FFFFFFFF

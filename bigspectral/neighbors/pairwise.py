@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
 from bigspectral.blocks import HERE, Block, Blocks, Engine, Held
@@ -17,6 +16,7 @@ from bigspectral.neighbors.projection import Projection, is_projected, row_hashe
 from bigspectral.neighbors.search import Method
 from bigspectral.neighbors.table import Table, first_equal
 from bigspectral.numerics.groups import offsets
+from bigspectral.numerics.kernels import njit
 from bigspectral.numerics.seeds import generator
 from bigspectral.pipeline.settings import EUCLIDEAN_METRICS, Settings
 

@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
 from bigspectral.inputs.rows import Chunk
@@ -19,6 +18,7 @@ from bigspectral.neighbors.denoising import (
     is_counts,
 )
 from bigspectral.neighbors.pca import principal_axes
+from bigspectral.numerics.kernels import njit
 from bigspectral.numerics.seeds import generator
 from bigspectral.pipeline.settings import Settings
 

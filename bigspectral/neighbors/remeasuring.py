@@ -1,10 +1,10 @@
 """Distances in all of the input's columns, to neighbours that were found among projections."""
 
 import numpy as np
-from numba import njit
 
 from bigspectral.inputs.rows import Chunk, Rows, stack
 from bigspectral.neighbors.projection import Projection
+from bigspectral.numerics.kernels import njit
 
 
 def remeasure(rows: Rows, found: np.ndarray, projection: Projection, room: float) -> np.ndarray:

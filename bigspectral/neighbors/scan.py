@@ -7,11 +7,11 @@ for tight clusters far from the origin as anywhere else.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from bigspectral.neighbors.lists import insert, make_key, square_of
 from bigspectral.numerics import simd
+from bigspectral.numerics.kernels import njit
 
 #: Rows per tile. A tile holds its rows column by column, so one vector is one column.
 TILE = 32

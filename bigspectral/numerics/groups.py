@@ -1,7 +1,8 @@
 """Rows by integer group: sums, counting sort and numbering."""
 
 import numpy as np
-from numba import njit
+
+from bigspectral.numerics.kernels import njit
 
 
 def group_sums(values: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:

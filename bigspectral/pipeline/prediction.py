@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
 from bigspectral.blocks import Block, Blocks, Engine, Ref, map_blocks, take_rows
@@ -35,6 +34,7 @@ from bigspectral.neighbors.lists import found_of, squares_of
 from bigspectral.neighbors.projection import Projection
 from bigspectral.neighbors.search import Method
 from bigspectral.neighbors.table import project
+from bigspectral.numerics.kernels import njit
 from bigspectral.pipeline.affinity import AS_GIVEN, gaussian_scale
 from bigspectral.pipeline.checks import check_kind, check_metric
 from bigspectral.pipeline.result import Result

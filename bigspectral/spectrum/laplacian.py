@@ -5,11 +5,11 @@ what lets float32 vectors resolve eigenvalues of 10⁻⁸.
 """
 
 import numpy as np
-from numba import njit
 
 from bigspectral.blocks import Block
 from bigspectral.graph.blocked import entry_rows, size_of, volumes
 from bigspectral.numerics import simd
+from bigspectral.numerics.kernels import njit
 
 #: The number of vectors in a block must be a multiple of this.
 WIDTH_STEP = 4

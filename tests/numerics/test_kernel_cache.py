@@ -31,3 +31,41 @@ def test_kernels_run_where_neither_the_install_nor_home_can_be_written(tmp_path,
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.stdout.strip() == "[1 0]", done.stderr
     assert not list(temporary.iterdir())
+
+
+CALLER = """
+from bigspectral.numerics.called import answer
+from bigspectral.numerics.kernels import njit
+
+@njit(cache=True)
+def ask():
+    return answer()
+"""
+CALLED = """
+from bigspectral.numerics.kernels import njit
+
+@njit(cache=True)
+def answer():
+    return {}
+"""
+
+
+@pytest.mark.slow
+def test_a_kernel_is_compiled_again_only_when_what_it_calls_has_changed(tmp_path):
+    package, skipped = tmp_path / "bigspectral", shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(bigspectral.__file__).parent, package, ignore=skipped)
+    (package / "numerics" / "caller.py").write_text(CALLER)
+    script = "from bigspectral.numerics.caller import ask; print(ask(), len(ask.stats.cache_hits))"
+
+    def run():
+        return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).split()
+
+    (package / "numerics" / "called.py").write_text(CALLED.format(1))
+    assert [run(), run()] == [[b"1", b"0"], [b"1", b"1"]]
+    (package / "numerics" / "called.py").write_text(CALLED.format(20))
+    assert run() == [b"20", b"0"]
+
+
+def test_every_kernel_has_that_cache():
+    sources = Path(bigspectral.__file__).parent.rglob("*.py")
+    assert not [path.name for path in sources if b"from numba import njit" in path.read_bytes()]
