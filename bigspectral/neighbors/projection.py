@@ -24,6 +24,8 @@ from bigspectral.pipeline.settings import Settings
 
 # Values per batch, sized to stay in cache.
 _BATCH = 1 << 18
+# Axes fitted to so many dense rows and values serve as well as those of the whole sample.
+_FITTED_ROWS, _FITTED_VALUES = 2000, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -98,9 +100,11 @@ class Projection:
             if self.is_cosine:
                 x.data /= np.repeat(_lengths(x.power(2).sum(axis=1)), np.diff(x.indptr))
             return x.astype(np.float32, copy=False)
-        x = chunk.astype(exact, order="C")
+        x = chunk.astype(exact, order="C", copy=self.shift is None)
         if self.shift is not None:
-            x -= self.shift.astype(exact)
+            x = np.subtract(
+                x, self.shift.astype(exact), out=None if np.may_share_memory(x, chunk) else x
+            )
         if self.scale is not None:
             x *= self.scale.astype(exact)
         if self.is_cosine:
@@ -202,7 +206,10 @@ def fit_projection(found: Survey, settings: Settings, seed: int) -> Projection:
     ):
         return projection
     rng = generator(seed, "projection")
-    sample = _without_extremes(projection.prepare(found.sample))
+    # All rows of small data count, so that no small cluster goes unseen.
+    is_thinned = isinstance(found.sample, np.ndarray) and found.kept.sum() > 2 * n
+    step = max(1, n // max(_FITTED_ROWS, _FITTED_VALUES // d)) if is_thinned else 1
+    sample = _without_extremes(projection.prepare(found.sample[::step]))
     if is_automatic:
         components, count, is_signal = choose_components(sample, is_counts(found.sample), rng)
     else:

@@ -14,10 +14,12 @@ from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.lists import empty_lists, to_keys
 from bigspectral.neighbors.probes import Calibration, calibrate, draw_probes, measure_recall
 
-#: Rows make enough visits for the first recall, up to `USUAL_VISITS`. They make up to four times
-#: as many if that reaches the second.
-RECALLS = 0.97, 0.88
+#: Rows make enough visits for the first recall if that takes very few, and for the second up to
+#: `USUAL_VISITS`. They make up to four times as many if that reaches the third.
+RECALLS = 0.985, 0.965, 0.885
 USUAL_VISITS = 16
+# Very few, as a share of the usual number.
+_VERY_FEW = 3 / 8
 # New rows make enough for this recall, up to twice the usual number, as nobody visits them.
 _NEW_ROWS_RECALL = 0.95
 
@@ -63,11 +65,11 @@ def search(
 def _count_visits(calibration: Calibration, k: int) -> tuple[int, int]:
     """For the table's rows, and for new ones."""
     usual = round(USUAL_VISITS * max(1, k / _USUAL_K) ** 0.5)
-    good, fair = np.quantile(calibration.both_ways, RECALLS, method="higher").tolist()
+    best, good, fair = np.quantile(calibration.both_ways, RECALLS, method="higher").tolist()
     one_way = int(np.quantile(calibration.one_way, _NEW_ROWS_RECALL, method="higher"))
-    counts = min(good, max(usual, fair if fair <= 4 * usual else 0)), min(one_way, 2 * usual)
     # Two at least, for the rare rows at borders that no probe was.
-    return max(2, counts[0]), max(2, counts[1])
+    own = max(2, min(best, round(usual * _VERY_FEW)), min(good, usual), fair * (fair <= 4 * usual))
+    return own, max(2, min(one_way, 2 * usual))
 
 
 def _search_routes(
