@@ -145,19 +145,23 @@ def recovery(bench: Bench, mixing: float) -> dict:
     }
 
 
-def _time(method: str, path: Path, limit: float = 0) -> dict:
-    return timed(_TIMED[method](_load(path)[0]), limit)[1]
+def _time(path: Path, methods: list[str], limit: float = 0) -> dict:
+    W = _load(path)[0]
+    return {"edges": W.nnz // 2} | {name: timed(_TIMED[name](W), limit)[1] for name in methods}
 
 
-def speed(bench: Bench, locate: Callable, methods: tuple[str, ...] = tuple(_TIMED)) -> dict | None:
-    if (path := locate(bench)) is None:
-        return None
-    figures = {
-        "edges": int(np.load(path)["indptr"][-1]) // 2,
-        "ours": isolated(_time, "ours", path),
-    }
-    limit = bench.peer_limit(figures["ours"]["seconds"])
-    return figures | {name: isolated(_time, name, path, limit=limit) for name in methods[1:]}
+def speed(bench: Bench, locate: Callable) -> dict | None:
+    path = locate(bench)
+    return path and isolated(_time, path, list(_TIMED))
+
+
+def speed_with_stops(bench: Bench, n_edges: int) -> dict:
+    """Each method in a process of its own, so that the peers can be stopped."""
+    figures = isolated(_time, path := _planted_file(bench, n_edges), ["ours"])
+    for name in ("plm", "leiden"):
+        run = isolated(_time, path, [name], limit=bench.peer_limit(figures["ours"]["seconds"]))
+        figures[name] = run.get(name, run)
+    return figures
 
 
 def _from_parquet(path: Path) -> dict:
@@ -217,9 +221,7 @@ CELLS: dict[str, Callable] = {
     **{f"speed-lfr-{m}": partial(speed, locate=partial(_lfr_file, mixing=m)) for m in (0.1, 0.5)},
     "speed-500k": partial(speed, locate=partial(_planted_file, n_edges=550_000)),
     "speed-5m": partial(speed, locate=partial(_planted_file, n_edges=5_500_000)),
-    "speed-50m": partial(
-        speed, locate=partial(_planted_file, n_edges=55_000_000), methods=("ours", "plm", "leiden")
-    ),
+    "speed-50m": partial(speed_with_stops, n_edges=55_000_000),
     "parquet-20m": partial(parquet, n_edges=20_000_000),
     "parquet-200m": partial(parquet, n_edges=200_000_000),
     "stars": stars,
