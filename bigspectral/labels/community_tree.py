@@ -12,7 +12,7 @@ from bigspectral.graph.blocked import entry_rows, global_columns, size_of, volum
 from bigspectral.graph.merging import at_columns, connected_parts, csr_of, for_all, merge
 from bigspectral.labels.communities import Levels, settle
 from bigspectral.labels.dendrogram import Dendrogram, link
-from bigspectral.labels.small_graph import SmallGraph, contract, from_edges
+from bigspectral.labels.small_graph import SmallGraph, from_edges
 from bigspectral.numerics.groups import largest_per_key, offsets
 from bigspectral.numerics.kernels import njit
 
@@ -35,6 +35,14 @@ class Scores(NamedTuple):
     modularity: np.ndarray
     #: What the clusters save in describing the edges, less what their labels cost.
     nats: np.ndarray
+    #: The share of the weight that chance would put inside the clusters.
+    chance: np.ndarray
+
+    def resolution(self, cut: int) -> float:
+        """That at which modularity is the likelihood of this cut, by Newman's formula."""
+        chance, inner = self.chance[cut], self.chance[cut] + self.modularity[cut]
+        inside, across = inner / chance, max(1 - inner, 1e-12) / max(1 - chance, 1e-12)
+        return float((inside - across) / np.log(inside / across)) if inside > across else 1.0
 
 
 @dataclass(frozen=True)
@@ -101,14 +109,6 @@ class CommunityTree:
             return self.below.groups(count)
         return self.above.groups(count)[self.communities]
 
-    def resolution(self, count: int) -> float:
-        """That at which modularity is the likelihood of this coarser cut, by Newman's formula."""
-        clusters = contract(self.between, self.above.groups(count))
-        total = clusters.masses.sum()
-        outer, chance = clusters.weights.sum() / total, np.square(clusters.masses / total).sum()
-        inside, across = (1 - outer) / chance, max(outer, 1e-12) / max(1 - chance, 1e-12)
-        return float((inside - across) / np.log(inside / across)) if inside > across else 1.0
-
     def scores(self, edges_per_row: float) -> Scores:
         """In the model each cluster has a rate of its own for its inner edges, and all the other
         edges share one. By it no partition of a random network saves anything.
@@ -135,7 +135,7 @@ class CommunityTree:
         saved += xlogy(outer, outer / np.maximum(1 - chance, 1e-9))
         counts = self.n_leaves - np.arange(len(inner))
         labels = gammaln(n_rows + 1) - orders - gammaln(counts + 1) + counts * _RATE_NATS
-        return Scores(inner - chance, edges_per_row * n_rows * saved - labels)
+        return Scores(inner - chance, edges_per_row * n_rows * saved - labels, chance)
 
 
 def _find_leaves(levels: Levels, labels: np.ndarray, n_clusters: int) -> np.ndarray:

@@ -28,6 +28,8 @@ _CLEAR_LEAK, _FIRST_SPLITS = 0.02, 8
 _SLACK = 0.008
 # Coarser ones that give up more must save this much more, which in a tiny network they cannot.
 _CLEAR_NATS = 25
+# A given count may exceed the communities' by this much, and its borders still be refined.
+_REFINED_CLUSTERS = 1000
 # Where chance has split the communities, as it does in sparse networks, these resolutions follow.
 _RESOLUTIONS = (1.0, 0.7, 0.45)
 # The next merge is this many times weaker than the last where the communities form larger ones,
@@ -137,18 +139,22 @@ def _divide(cutter: Cutter, levels: Levels, n_clusters: int) -> Communities:
     """Clusters of like size or, if chance explains those, the communities that are least tied."""
     whole = CommunityTree.of(levels, levels.refined(), n_clusters=n_clusters)
     count = n_clusters + len(cutter.components.masses) - cutter.n_solid(n_clusters)
-    options = []
+    # The caller holds the graph between refined clusters, which must not grow too large.
+    options, most = [], whole.between.n_nodes + _REFINED_CLUSTERS
     for power in (EVEN_POWER, 1.0):
         tree = replace(whole, power=power)
-        if is_coarser := tree.above.n_roots < count < tree.above.n_nodes:
-            labels = tree.clusters(count)[tree.of_rows]
-            resolution = tree.resolution(count)
+        scores = tree.scores(cutter.degrees.edges_per_row)
+        if tree.above.n_roots < count < min(tree.n_leaves, most):
+            labels, resolution = (
+                tree.clusters(count)[tree.of_rows],
+                scores.resolution(tree.n_leaves - count),
+            )
             labels = settle(cutter.engine, cutter.graph, levels.volumes[0], labels, resolution)
             tree = CommunityTree.of(levels, labels, resolution, n_clusters)
-        scores = tree.scores(cutter.degrees.edges_per_row)
+            scores = tree.scores(cutter.degrees.edges_per_row)
         nats = scores.nats[np.clip(tree.n_leaves - count, 0, len(scores.nats) - 1)]
         options.append((nats, tree, scores))
-        if nats > scores.nats[-1] or not is_coarser:
+        if nats > scores.nats[-1] or count >= whole.between.n_nodes:
             break
     _, tree, scores = max(options, key=lambda option: option[0])
     return _finish(cutter, tree, scores, n_clusters, n_clusters)
@@ -162,7 +168,11 @@ def _finish(
     components = tree.clusters(0)
     components = rank_by_size(np.bincount(components, tree.rows))[components]
     is_stray = components >= n_solid
-    looseness = tree.rows**2 / np.maximum(tree.volumes, 1e-30) * ~is_stray
+    # Strays join the community with the most loosely tied rows, which is likeliest to lose some.
+    looseness = (
+        np.bincount(tree.of_rows, 1 / np.maximum(cutter.degrees.of_rows, cutter.mean_degree / 100))
+        * ~is_stray
+    )
     host = int((np.bincount(tree.communities, looseness)[tree.communities] * ~is_stray).argmax())
     bridges = Bridges.of(components, n_solid, host, None)
     first, later = np.split(tree.pairs, [0 if asked else n_leaves - count])
