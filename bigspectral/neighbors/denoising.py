@@ -26,6 +26,9 @@ _SHARED = 0.03
 _TESTED_ROWS = 1000
 # So many columns tell a floor of noise as well as all of them do.
 _TESTED_COLUMNS = 400
+# The kept axes have this many times the floor's variance. Thousands of clusters that differ in
+# every column look like noise to a sample, with a few axes just over its edge.
+_CLEAR_SIGNAL = 2.0
 
 
 class Choice(NamedTuple):
@@ -90,6 +93,8 @@ def _above_noise(sample: np.ndarray, components: Components, rng: np.random.Gene
     edge = floor * (1 + np.sqrt((d - counts) / n)) ** 2
     is_flat = (variances[counts] <= 1.1 * edge) & (floor > 1e-6 * total / d)
     if not (signal := int(is_flat.argmax()) if is_flat.any() else 0):
+        return 0
+    if variances[:signal].mean() < _CLEAR_SIGNAL * floor[signal]:
         return 0
     rest, axes = sample[:: 1 + n // _TESTED_ROWS] - sample.mean(axis=0), axes[:, :signal]
     columns = slice(None, None, 1 + d // _TESTED_COLUMNS)
