@@ -13,7 +13,6 @@ from bigspectral.labels.cutting import Cutter, Grouping
 from bigspectral.labels.hierarchy import Hierarchy, cut_tree
 from bigspectral.labels.leaves import find_leaves
 from bigspectral.labels.tree import build_tree
-from bigspectral.numerics.seeds import generator
 
 # The hierarchy has this many leaves per cluster, a few of which refinement may empty.
 _LEAVES_PER_CLUSTER = 5
@@ -103,14 +102,12 @@ def _around(
     leaves = find_leaves(engine, graph, grouping.of_rows, labels, cutter.scale, mend)
     bridges = cutter.bridges(grouping, leaves, n_solid)
     is_joined = np.arange(len(bridges.strays))[::-1] < n_joined
-    tree = build_tree(leaves, bridges, is_joined, cutter.chance, generator(cutter.seed, "tree"))
+    tree = build_tree(leaves, bridges, is_joined, cutter.chance_among(leaves.graph))
     others = [k for k in (n_solid, *bridges.gaps) if k > 1]
-    hierarchy = Hierarchy(
-        leaves.of_rows, tree.linkage, natural_levels(tree.evidence, count, others)
-    )
+    hierarchy = Hierarchy(leaves.of_rows, tree.linkage, natural_levels(tree.scores, count, others))
     joined = leaves.clusters[leaves.of_groups[bridges.strays[is_joined, 0]]]
     found = assessed(cutter, hierarchy, count, np.isin(leaves.clusters, joined))
-    return replace(found, candidates=candidates(tree.evidence, count, max_clusters))
+    return replace(found, candidates=candidates(tree.scores, count, max_clusters))
 
 
 def assessed(cutter: Cutter, hierarchy: Hierarchy, count: int, is_joined: np.ndarray) -> Labelling:

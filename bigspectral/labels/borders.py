@@ -25,16 +25,12 @@ class Borders(NamedTuple):
     #: The mean log density inside it, and along its border.
     inner: np.ndarray
     outer: np.ndarray
-    #: Its strongest tie, the log density along that, and the cluster there; itself if it has none.
-    strongest: np.ndarray
-    saddles: np.ndarray
-    partners: np.ndarray
 
     @classmethod
     def of(
         cls, graph: SmallGraph, densities: Densities, labels: np.ndarray, count: int
     ) -> "Borders":
-        borders = cls._make([*np.zeros((7, count)), np.arange(count)])
+        borders = cls._make(np.zeros((5, count)))
         labels = labels.astype(np.int32, copy=False)
         _measure(graph, densities, labels, np.argsort(labels, kind="stable"), borders)
         return borders
@@ -45,8 +41,8 @@ def _measure(
     graph: SmallGraph, densities: Densities, labels: np.ndarray, order: np.ndarray, out: Borders
 ) -> None:
     indptr, indices, weights, masses = graph
-    sizes, cuts, squares, inner, outer, strongest, saddles, partners = out
-    ties, sums, touched = np.zeros_like(sizes), np.zeros_like(sizes), np.empty_like(partners)
+    sizes, cuts, squares, inner, outer = out
+    ties, sums, touched = np.zeros_like(sizes), np.zeros_like(sizes), np.empty_like(labels)
     entry_densities, n_touched = densities.entries, 0
     for place, node in enumerate(order):
         own = labels[node]
@@ -65,8 +61,6 @@ def _measure(
             tie = ties[other]
             cuts[own], squares[own] = cuts[own] + tie, squares[own] + tie * tie
             outer[own] += sums[other]
-            if tie > strongest[own]:
-                strongest[own], saddles[own], partners[own] = tie, sums[other] / tie, other
             ties[other] = sums[other] = 0.0
         inner[own], outer[own] = inner[own] / sizes[own], outer[own] / max(cuts[own], 1e-300)
         n_touched = 0

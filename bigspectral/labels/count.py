@@ -1,124 +1,114 @@
-"""Chooses the number of clusters, and the other counts worth a look."""
+"""Chooses the number of clusters, and the other counts worth a look.
 
-from dataclasses import dataclass
-from typing import Any
+Undoing the last merges gives one partition for each count. Each border that it has drawn earns a
+margin, which is positive if the border is real. The count whose margins add up to most is chosen,
+with a bonus where the next border is much lower, and where the sizes come out nearly even.
+The weights were fitted to the sets that docs/quality.md says were in view.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import entr
 
-from bigspectral.labels.dendrogram import renumber
-from bigspectral.labels.division import Division
-from bigspectral.labels.evidence import Evidence
+from bigspectral.labels.criterion import NEARLY_EVEN
+from bigspectral.labels.evidence import Chance
+from bigspectral.labels.merges import Merges
+
+
+class _Weights(NamedTuple):
+    #: Of a border's margin: log(h / tie), its valley, the log of h's share of the mass, and 1.
+    thinness: float
+    valley: float
+    share: float
+    base: float
+    #: Of a count's score: the fall in height to the next border, the lowest border's own height,
+    #: nearly even sizes, and dividing at all.
+    gap: float
+    height: float
+    evenness: float
+    entry: float
+
+
+# In many dimensions and in a plane, with the rest between. Chance gives much more in a plane.
+_HIGH = _Weights(0.68, 1.8, 1.16, 2.64, 3.2, 0.0, 0.6, -1.2)
+_FLAT = _Weights(0.68, 3.6, 1.16, -3.0, 3.2, -0.73, 5.3, -3.6)
+# An unreal border costs at most this, so that real ones after it can make up for it.
+_DOUBT = 0.6
+# The least tie, at these dimensions: along a line, chance leaves gaps that hardly an edge crosses.
+_LEAST_TIES, _LINE_TO_PLANE = (0.03, 0.002), (1.3, 1.8)
+# Smaller shares cost no more, or thousands of clusters could never be real.
+_LEAST_SHARE = 0.018
+# Sizes are nearly even if log k less their entropy is under this.
+_EVEN_BELOW = 0.072
 
 _MOST_LEVELS, _N_CANDIDATES = 8, 5
 # A level has the best score of the counts within this factor of it.
-_NEARBY = 1.2
-# Certain borders may raise the best count by this factor, and by two more.
-_REACH = 1.5
-# Real borders are sought up to twice the count and this many more.
-_AHEAD = 8
-# A partition in which so few clusters fail the test is also scored with those borders erased.
-_FEW_FAILING = 4
-# From this count on, the path adds several clusters at a step.
-_MANY = 16
+_NEARBY = 1.25
 
 
-@dataclass(frozen=True)
-class Sweep:
-    """A path of partitions: the best of them, and whether the scores were still rising."""
+class Evidence(NamedTuple):
+    """Entry j is for the partition with the last j + 1 merges undone. With none, the score is 0."""
 
-    score: float
-    labels: np.ndarray
-    is_rising: bool
+    scores: np.ndarray
+    #: Of the border that it adds to the one before.
+    margins: np.ndarray
 
+    @property
+    def n_undone(self) -> int:
+        """How many merges the best partition undoes."""
+        return int(np.append(0, self.scores).argmax())
 
-def sweep(division: Division, limit: int) -> Sweep:
-    """Follow the path up to `limit` clusters."""
-    scores: dict[int, float] = {}
-    best, labels, real, reach = -np.inf, division.labels.copy(), 0.0, 0.0
-    while True:
-        if division.count > 1:
-            scores[division.count], real, _, _, margins = evidence = division.evidence()
-            options = [(division, evidence)]
-            # One cut through a thin cluster must not hide the real borders that came after it.
-            if 0 < np.count_nonzero(margins <= 0) <= _FEW_FAILING < division.count <= 2 * _MANY:
-                mended = division.relabelled(erase_chance_borders(division))
-                options += [(mended, mended.evidence())] if mended.count > 1 else []
-            for option, (score, _, is_certain, *_) in options:
-                if score > best:
-                    best, reach = score, _REACH * option.count + 2
-                # Certain borders are all drawn, even where somewhat fewer clusters score better.
-                if score == best or (is_certain and option is division and option.count <= reach):
-                    labels = option.labels.copy()
-        if division.count >= limit or not division.advance(limit):
-            break
-    late = [score for count, score in scores.items() if count > 0.7 * division.count]
-    earlier = [s for count, s in scores.items() if 0.35 < count / division.count <= 0.7]
-    is_rising = real > 0.5 and np.mean(late) > np.mean(earlier or [-np.inf])
-    is_rising |= labels.max() - len(division.waiting) > 0.3 * limit
-    return Sweep(best, labels, bool(is_rising))
+    def n_spare(self, n_undone: int) -> int:
+        """Of so many borders, those past the best count that chance could explain."""
+        first = min(self.n_undone, n_undone)
+        return n_undone - first - int((self.margins[first:n_undone] > -_DOUBT).sum())
 
 
-def erase_chance_borders(division: Division) -> np.ndarray:
-    """The labels once every border that is not real has been erased, the weakest first."""
-    while True:
-        evidence = division.evidence()
-        targets, is_used = np.arange(division.n_clusters), np.zeros(division.n_clusters, bool)
-        failing = np.argsort(evidence.margins)[: np.count_nonzero(evidence.margins <= 0)]
-        if not len(failing):
-            return division.labels
-        for cluster, partner in zip(failing, evidence.partners[failing], strict=True):
-            if not is_used[cluster] and not is_used[partner]:
-                targets[cluster], is_used[[cluster, partner]] = partner, True
-        division = division.restarted(renumber(targets[division.labels]))
+def weigh(merges: Merges, components: np.ndarray, chance: Chance) -> Evidence:
+    """`components` has the masses of those that count. Clusters need two groups each on average."""
+    w = _Weights._make(_HIGH + chance.flatness * np.subtract(_FLAT, _HIGH))
+    total, floor = components.sum(), np.interp(chance.dimension or 0, _LINE_TO_PLANE, _LEAST_TIES)
+    n_scored = len(merges.children) // 2
+    heights = merges.borders["height"][::-1][: n_scored + 1]
+    borders = merges.borders[::-1][:n_scored]
+    sides = merges.branches[merges.children[::-1][:n_scored]]
+    masses = sides["mass"]
+    sizes = masses.prod(axis=1) / masses.sum(axis=1)
+
+    margins = w.thinness * np.log(sizes / (borders["tie"] + floor))
+    margins += w.valley * borders["valley"] + w.base
+    margins += w.share * np.log(np.maximum(sizes / total, _LEAST_SHARE))
+    is_chance = chance.explains(sides, borders["tie"])
+    margins = np.where(is_chance, -_DOUBT, np.maximum(margins, -_DOUBT))
+
+    counts = len(components) + 1 + np.arange(n_scored)
+    gains = entr(masses / total).sum(axis=1) - entr(masses.sum(axis=1) / total)
+    divergence = np.maximum(np.log(counts) - entr(components / total).sum() - np.cumsum(gains), 0)
+    evenness = np.log((_EVEN_BELOW + NEARLY_EVEN) / (divergence + NEARLY_EVEN)).clip(0)
+    scores = (
+        np.cumsum(margins) - w.gap * np.diff(heights) + w.evenness * evenness * (1 - 1 / counts)
+    )
+    scores += w.entry + w.height * heights[:-1]
+    return Evidence(np.where(is_chance, -np.inf, scores), margins)
 
 
-def real_borders_ahead(division: Division) -> np.ndarray:
-    """The labels after dividing further and erasing again. A real border can cost more than a cut
-    through a thin cluster, and so come later on the path.
-    """
-    further = division.restarted(division.labels, len(division.waiting))
-    while further.count < 2 * division.count + _AHEAD and len(further.divide(further.stride)):
-        pass
-    return erase_chance_borders(further)
+def natural_levels(scores: dict[int, float], count: int, others: list[int]) -> list[int]:
+    """`count`, the `others`, and the counts that score best among those near them."""
+    counts, values = np.array(list(scores), int), np.array(list(scores.values()))
+    levels = list(dict.fromkeys([count, *others]))[:_MOST_LEVELS]
+    is_free = values > 0
+    for level in levels:
+        is_free &= abs(np.log(counts / level)) > np.log(_NEARBY)
+    while len(levels) < _MOST_LEVELS and is_free.any():
+        levels.append(level := int(counts[is_free][values[is_free].argmax()]))
+        is_free &= abs(np.log(counts / level)) > np.log(_NEARBY)
+    return sorted(levels)
 
 
-def settle(division: Division) -> np.ndarray:
-    """Erase chance borders, and add the real ones that the path's order or strides missed."""
-    best = division.restarted(erase_chance_borders(division))
-    if 1 < best.count < _MANY:
-        ahead = best.restarted(real_borders_ahead(best))
-        if best.count < ahead.count and best.evidence().score < ahead.evidence().score:
-            return ahead.labels
-    while best.count >= _MANY and best.evidence().is_certain:
-        further = best.restarted(best.labels)
-        further.divide(further.stride)
-        finer = best.restarted(erase_chance_borders(further))
-        if finer.count <= best.count or not finer.evidence().is_certain:
-            break
-        best = finer
-    return best.labels
-
-
-def natural_levels(found: dict[int, Evidence], count: int, others: list[int]) -> list[int]:
-    """`count`, the `others`, and the best counts that beat their neighbours with real borders."""
-    peaks = [
-        k
-        for k in sorted(found, key=lambda k: -found[k].score)
-        if found[k].real > 0.5
-        and not count / _NEARBY < k < count * _NEARBY
-        and all(
-            found[k].score >= e.score
-            for j, e in found.items()
-            if 1 / _NEARBY < j / k < _NEARBY or abs(j - k) == 1
-        )
-    ]
-    return sorted(list(dict.fromkeys([count, *others, *peaks]))[:_MOST_LEVELS])
-
-
-def candidates(found: dict[int, Evidence], count: int, limit: int) -> list[dict[str, Any]]:
+def candidates(scores: dict[int, float], count: int, limit: int) -> list[dict[str, Any]]:
     """The chosen count with an evidence of 1, and the runners-up with their share of that."""
-    best = max((evidence.score for evidence in found.values()), default=0.0)
-    shares = {k: e.real * float(np.exp(e.score - best)) for k, e in found.items() if k <= limit}
-    others = sorted(shares.keys() - {count}, key=lambda k: (-shares[k], k))[: _N_CANDIDATES - 1]
-    ranked = [(count, 1.0), *((k, shares[k]) for k in others)]
-    return [{"n_clusters": k, "evidence": evidence} for k, evidence in ranked]
+    best = max([0.0, *scores.values()])
+    others = sorted((k for k in scores if k != count and k <= limit), key=lambda k: -scores[k])
+    ranked = [(k, float(np.exp(scores[k] - best))) for k in others[: _N_CANDIDATES - 1]]
+    return [{"n_clusters": k, "evidence": evidence} for k, evidence in [(count, 1.0), *ranked]]

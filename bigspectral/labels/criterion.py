@@ -21,7 +21,7 @@ from bigspectral.numerics.kernels import njit
 
 #: Bounds the reward for a border with no edges. A ragged network needs more, being full of small
 #: fragments that only chance has cut off.
-FLOOR, _RAGGED_FLOOR = 0.1, 3.0
+FLOOR, RAGGED_FLOOR = 0.1, 3.0
 # The floor grows with the root of the mean cluster's rows beyond this, as a plane's borders do.
 _FLOOR_ROWS = 1000
 # A border that is no better than chance has odds of 1 to this, in place of infinity.
@@ -58,14 +58,14 @@ class Criterion(NamedTuple):
 
     @classmethod
     def of(
-        cls, sizes: np.ndarray, mean_degree: float = 1.0, more: int = 0, is_ragged: bool = False
+        cls, sizes: np.ndarray, mean_degree: float = 1.0, is_ragged: bool = False
     ) -> "Criterion":
-        """For clusters of these masses, and `more` that are about to be split off."""
+        """For clusters of these masses."""
         total = float(sizes.sum())
         growth = max(1.0, total / len(sizes) / _FLOOR_ROWS) ** 0.5
-        floor = (_RAGGED_FLOOR if is_ragged else FLOOR) * growth
+        floor = (RAGGED_FLOOR if is_ragged else FLOOR) * growth
         negentropy = -float(entr(sizes / total).sum())
-        return cls(floor, total, float(len(sizes) + more), negentropy, float(mean_degree))
+        return cls(floor, total, float(len(sizes)), negentropy, float(mean_degree))
 
     def in_space(self, dimension: float) -> "Criterion":
         """The same for rows that have positions."""
@@ -119,14 +119,10 @@ def size_cost(change: float, criterion: Criterion) -> float:
     return criterion.n_clusters * prior
 
 
-#: The same for an array of changes, in NumPy.
-size_costs = size_cost.py_func
-
-
 @njit(nogil=True, cache=True)
-def total_cost(borders: Borders, clusters: np.ndarray, criterion: Criterion) -> float:
+def total_cost(borders: Borders, criterion: Criterion) -> float:
     total = size_cost(0.0, criterion)
-    for cluster in clusters:
+    for cluster in range(len(borders.sizes)):
         size, cut = borders.sizes[cluster], borders.cuts[cluster]
         total += border_cost(size, cut, np.sqrt(borders.squares[cluster]), criterion)
         total -= valley(size, cut, borders.inner[cluster] - borders.outer[cluster], criterion)

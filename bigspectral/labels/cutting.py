@@ -1,7 +1,7 @@
 """The graph that is to be cut, what is known of it, and its rows in groups of any size."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,7 +12,6 @@ from bigspectral.graph.components import Components
 from bigspectral.graph.contraction import Contraction
 from bigspectral.labels.bridges import Bridges, count_solid
 from bigspectral.labels.degrees import Degrees
-from bigspectral.labels.division import LEAST_GROUPS
 from bigspectral.labels.evidence import Chance
 from bigspectral.labels.group_graph import GroupGraph, Scale, sum_groups
 from bigspectral.labels.leaves import Leaves
@@ -20,9 +19,11 @@ from bigspectral.labels.multilevel import CoarseLevel, Masses
 from bigspectral.numerics.groups import rank_by_size
 
 # The search sees this many groups, or `FINER` times more until there are enough for each cluster.
-GROUPS, FINER, _GROUPS_PER_CLUSTER = 200, 4, 6
+GROUPS, FINER, GROUPS_PER_CLUSTER = 200, 4, 6
 # Where the clusters allow it, groups have this many rows on average, unless that leaves very few.
 GROUP_ROWS, _FEW_GROUPS = 8, 64
+# However few the rows, each cluster has this many groups if they allow it.
+_LEAST_GROUPS = 3
 
 
 @dataclass(frozen=True)
@@ -85,16 +86,24 @@ class Cutter:
             return Chance(self.dimension)
         return Chance(None, self.degrees.edges_per_row, self.degrees.is_ragged)
 
+    def chance_among(self, groups: GroupGraph) -> Chance:
+        """In d dimensions a group of m nodes loses about m^(−1/d) of its weight."""
+        is_telling = (groups.rows > 2) & ((cuts := groups.graph.degrees()) > 0)
+        if self.dimension is not None or not is_telling.any():
+            return self.chance
+        leaks, rows = cuts[is_telling] / groups.volumes[is_telling], groups.rows[is_telling]
+        return replace(self.chance, thinness=float(np.median(-np.log(leaks) / np.log(rows))))
+
     def n_solid(self, n_clusters: int | None) -> int:
         return count_solid(self.components.masses, self.stray_rows, n_clusters)
 
     def n_groups(self, n_clusters: int) -> int:
         """It follows the count only in large steps, so that near counts lie on one path."""
         size = GROUPS
-        while size < _GROUPS_PER_CLUSTER * n_clusters:
+        while size < GROUPS_PER_CLUSTER * n_clusters:
             size *= FINER
         size = min(size, max(self.n_rows // GROUP_ROWS, _FEW_GROUPS))
-        while size < LEAST_GROUPS * n_clusters:
+        while size < _LEAST_GROUPS * n_clusters:
             size *= 2
         return size
 

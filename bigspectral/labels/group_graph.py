@@ -9,7 +9,6 @@ import numpy as np
 from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.graph.blocked import Graph, extended, size_of
 from bigspectral.labels.borders import Borders, Densities
-from bigspectral.labels.evidence import Insides
 from bigspectral.labels.small_graph import SmallGraph
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.kernels import njit
@@ -55,10 +54,15 @@ class GroupGraph:
     def borders(self, labels: np.ndarray, count: int) -> Borders:
         return Borders.of(self.graph, self.densities, labels, count)
 
-    def insides(self, labels: np.ndarray, weakest: np.ndarray, typical: np.ndarray) -> Insides:
-        return Insides(
-            weakest, typical, *(np.bincount(labels, x) for x in (self.rows, self.volumes))
-        )
+    def only(self, is_kept: np.ndarray) -> "GroupGraph":
+        """The graph of these groups, which are whole components."""
+        if is_kept.all():
+            return self
+        (indptr, indices, weights, masses), (nodes, entries) = self.graph, self.densities
+        has_entry, numbers = is_kept[indices], np.cumsum(is_kept, dtype=np.int32) - np.int32(1)
+        edges = offsets(np.diff(indptr)[is_kept]), numbers[indices[has_entry]], weights[has_entry]
+        graph, densities = SmallGraph(*edges, masses[is_kept]), (nodes[is_kept], entries[has_entry])
+        return GroupGraph(graph, Densities(*densities), self.rows[is_kept], self.volumes[is_kept])
 
     def merged(self, groups: np.ndarray) -> "GroupGraph":
         """The graph between unions of these groups."""

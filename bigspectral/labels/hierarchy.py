@@ -41,10 +41,14 @@ class Hierarchy:
 
 
 def cut_tree(children: np.ndarray, k: int) -> np.ndarray:
-    """Each leaf's cluster once all but the last k − 1 merges are made, numbered by first leaf."""
-    n = len(children) + 1
-    parents = np.arange(2 * n - k)
-    parents[children[: n - k]] = np.arange(n, 2 * n - k)[:, None]
+    """Each leaf's cluster once all but the last k − 1 merges are made."""
+    return apply_merges(children[: len(children) + 1 - k], len(children) + 1)
+
+
+def apply_merges(children: np.ndarray, n: int) -> np.ndarray:
+    """The cluster of each of n leaves after these merges, numbered by first leaf."""
+    parents = np.arange(n + len(children))
+    parents[children] = np.arange(n, len(parents))[:, None]
     while not np.array_equal(parents, higher := parents[parents]):
         parents = higher
     return number_in_order(parents[:n])

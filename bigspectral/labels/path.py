@@ -1,58 +1,98 @@
-"""Follows the path of partitions to a given count, or to the one with the most evidence."""
+"""The groups' clusters, for a given count or for the one with the most evidence."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from bigspectral.labels.count import settle, sweep
+from bigspectral.labels.count import Evidence, weigh
 from bigspectral.labels.criterion import FLOOR
-from bigspectral.labels.cutting import FINER, GROUP_ROWS, GROUPS, Cutter, Grouping
-from bigspectral.labels.dendrogram import renumber
-from bigspectral.labels.distinct import prefer_islands, prefer_real_borders
-from bigspectral.labels.division import LEAST_GROUPS, Division
+from bigspectral.labels.cutting import GROUPS, Cutter, Grouping
+from bigspectral.labels.evidence import Chance
+from bigspectral.labels.group_graph import GroupGraph
+from bigspectral.labels.islands import carve, find_islands
+from bigspectral.labels.merges import Merges, merge_groups
+from bigspectral.labels.polish import FEW_GROUPS, Polisher
 from bigspectral.numerics.seeds import generator
 
+# Each step adds one cluster, and one more for every this many that there are.
+_STRIDE = 16
 
-def _start(cutter: Cutter, grouping: Grouping, n_solid: int, limit: int) -> Division:
-    """The components; among many groups, which are slow to divide, the linkage's branches."""
-    components, n_components = grouping.components, len(cutter.components.masses)
-    labels, size = components, len(components) - n_components + 1
-    if size > GROUPS and (more := min(size // 40, limit - n_solid)) > 0:
-        branches = np.empty(len(labels), int)
-        branches[grouping.of_nodes] = grouping.level.linkage.branches(n_components + more)
-        labels = renumber(np.where(components < n_solid, branches, branches.max() + components))
-    rng = generator(cutter.seed, "cut")
-    return Division(grouping.groups, labels, n_components - n_solid, cutter.chance, rng)
+
+@dataclass(frozen=True)
+class Path:
+    """The partitions of the groups that are in no stray, from their components to single groups."""
+
+    grouping: Grouping
+    is_solid: np.ndarray
+    groups: GroupGraph
+    chance: Chance
+    merges: Merges
+    evidence: Evidence
+
+    @classmethod
+    def of(cls, cutter: Cutter, size: int, n_solid: int) -> "Path":
+        grouping = cutter.grouping(size)
+        is_solid = grouping.components < n_solid
+        groups, chance = grouping.groups.only(is_solid), cutter.chance_among(grouping.groups)
+        merges = merge_groups(groups, chance, np.zeros(groups.graph.n_nodes))
+        masses = np.bincount(grouping.components[is_solid], groups.graph.masses)
+        return cls(grouping, is_solid, groups, chance, merges, weigh(merges, masses, chance))
+
+    def walk(self, n_undone: int, seed: int) -> np.ndarray:
+        """The clusters with so many merges undone, polished at each step on the way there."""
+        groups, chance, merges = self.groups, self.chance, self.merges
+        polisher = Polisher(groups, chance, generator(seed, "cut"))
+        steps = _steps(n_undone)
+        # Many groups are slow to merge again, so they take the last step alone.
+        is_few = groups.graph.n_nodes <= FEW_GROUPS
+        for step in steps if is_few else steps[-1:]:
+            is_single = is_few and step == merges.n_across + 1
+            labels = polisher.divide(merges) if is_single else merges.labels(step)
+            merges = merge_groups(groups, chance, polisher.polish(labels))
+        return merges.labels(n_undone)
+
+    def with_strays(self, labels: np.ndarray) -> np.ndarray:
+        """Labels for all the groups. Strays come last, the largest first."""
+        components = self.grouping.components
+        every = components + (labels.max() - components[self.is_solid].max())
+        every[self.is_solid] = labels
+        return every
 
 
 def divide(cutter: Cutter, n_clusters: int) -> tuple[Grouping, np.ndarray, int]:
-    """Each group's cluster, and how many of the smallest strays are to join other clusters."""
+    """Each group's cluster, and how many of the smallest strays are to join other clusters.
+
+    Strays and then islands take the clusters that would otherwise have borders of chance.
+    """
     n_solid = cutter.n_solid(n_clusters)
-    grouping = cutter.grouping(cutter.n_groups(n_clusters) if n_clusters > n_solid else GROUPS)
-    division = _start(cutter, grouping, n_solid, n_clusters)
-    while division.count < n_clusters and division.advance(n_clusters):
-        pass
-    division.admit_strays(n_clusters)
-    division = prefer_islands(prefer_real_borders(division))
-    return grouping, division.labels, len(division.waiting)
+    n_strays, n_more = len(cutter.components.masses) - n_solid, max(n_clusters - n_solid, 0)
+    path = Path.of(cutter, cutter.n_groups(n_clusters) if n_more else GROUPS, n_solid)
+    n_spare = path.evidence.n_spare(n_more)
+    n_admitted = min(n_spare, n_strays)
+    n_undone = min(n_more - n_admitted, len(path.merges.children))
+    islands = find_islands(path.merges, path.chance, n_more - n_spare, n_spare - n_admitted)
+    labels = carve(path.walk(n_undone - len(islands), cutter.seed), islands)
+    if labels.max() + 1 != n_solid + n_undone:
+        labels = path.walk(n_undone, cutter.seed)
+    return path.grouping, path.with_strays(labels), n_strays - n_admitted
 
 
 def choose(cutter: Cutter) -> tuple[Grouping, np.ndarray]:
     """Each group's cluster, for the count with the most evidence. No components are joined."""
-    n_solid, found = cutter.n_solid(None), []
-    size, n_components = cutter.n_groups(1), len(cutter.components.masses)
+    n_solid, size = cutter.n_solid(None), cutter.n_groups(1)
     # Among groups that are whole clusters, no search could tell that they are.
     gap = cutter.grouping(size).level.linkage.last_gap(cutter.mean_degree * FLOOR)
-    least = cutter.n_groups(max(1, gap - n_components) * 4 // 3)
-    most = max(cutter.n_rows // GROUP_ROWS, least)
+    size = max(size, cutter.n_groups(max(1, gap - len(cutter.components.masses))))
     while True:
-        grouping = cutter.grouping(size)
-        limit = n_solid + (len(grouping.components) - n_components) // LEAST_GROUPS
-        found.append((sweep(_start(cutter, grouping, n_solid, limit), limit), grouping))
-        finer = max(least, min(FINER * size, most) if found[-1][0].is_rising else 0)
-        if finer <= size or cutter.chance.is_ragged:
-            break
-        size = finer
-    best, grouping = max(found[::-1], key=lambda pair: pair[0].score)
-    division = Division(
-        grouping.groups, best.labels, 0, cutter.chance, generator(cutter.seed, "count")
-    )
-    return grouping, settle(division)
+        path = Path.of(cutter, size, n_solid)
+        n_undone = path.evidence.n_undone
+        if cutter.n_groups(n_undone + 1) <= size:
+            return path.grouping, path.with_strays(path.walk(n_undone, cutter.seed))
+        size = cutter.n_groups(n_undone + 1)
+
+
+def _steps(n_undone: int) -> list[int]:
+    steps = [0]
+    while (following := steps[-1] + 1 + steps[-1] // _STRIDE) <= n_undone:
+        steps.append(following)
+    return steps[1:]

@@ -1,4 +1,4 @@
-"""Large steps on the graph of groups: divide a cluster, or deal out a few clusters anew."""
+"""The large step on the graph of groups: deal out a few clusters anew."""
 
 from typing import NamedTuple
 
@@ -21,31 +21,10 @@ from bigspectral.numerics.kernels import njit
 _SHORTLIST = 48
 
 # As NumPy scalars, since numba compiles a kernel once more for each literal argument.
-_BEFORE, _AFTER, _NO_SEED = np.False_, np.True_, np.int64(-1)
+_BEFORE, _AFTER = np.False_, np.True_
 
 #: For kernels that only others call. Wrappers for their many arrays would be most of the compiling.
 _inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-
-
-class Splits(NamedTuple):
-    """The best way found to divide each cluster."""
-
-    #: Per node, whether it would leave its cluster.
-    leaves: np.ndarray
-    #: Per cluster: whether it has changed since; the rise in the cost of borders, infinite if it
-    #: cannot be divided; and the change in Σ p log p.
-    is_stale: np.ndarray
-    rises: np.ndarray
-    changes: np.ndarray
-    #: The conductance between its two parts, and the mean of that over all the attempts.
-    conductances: np.ndarray
-    typical: np.ndarray
-
-    @classmethod
-    def of(cls, n_nodes: int, count: int) -> "Splits":
-        return cls(
-            np.zeros(n_nodes, np.bool_), np.ones(count, np.bool_), *np.full((4, count), np.nan)
-        )
 
 
 class Trial(NamedTuple):
@@ -78,12 +57,11 @@ class Trial(NamedTuple):
 
 
 class State(NamedTuple):
-    """A partition under search, whose last cluster is always empty."""
+    """A partition under search."""
 
     graph: SmallGraph
     densities: Densities
     partition: Partition
-    splits: Splits
     trial: Trial
     moves: Moves
 
@@ -165,18 +143,13 @@ def _commit(state: State, nodes: np.ndarray, chosen: np.ndarray, n_touched: int)
     for cluster in state.moves.touched[:n_touched]:
         state.partition.squares[cluster] += state.trial.shifts[cluster]
     for cluster in chosen:
-        state.trial.first[cluster], state.splits.is_stale[cluster] = -1, True
+        state.trial.first[cluster] = -1
     _enlist(state.trial.first, state.trial.following, state.partition.labels, nodes)
 
 
 @_inner
-def _grow(
-    state: State, nodes: np.ndarray, chosen: np.ndarray, seed: int, rng: np.random.Generator
-) -> int:
-    """Deal out the nodes along their edges, from random seeds and from `seed` unless it is −1.
-
-    Returns the node that was reached last, or −1 if some are out of reach.
-    """
+def _grow(state: State, nodes: np.ndarray, chosen: np.ndarray, rng: np.random.Generator) -> bool:
+    """Deal out the nodes along their edges, from random seeds. False if some are out of reach."""
     indptr, indices, weights, masses = state.graph
     labels, sizes, cuts, _ = state.partition
     degrees, attraction, frontier = (
@@ -194,7 +167,7 @@ def _grow(
     for step in range(len(nodes)):
         slot = step
         if step < len(chosen):
-            node = seed
+            node = -1
             while node < 0 or labels[node] >= 0:
                 node = nodes[int(rng.random() * len(nodes))]
             sizes[chosen[slot]] = cuts[chosen[slot]] = 0.0
@@ -207,7 +180,7 @@ def _grow(
                     if pull > strongest:
                         best, slot, strongest = place, other, pull
             if best < 0:
-                return -1
+                return False
             node = frontier[best]
         if labels[node] == waiting:
             if step < len(chosen):
@@ -227,7 +200,7 @@ def _grow(
                 if labels[other] == unreached:
                     labels[other], frontier[n_waiting] = waiting, other
                     n_waiting += 1
-    return node
+    return True
 
 
 @_inner
@@ -260,62 +233,6 @@ def _is_connected(state: State, nodes: np.ndarray, n_clusters: int) -> bool:
     return n_clusters >= 0
 
 
-@njit(nogil=True, cache=True, no_cfunc_wrapper=True, error_model="numpy")
-def find_splits(
-    state: State,
-    criterion: Criterion,
-    clusters: np.ndarray,
-    attempts: int,
-    rng: np.random.Generator,
-) -> None:
-    """Bring `splits` up to date for these clusters. The criterion counts one cluster more."""
-    partition, splits, trial = state.partition, state.splits, state.trial
-    labels, sizes, cuts, _ = partition
-    chosen = np.full(2, len(sizes) - 1, np.int32)
-    for cluster in clusters:
-        chosen[0], size, cut = cluster, sizes[cluster], cuts[cluster]
-        nodes = trial.nodes[: _involve(trial, cluster, 0)]
-        splits.is_stale[cluster], splits.rises[cluster] = False, np.inf
-        splits.conductances[cluster] = splits.typical[cluster] = np.nan
-        lowest, total, last, n_tries = np.inf, 0.0, -1, min(attempts, len(nodes) - 1)
-        for attempt in range(n_tries):
-            borders, entropy, _ = _measure(state, criterion, nodes, chosen, _BEFORE)
-            # What growth reaches last lies behind the weakest border, so the next starts there.
-            last = _grow(state, nodes, chosen, np.int64(last if attempt % 2 else -1), rng)
-            if last >= 0:
-                # Growth alone leaves two connected parts, so there is always a split to be had.
-                if attempt:
-                    _settle(state, criterion, nodes, chosen)
-                after, new_entropy, _ = _measure(state, criterion, nodes, chosen, _AFTER)
-                between = max(cuts[cluster] + cuts[-1] - cut, 0.0) / 2
-                conductance = (between + 1e-3) * size / (sizes[cluster] * sizes[-1])
-                total += conductance
-                cost = after - borders + size_cost(new_entropy - entropy, criterion)
-                if cost < lowest and _is_connected(state, nodes, len(chosen)):
-                    lowest, splits.conductances[cluster] = cost, conductance
-                    splits.rises[cluster] = after - borders
-                    splits.changes[cluster] = new_entropy - entropy
-                    for node in nodes:
-                        splits.leaves[node] = labels[node] != cluster
-            for node in nodes:
-                labels[node] = cluster
-            splits.typical[cluster] = total / n_tries
-        sizes[cluster], cuts[cluster], sizes[-1], cuts[-1] = size, cut, 0.0, 0.0
-
-
-@njit(nogil=True, cache=True, no_cfunc_wrapper=True)
-def divide(state: State, criterion: Criterion, clusters: np.ndarray, first_new: int) -> None:
-    """Carry out the splits of these clusters. The parts that leave are numbered in turn."""
-    chosen = np.empty(2, np.int32)
-    for place, cluster in enumerate(clusters):
-        chosen[0], chosen[1] = cluster, first_new + place
-        nodes = state.trial.nodes[: _involve(state.trial, cluster, 0)]
-        _measure(state, criterion, nodes, chosen, _BEFORE)
-        for node in nodes:
-            state.partition.labels[node] = chosen[int(state.splits.leaves[node])]
-        _commit(state, nodes, chosen, _measure(state, criterion, nodes, chosen, _AFTER)[2])
-
-
 @_inner
 def _neighbor(state: State, nodes: np.ndarray, taken: np.ndarray, rng: np.random.Generator) -> int:
     """A cluster not yet taken that the nodes touch, likely by a heavy edge; −1 if there is none."""
@@ -335,7 +252,6 @@ def _neighbor(state: State, nodes: np.ndarray, taken: np.ndarray, rng: np.random
 def regroup(
     state: State,
     criterion: Criterion,
-    clusters: np.ndarray,
     attempts: int,
     margin: float,
     rng: np.random.Generator,
@@ -348,14 +264,14 @@ def regroup(
     labels, sizes, cuts, _ = state.partition
     picks, kept, drift = np.empty(3, np.int32), np.empty((2, 3)), 0.0
     for attempt in range(attempts):
-        picks[0] = clusters[int(rng.random() * len(clusters))]
+        picks[0] = int(rng.random() * len(sizes))
         size = _involve(trial, picks[0], 0)
         picks[1] = _neighbor(state, trial.nodes[:size], picks[:1], rng)
         if picks[1] < 0:
             continue
         pair, is_exchange = _involve(trial, picks[1], size), attempt % 2 == 0
         if is_exchange:
-            picks[2] = clusters[int(rng.random() * len(clusters))]
+            picks[2] = int(rng.random() * len(sizes))
         else:
             picks[2] = _neighbor(state, trial.nodes[:pair], picks[:2], rng)
         is_third = picks[2] >= 0 and picks[2] != picks[0] and picks[2] != picks[1]
@@ -366,9 +282,9 @@ def regroup(
             kept[0, slot], kept[1, slot] = sizes[cluster], cuts[cluster]
         if is_exchange and is_third and len(nodes) - pair > 1:
             _join(state, nodes[size:pair], picks[1], picks[0])
-            is_grown = _grow(state, nodes[pair:], picks[1:], _NO_SEED, rng) >= 0
+            is_grown = _grow(state, nodes[pair:], picks[1:], rng)
         else:
-            is_grown = _grow(state, nodes, chosen, _NO_SEED, rng) >= 0
+            is_grown = _grow(state, nodes, chosen, rng)
         if is_grown:
             _settle(state, criterion, nodes, chosen)
             after, new_entropy, n_touched = _measure(state, criterion, nodes, chosen, _AFTER)

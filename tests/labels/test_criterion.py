@@ -11,11 +11,11 @@ from bigspectral.blocks import HERE
 from bigspectral.labels import criterion
 from bigspectral.labels.borders import Densities
 from bigspectral.labels.criterion import Criterion
-from bigspectral.labels.division import Division
 from bigspectral.labels.evidence import Chance
 from bigspectral.labels.group_graph import GroupGraph, sum_groups
+from bigspectral.labels.merges import merge_groups
 from bigspectral.labels.moves import improve
-from bigspectral.labels.regroup import regroup
+from bigspectral.labels.polish import Search, cost
 from tests.labels.graphs import (
     as_small_graph,
     cliques,
@@ -27,6 +27,7 @@ from tests.labels.graphs import (
 from tests.problems import undirected
 
 SEEDS, DIMENSION = st.integers(0, 999), 2.0
+PLANE = Chance(DIMENSION)
 
 
 def between(W, labels):
@@ -35,7 +36,7 @@ def between(W, labels):
     return members.T @ (W @ members) * (1 - np.eye(labels.max() + 1))
 
 
-def cost_by_formula(groups, labels, with_sizes=True):
+def cost_by_formula(groups, labels):
     graph, (inside, along) = groups.graph, groups.densities
     ties, sizes = between(graph.to_csr(), labels), np.bincount(labels, graph.masses)
     cuts, shares, k = ties.sum(axis=1), sizes / sizes.sum(), len(sizes)
@@ -49,25 +50,27 @@ def cost_by_formula(groups, labels, with_sizes=True):
     divergence = np.log(k) + shares @ np.log(shares)
     prior = criterion._SLOPE * divergence
     prior += criterion._EVEN * np.log(divergence + criterion.NEARLY_EVEN)
-    return (
-        np.sum(np.log(odds) - valleys - criterion._SMALL * np.log(k * shares))
-        + with_sizes * k * prior
-    )
+    return np.sum(np.log(odds) - valleys - criterion._SMALL * np.log(k * shares)) + k * prior
 
 
-def division_of(W, labels, masses=None, densities=None):
+def groups_of(W, masses=None, densities=None):
     graph = as_small_graph(W, masses)
-    nodes = np.zeros(len(labels)) if densities is None else densities
+    nodes = np.zeros(W.shape[0]) if densities is None else densities
     entries = np.minimum(nodes[graph.tails()], nodes[graph.indices])
-    groups = GroupGraph(graph, Densities(nodes, entries), graph.masses, graph.degrees())
-    return Division(groups, labels, 0, Chance(DIMENSION), np.random.default_rng(0))
+    return GroupGraph(graph, Densities(nodes, entries), graph.masses, graph.degrees())
 
 
-def random_division(n, count, seed):
+def random_partition(n, count, seed):
     """A connected graph of uneven masses and densities, cut into runs of nodes."""
     rng = np.random.default_rng(seed)
     W = random_graph(n, 0.15, seed) + undirected(np.arange(n - 1), np.arange(1, n), 0.5, n)
-    return division_of(W, np.arange(n) * count // n, rng.uniform(1, 20, n), rng.normal(size=n))
+    return groups_of(W, rng.uniform(1, 20, n), rng.normal(size=n)), np.arange(n) * count // n
+
+
+def move_singly(groups, labels):
+    partition = Search(groups, labels, PLANE).state.partition
+    improve(groups.graph, partition, Criterion.of(partition.sizes))
+    return partition
 
 
 def check_totals(graph, partition, with_squares=True):
@@ -88,62 +91,67 @@ def test_the_border_of_a_linked_clique_matches_a_hand_calculation():
 
 @given(st.integers(6, 60), st.integers(2, 6), SEEDS)
 def test_the_cost_is_that_of_the_formula(n, count, seed):
-    division = random_division(n, count, seed)
-    expected = cost_by_formula(division.groups, division.labels)
-    assert division.cost() == pytest.approx(expected, abs=1e-4)
-
-
-@given(st.integers(12, 60), st.integers(2, 6), SEEDS)
-def test_a_split_costs_what_was_foreseen(n, count, seed):
-    division = random_division(n, count, seed)
-    before = cost_by_formula(division.groups, division.labels, with_sizes=False)
-    rises = division.splits().rises.copy()
-    (divided,) = division.divide(1)
-    after = cost_by_formula(division.groups, division.labels, with_sizes=False)
-    # The mean size falls for every cluster, whichever is divided, so the rise leaves that out.
-    before -= criterion._SMALL * count * np.log((count + 1) / count)
-    assert after - before == pytest.approx(rises[divided], abs=1e-4)
-    check_totals(division.groups.graph, division.state.partition)
+    groups, labels = random_partition(n, count, seed)
+    assert cost(groups, labels, PLANE) == pytest.approx(cost_by_formula(groups, labels), abs=1e-4)
 
 
 @given(st.integers(6, 60), st.integers(2, 6), SEEDS)
 def test_regrouping_never_raises_the_cost_and_keeps_true_totals(n, count, seed):
-    division = random_division(n, count, seed)
-    graph, cost = division.groups.graph, cost_by_formula(division.groups, division.labels)
+    groups, labels = random_partition(n, count, seed)
+    search, rng = Search(groups, labels, PLANE), np.random.default_rng(seed)
     for _ in range(8):
-        regroup(division.state, division.criterion(), division.clusters(), 3, 0.0, division.rng)
-        before, cost = cost, cost_by_formula(division.groups, division.labels)
-        assert cost <= before + 1e-4
-    check_totals(graph, division.state.partition)
-    assert count_pieces(graph.to_csr(), division.labels) == count
-
-
-@given(st.integers(12, 60), SEEDS)
-def test_every_step_of_the_path_has_connected_clusters_and_true_totals(n, seed):
-    division = random_division(n, 1, seed)
-    graph = division.groups.graph
-    for count in range(2, 9):
-        assert division.advance(count)
-        assert count_pieces(graph.to_csr(), division.labels) == division.count == count
-        check_totals(graph, division.state.partition)
+        before = cost_by_formula(groups, search.labels)
+        search.regroup(3, 0.0, rng)
+        assert cost_by_formula(groups, search.labels) <= before + 1e-4
+    check_totals(groups.graph, search.state.partition)
+    assert count_pieces(groups.graph.to_csr(), search.labels) == count
 
 
 @given(st.integers(6, 60), st.integers(2, 6), SEEDS)
 def test_single_moves_empty_no_cluster_and_keep_true_totals(n, count, seed):
-    division = random_division(n, count, seed)
-    improve(division.groups.graph, division.state.partition, division.criterion())
-    assert len(set(division.labels)) == count
-    check_totals(division.groups.graph, division.state.partition, with_squares=False)
+    groups, labels = random_partition(n, count, seed)
+    partition = move_singly(groups, labels)
+    assert len(set(partition.labels)) == count
+    check_totals(groups.graph, partition, with_squares=False)
 
 
 def test_regrouping_escapes_what_single_moves_cannot():
     W, y = cliques([8, 8, 16], link=0.1)
-    wrong = np.repeat(np.arange(3), [16, 8, 8])
-    moved, dealt = (division_of(W / W.sum(axis=1).mean(), wrong) for _ in range(2))
-    improve(moved.groups.graph, moved.state.partition, moved.criterion())
-    assert not same_clusters(moved.labels, y)
-    regroup(dealt.state, dealt.criterion(), dealt.clusters(), 100, 0.0, dealt.rng)
-    assert same_clusters(dealt.labels, y)
+    groups, wrong = groups_of(W / W.sum(axis=1).mean()), np.repeat(np.arange(3), [16, 8, 8])
+    assert not same_clusters(move_singly(groups, wrong).labels, y)
+    search = Search(groups, wrong, PLANE)
+    search.regroup(100, 0.0, np.random.default_rng(0))
+    assert same_clusters(search.labels, y)
+
+
+def merged_by_formula(groups, labels):
+    """The heights of greedy merging in a plane, from every pair's totals computed afresh."""
+    graph, (inside, along) = groups.graph, groups.densities
+    dense = graph._replace(weights=graph.weights * along).to_csr()
+    clusters, heights = np.arange(graph.n_nodes), []
+    while clusters.max():
+        ties, masses = between(graph.to_csr(), clusters), np.bincount(clusters, graph.masses)
+        means, given = (np.bincount(clusters, graph.masses * x) / masses for x in (inside, labels))
+        a, b = np.nonzero(ties)
+        h = 1 / (1 / masses[a] + 1 / masses[b])
+        falls = (means[a] + means[b]) / 2 - between(dense, clusters)[a, b] / ties[a, b]
+        valleys = falls.clip(-1, 1.5) * h / (h + 5)
+        found = np.log(h / (ties[a, b] + 0.03)) + 0.25 * np.log(h) + 1.4 * valleys
+        best = np.lexsort((found, abs(given[a] - given[b]) > 1e-6))[0]
+        heights.append(found[best])
+        clusters = np.unique(np.where(clusters == a[best], b[best], clusters), return_inverse=True)[
+            1
+        ]
+    return heights
+
+
+@given(st.integers(2, 40), st.integers(1, 2), SEEDS)
+def test_the_lowest_border_is_merged_first_and_given_clusters_last(n, count, seed):
+    groups, labels = random_partition(n, count, seed)
+    merges = merge_groups(groups, PLANE, labels)
+    assert_allclose(merges.borders["height"], merged_by_formula(groups, labels), atol=1e-4)
+    assert merges.n_across == count - 1
+    assert same_clusters(merges.labels(count - 1), labels)
 
 
 @given(st.integers(14, 80), st.integers(1, 9), st.sampled_from([1, 7]), SEEDS)

@@ -1,0 +1,215 @@
+"""Merges the groups two at a time, the lowest border first, until each component is one.
+
+The border between clusters of masses a and b, with h = ab / (a + b), has the height
+
+    log(h / tie) + growth · log h + valley weight · valley.
+
+`tie` is the weight between them, and `valley` how far the log density falls there. In few
+dimensions a large cluster is cheap to cut anywhere, so size counts less and the valley more.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bigspectral.labels.evidence import Chance
+from bigspectral.labels.group_graph import GroupGraph
+from bigspectral.labels.hierarchy import apply_merges
+from bigspectral.numerics.groups import find_root
+from bigspectral.numerics.kernels import njit
+
+# `growth` in many dimensions and in a plane, and the valley's weight in a plane.
+_GROWTH, _FLAT_GROWTH, _FLAT_VALLEY = 0.55, 0.25, 1.4
+# Bounds the height of a border with no weight, as a share of the criterion's floor.
+_FLOOR_SHARE = 0.3
+# A valley counts up to this depth, and by half where h is the second: a few rows say little.
+_DEEPEST, _VALLEY_ROWS = 1.5, 5.0
+# Added to the borders between given clusters, so that they come after all others.
+_ACROSS = 1000.0
+
+#: What is known of each branch: its mass, the sum of its log densities, its distinct rows, the sum
+#: of their degrees, the weight that leaves it, and the cluster that it was given.
+_BRANCH = np.dtype(
+    [(name, float) for name in ("mass", "density", "rows", "volume", "cut", "label")]
+)
+#: Of the border between two branches. `fall` is the valley as measured, before any cap.
+_BORDER = np.dtype([(name, float) for name in ("height", "tie", "fall", "valley")])
+
+
+@dataclass(frozen=True)
+class Merges:
+    """A forest over n groups. Merge t joins the two `children[t]` into branch n + t."""
+
+    children: np.ndarray
+    #: Records per merge, and per branch, the groups included.
+    borders: np.ndarray
+    branches: np.ndarray
+    #: The last so many merges join different clusters of those that were given.
+    n_across: int
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.branches) - len(self.children)
+
+    def labels(self, n_undone: int) -> np.ndarray:
+        """Each group's cluster, without the last merges."""
+        return apply_merges(self.children[: len(self.children) - n_undone], self.n_groups)
+
+    def members(self, merge: int, side: int) -> np.ndarray:
+        """Whether each group is in that child of the merge."""
+        labels, group = (
+            apply_merges(self.children[:merge], self.n_groups),
+            self.children[merge, side],
+        )
+        while group >= self.n_groups:
+            group = self.children[group - self.n_groups, 0]
+        return labels == labels[group]
+
+    def pairs(self) -> np.ndarray:
+        """For each merge, one group from each of its children."""
+        groups = np.r_[: self.n_groups, self.children[:, 0]]
+        while (groups >= self.n_groups).any():
+            groups = groups[groups]
+        return groups[self.children]
+
+
+class _Weights(NamedTuple):
+    floor: float
+    #: Of log h, of log(a + b), which makes the merging average linkage, and of the valley.
+    growth: float
+    bulk: float
+    valley: float
+
+
+class _Lists(NamedTuple):
+    """Each branch's borders as a linked list, which a merge joins and the next scan compacts."""
+
+    first: np.ndarray
+    last: np.ndarray
+    following: np.ndarray
+    targets: np.ndarray
+    #: Per entry, its weight, and that times the log density along it.
+    sums: np.ndarray
+    #: Per branch: the one that it has become part of, and its entry in the list being scanned.
+    parents: np.ndarray
+    places: np.ndarray
+
+
+def merge_groups(groups: GroupGraph, chance: Chance, labels: np.ndarray) -> Merges:
+    """Groups that share a label merge before any others do."""
+    graph, (inside, along), flat = groups.graph, groups.densities, chance.flatness
+    n, indptr, degrees = graph.n_nodes, graph.indptr, graph.degrees()
+    # In many dimensions single rows' densities are mostly noise, and their groups' say more.
+    along = flat * along + (1 - flat) * (inside[graph.tails()] + inside[graph.indices]) / 2
+    is_tied = indptr[1:] > indptr[:-1]
+    following = np.arange(1, indptr[-1] + 1, dtype=np.int32)
+    following[indptr[1:][is_tied] - 1] = -1
+    first, last, places = np.full((3, 2 * n), -1, np.int32)
+    first[:n] = np.where(is_tied, indptr[:-1], -1)
+    sums = np.column_stack([graph.weights, graph.weights * along])
+    parents = np.arange(2 * n, dtype=np.int32)
+    lists = _Lists(first, last, following, graph.indices.copy(), sums, parents, places)
+
+    totals = graph.masses, graph.masses * inside, groups.rows, groups.volumes, degrees, labels
+    branches = np.pad(np.column_stack(totals), ((0, n), (0, 0))).view(_BRANCH).reshape(-1)
+    # A network's nodes tie to all of their community, so a large part would draw in strangers too.
+    growth, bulk = (0, 1) if chance.dimension is None else (_GROWTH, 0)
+    mixed = (1 - flat) * np.array([growth, bulk, 0]) + flat * np.array(
+        [_FLAT_GROWTH, 0, _FLAT_VALLEY]
+    )
+    weights = _Weights(_FLOOR_SHARE * chance.floor, *mixed)
+    children, lowest = np.empty((n, 2), np.int32), np.zeros(2 * n, _BORDER)
+    borders = np.empty(n, _BORDER)
+    count = _merge(lists, branches, weights, lowest, children, borders)
+    is_across = borders["height"][:count] > _ACROSS / 2
+    borders["height"][:count] -= _ACROSS * is_across
+    return Merges(children[:count], borders[:count], branches[: n + count], int(is_across.sum()))
+
+
+@njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+def _scan(
+    lists: _Lists, branches: np.ndarray, weights: _Weights, lowest: np.ndarray, branch: int
+) -> int:
+    """Put the branch's lowest border in `lowest`, and return the branch across it."""
+    first, last, following, targets, sums, parents, places = lists
+    entry, tail, first[branch] = first[branch], -1, -1
+    while entry >= 0:
+        other = find_root(parents, targets[entry])
+        if places[other] >= 0:
+            sums[places[other], 0] += sums[entry, 0]
+            sums[places[other], 1] += sums[entry, 1]
+        elif other != branch:
+            places[other], targets[entry] = entry, other
+            if tail < 0:
+                first[branch] = entry
+            else:
+                following[tail] = entry
+            tail = entry
+        entry = following[entry]
+    if tail >= 0:
+        following[tail], last[branch] = -1, tail
+    own, best, entry, partner = branches[branch], lowest[branch], first[branch], -1
+    best.height = np.inf
+    while entry >= 0:
+        other, tie = branches[targets[entry]], sums[entry, 0]
+        size = own.mass * other.mass / (own.mass + other.mass)
+        fall = (own.density / own.mass + other.density / other.mass) / 2 - sums[entry, 1] / tie
+        valley = min(max(fall, -1.0), _DEEPEST) * size / (size + _VALLEY_ROWS)
+        height = (1 + weights.growth) * np.log(size) - np.log(tie + weights.floor)
+        if weights.bulk:
+            height += weights.bulk * np.log(own.mass + other.mass)
+        height += weights.valley * valley + _ACROSS * (own.label != other.label)
+        if height < best.height:
+            best.height, best.tie, best.fall, best.valley = height, tie, fall, valley
+            partner = targets[entry]
+        places[targets[entry]], entry = -1, following[entry]
+    return partner
+
+
+@njit(nogil=True, cache=True, no_cfunc_wrapper=True)
+def _merge(
+    lists: _Lists,
+    branches: np.ndarray,
+    weights: _Weights,
+    lowest: np.ndarray,
+    children: np.ndarray,
+    borders: np.ndarray,
+) -> int:
+    """A border changes only when one side merges, and the new branch's scan then sees it."""
+    n = made = len(children)
+    # A tournament: node i holds the lower of nodes 2i and 2i + 1, and the branches are its leaves.
+    winners, partners = np.full(4 * n, 2 * n - 1, np.int32), np.empty(2 * n, np.int32)
+    lowest[2 * n - 1].height, n_scanned = np.inf, 0
+    while True:
+        branch = n_scanned if n_scanned < made else np.int64(winners[1])
+        if branch == n_scanned:
+            n_scanned += 1
+        elif lowest[branch].height == np.inf:
+            return made - n
+        elif (
+            lists.parents[branch] == branch and lists.parents[partners[branch]] == partners[branch]
+        ):
+            other = partners[branch]
+            children[made - n, 0], children[made - n, 1] = branch, other
+            borders[made - n] = lowest[branch]
+            new, a, b = branches[made], branches[branch], branches[other]
+            new.mass, new.density, new.rows = (
+                a.mass + b.mass,
+                a.density + b.density,
+                a.rows + b.rows,
+            )
+            new.volume, new.cut = a.volume + b.volume, a.cut + b.cut - 2 * lowest[branch].tie
+            new.label = a.label
+            lists.parents[branch] = lists.parents[other] = made
+            lists.first[made] = lists.first[branch]
+            lists.following[lists.last[branch]] = lists.first[other]
+            lists.first[branch] = lists.first[other] = -1
+            made += 1
+            continue
+        partners[branch] = _scan(lists, branches, weights, lowest, branch)
+        node = 2 * n + branch
+        winners[node] = branch
+        while node > 1:
+            left, right, node = winners[node & -2], winners[node | 1], node // 2
+            winners[node] = left if lowest[left].height <= lowest[right].height else right
