@@ -1,14 +1,21 @@
 """Links between components, about whose distances the graph says nothing."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.cluster.hierarchy import linkage
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import squareform
 
+from bigspectral.labels.hierarchy import apply_merges, first_leaves
 from bigspectral.numerics import kmeans
 
-# Groups are in locality order, and each is compared with this many near it in that order.
-_WINDOW = 2048
+# Groups are in locality order. More than the first are compared in windows of the second, each of
+# which keeps the third's share of its branches for the next round.
+_AT_ONCE, _WINDOW, _KEPT = 2048, 512, 0.25
+# A bridge this many times longer than the last marks a level.
+_GAP = 3
 # However many its rows, a component with under this share of a mean cluster is a stray.
 _SPECK = 0.002
 
@@ -34,52 +41,50 @@ class Bridges:
     gaps: list[int]
 
     @classmethod
-    def of(
-        cls,
-        components: np.ndarray,
-        n_solid: int,
-        host: int,
-        locate: Callable[[], np.ndarray] | None,
-    ) -> "Bridges":
-        """From each group's component and, if `locate` gives it, its mean row.
-
-        Without positions, strays join the group `host`, and the smallest components join first.
-        """
+    def without_positions(cls, components: np.ndarray, n_solid: int, host: int) -> "Bridges":
+        """From each group's component. Strays join `host`, and the smallest others join first."""
         firsts = np.unique(components, return_index=True)[1]
-        strays = firsts[n_solid:]
-        if locate is None or len(firsts) == 1:
-            chain = np.column_stack([firsts[1:n_solid], firsts[: n_solid - 1]])[::-1]
-            return cls(np.column_stack([strays, np.full(len(strays), host)]), chain, [])
-        means, solid = locate(), np.flatnonzero(components < n_solid)
-        means -= np.median(means[solid], axis=0)
-        hosts = solid[kmeans.nearest(means[strays], means[solid])]
-        if len(solid) > _WINDOW:
-            solid = np.sort(firsts[:n_solid])
-        # Windows overlap, so that together their trees join everything.
-        starts = range(0, max(len(solid) - 1, 1), _WINDOW - 1)
-        trees = [_spanning_tree(solid[at : at + _WINDOW], means, components) for at in starts]
-        pairs = np.concatenate(trees)
-        lengths = np.linalg.norm(means[pairs[:, 0]] - means[pairs[:, 1]], axis=1)
+        chain = np.column_stack([firsts[1:n_solid], firsts[: n_solid - 1]])[::-1]
+        return cls(
+            np.column_stack([firsts[n_solid:], np.full(len(firsts) - n_solid, host)]), chain, []
+        )
+
+    @classmethod
+    def between(cls, components: np.ndarray, n_solid: int, means: np.ndarray) -> "Bridges":
+        """From each group's component and mean row: the nearest join first."""
+        firsts = np.unique(components, return_index=True)[1]
+        strays, solid = firsts[n_solid:], np.flatnonzero(components < n_solid)
+        means -= np.median(means[solid[:: 1 + len(solid) // _AT_ONCE]], axis=0)
+        hosts = solid[kmeans.nearest(means[strays], means[solid])] if len(strays) else strays
+        pairs, lengths = _single_linkage(solid, components, means)
+        # Windows may join the same components twice.
         order = np.argsort(lengths, kind="stable")
-        gaps = n_solid - 1 - np.flatnonzero(lengths[order][1:] > 3 * lengths[order][:-1])
-        return cls(np.column_stack([strays, hosts]), pairs[order], gaps.tolist())
+        ends, ranks = np.unique(np.sort(pairs[order], axis=1), axis=0, return_index=True)
+        tree = minimum_spanning_tree(coo_array((ranks + 1.0, tuple(ends.T)), (n_solid, n_solid)))
+        kept = order[np.sort(tree.data).astype(int) - 1]
+        gaps = n_solid - 1 - np.flatnonzero(lengths[kept][1:] > _GAP * lengths[kept][:-1])
+        return cls(np.column_stack([strays, hosts]), firsts[pairs[kept]], gaps.tolist())
 
 
-def _spanning_tree(groups: np.ndarray, means: np.ndarray, components: np.ndarray) -> np.ndarray:
-    """Prim's algorithm, taking a whole component at a time."""
-    points, owners = means[groups], components[groups]
-    norms = np.einsum("ij,ij->i", points, points)
-    squares = norms[:, None] + norms - 2 * points @ points.T
-    nearest, sources = np.full(len(groups), np.inf), np.zeros(len(groups), int)
-    is_left, newest = np.ones(len(groups), bool), 0
-    pairs: list[tuple[int, int]] = []
-    while True:
-        members = np.flatnonzero(owners == owners[newest])
-        is_left[members] = False
-        if not is_left.any():
-            return groups[np.array(pairs, np.int64).reshape(-1, 2)]
-        closest = squares[members].min(axis=0)
-        sources = np.where(closest < nearest, members[squares[members].argmin(axis=0)], sources)
-        nearest = np.minimum(nearest, closest)
-        newest = int(np.where(is_left, nearest, np.inf).argmin())
-        pairs.append((sources[newest], newest))
+def _single_linkage(
+    groups: np.ndarray, components: np.ndarray, means: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of components that join all of the groups, and the length of each link."""
+    pairs, lengths = [np.empty((0, 2), np.int32)], [np.empty(0)]
+    while len(np.unique(components[groups])) > 1:
+        is_last, left = len(groups) <= _AT_ONCE, []
+        for window in np.array_split(groups, 1 if is_last else len(groups) // _WINDOW):
+            points, owners = means[window], components[window]
+            norms = np.einsum("ij,ij->i", points, points)
+            squares = np.maximum(norms[:, None] + norms - 2 * points @ points.T, 0)
+            squares[owners[:, None] == owners] = -1
+            merges = linkage(squareform(squares, checks=False), "single")
+            merges = merges if is_last else merges[: -int(_KEPT * len(window))]
+            children = merges[:, :2].astype(np.int64)
+            pairs.append(owners[first_leaves(children, len(window))])
+            lengths.append(np.sqrt(merges[:, 2].clip(0)))
+            left.append(
+                window[np.unique(apply_merges(children, len(window)), return_index=True)[1]]
+            )
+        groups = np.concatenate(left)
+    return np.concatenate(pairs), np.concatenate(lengths)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -18,10 +18,14 @@ from bigspectral.labels.leaves import Leaves
 from bigspectral.labels.multilevel import CoarseLevel, Masses
 from bigspectral.numerics.groups import rank_by_size
 
-# The search sees this many groups, or `FINER` times more until there are enough for each cluster.
-GROUPS, FINER, GROUPS_PER_CLUSTER = 200, 4, 6
+# The search sees this many groups, or `_FINER` times more until there are enough for each cluster.
+GROUPS, _FINER, _GROUPS_PER_CLUSTER = 200, 4, 6
+# From so many on, groups cost too much to grow by more than a quarter at a time.
+_MANY_GROUPS = 3200
+# Components are placed by the mean rows of at most this many groups more than there are of them.
+_LOCATED = 2000
 # Where the clusters allow it, groups have this many rows on average, unless that leaves very few.
-GROUP_ROWS, _FEW_GROUPS = 8, 64
+_GROUP_ROWS, _FEW_GROUPS = 8, 64
 # However few the rows, each cluster has this many groups if they allow it.
 _LEAST_GROUPS = 3
 
@@ -100,9 +104,9 @@ class Cutter:
     def n_groups(self, n_clusters: int) -> int:
         """It follows the count only in large steps, so that near counts lie on one path."""
         size = GROUPS
-        while size < GROUPS_PER_CLUSTER * n_clusters:
-            size *= FINER
-        size = min(size, max(self.n_rows // GROUP_ROWS, _FEW_GROUPS))
+        while size < _GROUPS_PER_CLUSTER * n_clusters:
+            size = size * _FINER if size < _MANY_GROUPS else size + size // 4
+        size = min(size, max(self.n_rows // _GROUP_ROWS, _FEW_GROUPS))
         while size < _LEAST_GROUPS * n_clusters:
             size *= 2
         return size
@@ -126,12 +130,17 @@ class Cutter:
         return self._groupings[size]
 
     def bridges(self, grouping: Grouping, leaves: Leaves, n_solid: int) -> Bridges:
-        groups, locate = grouping.groups, self.locate
+        groups, components = grouping.groups, grouping.components
+        if self.locate and (n_components := len(self.components.masses)) > 1:
+            # Each of fewer, larger groups stands for those inside it, so that the means stay small.
+            level, size = grouping.level, min(n_components + _LOCATED, len(components))
+            larger = level.linkage.groups(size)
+            firsts = grouping.of_nodes[np.unique(larger, return_index=True)[1]]
+            means = self.locate(level.to_rows(larger), len(firsts))
+            found = Bridges.between(components[firsts], n_solid, means)
+            return Bridges(firsts[found.strays], firsts[found.solids], found.gaps)
         # A network's strays join the cluster with the most loose rows, likeliest to lose some.
-        looseness = (
-            groups.rows**2 / np.maximum(groups.volumes, 1e-30) * (grouping.components < n_solid)
-        )
+        looseness = groups.rows**2 / np.maximum(groups.volumes, 1e-30) * (components < n_solid)
         clusters = leaves.clusters[leaves.of_groups]
         host = int((np.bincount(clusters, looseness)[clusters] * (looseness > 0)).argmax())
-        means = partial(locate, grouping.of_rows, len(groups.rows)) if locate else None
-        return Bridges.of(grouping.components, n_solid, host, means)
+        return Bridges.without_positions(components, n_solid, host)

@@ -45,6 +45,14 @@ def cut_tree(children: np.ndarray, k: int) -> np.ndarray:
     return apply_merges(children[: len(children) + 1 - k], len(children) + 1)
 
 
+def first_leaves(children: np.ndarray, n: int) -> np.ndarray:
+    """For each merge over n leaves, one leaf from each of its children."""
+    leaves = np.r_[:n, children[:, 0]]
+    while (leaves >= n).any():
+        leaves = leaves[leaves]
+    return leaves[children]
+
+
 def apply_merges(children: np.ndarray, n: int) -> np.ndarray:
     """The cluster of each of n leaves after these merges, numbered by first leaf."""
     parents = np.arange(n + len(children))

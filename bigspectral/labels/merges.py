@@ -15,7 +15,7 @@ import numpy as np
 
 from bigspectral.labels.evidence import Chance
 from bigspectral.labels.group_graph import GroupGraph
-from bigspectral.labels.hierarchy import apply_merges
+from bigspectral.labels.hierarchy import apply_merges, first_leaves
 from bigspectral.numerics.groups import find_root
 from bigspectral.numerics.kernels import njit
 
@@ -68,10 +68,7 @@ class Merges:
 
     def pairs(self) -> np.ndarray:
         """For each merge, one group from each of its children."""
-        groups = np.r_[: self.n_groups, self.children[:, 0]]
-        while (groups >= self.n_groups).any():
-            groups = groups[groups]
-        return groups[self.children]
+        return first_leaves(self.children, self.n_groups)
 
 
 class _Weights(NamedTuple):

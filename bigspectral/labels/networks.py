@@ -174,7 +174,7 @@ def _finish(
         * ~is_stray
     )
     host = int((np.bincount(tree.communities, looseness)[tree.communities] * ~is_stray).argmax())
-    bridges = Bridges.of(components, n_solid, host, None)
+    bridges = Bridges.without_positions(components, n_solid, host)
     first, later = np.split(tree.pairs, [0 if asked else n_leaves - count])
     is_inside = is_stray[later[:, 0]]
     strays = bridges.strays[::-1]

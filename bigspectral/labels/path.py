@@ -16,6 +16,8 @@ from bigspectral.numerics.seeds import generator
 
 # Each step adds one cluster, and one more for every this many that there are.
 _STRIDE = 16
+# Among more clusters each matters little, and polishing would take longer than all the rest.
+_MOST_POLISHED = 500
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Path:
         """The clusters with so many merges undone, polished at each step on the way there."""
         groups, chance, merges = self.groups, self.chance, self.merges
         polisher = Polisher(groups, chance, generator(seed, "cut"))
-        steps = _steps(n_undone)
+        steps = _steps(n_undone) if n_undone <= _MOST_POLISHED else []
         # Many groups are slow to merge again, so they take the last step alone.
         is_few = groups.graph.n_nodes <= FEW_GROUPS
         for step in steps if is_few else steps[-1:]:
