@@ -142,13 +142,18 @@ def _find_leaves(levels: Levels, labels: np.ndarray, n_clusters: int) -> np.ndar
     """The groups of one of the levels, cut along the labels' borders and divided if too few."""
     engine, graph, n_rows = levels.engine, levels.graphs[0], len(labels)
     most = max(n_rows // _LEAF_ROWS + n_clusters, _MOST_LEAVES_PER_CLUSTER * n_clusters)
-    sizes = [level.n_rows for level in levels.graphs]
-    depth = next((d for d, size in enumerate(sizes) if d and size <= most), len(sizes) - 1)
-    pieces = connected_parts(engine, graph, levels.groups(depth).astype(np.int64) << 32 | labels)
-    count = int(pieces.max()) + 1
+    last = len(levels.steps)
+    for depth in range(min(1, last), last + 1):
+        if (size := levels.graphs[depth].n_rows) <= most or depth == last:
+            keys = levels.groups(depth).astype(np.int64) << 32 | labels
+            pieces = connected_parts(engine, graph, keys)
+            # A group whose hub has left it falls into as many pieces as it has rows.
+            if (count := int(pieces.max()) + 1) <= 2 * most:
+                break
+    del keys
     wanted = (LEAVES_PER_CLUSTER + 1) * n_clusters
-    if _COMMUNITY_ROWS * sizes[depth] <= n_rows:
-        wanted = max(wanted, LEAVES_PER_CLUSTER * sizes[depth])
+    if _COMMUNITY_ROWS * size <= n_rows:
+        wanted = max(wanted, LEAVES_PER_CLUSTER * size)
     return pieces if count >= min(wanted, n_rows) else _around_hubs(levels, pieces, wanted)
 
 

@@ -105,9 +105,11 @@ def _is_clear(parts: SmallGraph, volumes: np.ndarray) -> bool:
 
 def _choose(cutter: Cutter, levels: Levels) -> Communities:
     """Of the cuts that are nearly the most modular, or coarser, the one that saves most."""
-    options = []
+    options: list[tuple[float, CommunityTree, Scores, int]] = []
     for resolution in _RESOLUTIONS:
-        levels = levels if resolution == 1 else levels.coarser(resolution)
+        depth, levels = len(levels.steps), levels.coarser(resolution) if options else levels
+        if options and len(levels.steps) == depth:
+            continue
         labels = levels.refined(resolution)
         tree = CommunityTree.of(levels, labels, resolution)
         scores = tree.scores(cutter.degrees.edges_per_row)
