@@ -48,11 +48,32 @@ def localize_all(
         return columns, columns[:0].copy()
     if n_rows > 8 * len(columns):
         return localize(columns, start, size)
-    is_halo = np.zeros(n_rows, bool)
-    is_halo[columns], is_halo[start : start + size] = True, False
-    halo, places = np.flatnonzero(is_halo), np.empty(n_rows, np.int32)
-    places[start : start + size], places[halo] = np.arange(size), size + np.arange(len(halo))
-    return places.take(columns), halo.astype(np.int32)
+    local, halo = np.empty_like(columns), np.empty(min(len(columns), n_rows) + 1, np.int32)
+    count = _localize(columns.view(np.uint32), start, size, np.zeros(n_rows, np.int32), local, halo)
+    return local, halo[:count].copy()
+
+
+@njit(nogil=True, cache=True)
+def _localize(
+    columns: np.ndarray,
+    start: int,
+    size: int,
+    places: np.ndarray,
+    local: np.ndarray,
+    halo: np.ndarray,
+) -> int:
+    for column in columns:
+        places[column] = 1
+    count = 0
+    for row in range(len(places)):
+        if start <= row < start + size:
+            places[row] = row - start
+        else:
+            halo[count], is_used, places[row] = row, places[row], size + count
+            count += is_used
+    for entry in range(len(columns)):
+        local[entry] = places[columns[entry]]
+    return count
 
 
 def merge(engine: Engine, graph: Graph, groups: np.ndarray) -> Graph:

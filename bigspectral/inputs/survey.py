@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import norm
 from scipy.sparse import csr_array
 from xxhash import xxh3_128
 
@@ -57,7 +58,7 @@ class _Part(NamedTuple):
     row_entries: Any = None
     largest: float = 0
     smallest: float = 0
-    #: Its shares of `_skew`, and of the sum of squared weights.
+    #: Its shares of `_skew`, and the norm of its weights.
     sums: tuple[float, float] = (0, 0)
 
 
@@ -137,10 +138,10 @@ def survey(
     digests = [part.digest for part in parts]
     whole = xxh3_128(repr((rows.shape, rows.columns)).encode() + b"".join(digests)).hexdigest()
     if settings.is_precomputed:
-        skew, size = np.sum([part.sums for part in parts], axis=0)
+        skews, sizes = np.transpose([part.sums for part in parts])
         entries = np.concatenate([part.row_entries for part in parts])
         largest = max(part.largest for part in parts)
-        symmetric = abs(skew) <= 1e-6 * np.sqrt(size)
+        symmetric = abs(skews.sum()) <= 1e-6 * np.hypot.reduce(sizes)
         is_even = min(part.smallest for part in parts) == largest
         found = Survey(bounds, kept, digests, whole, None, None, entries, largest, symmetric)
         return replace(found, is_unweighted=is_even)
@@ -288,7 +289,7 @@ def _check_graph(
     ends = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
     entries = np.diff(matrix.indptr).astype(np.int32)
     largest, smallest = float(weights.max(initial=0)), float(weights.min(initial=np.inf))
-    sums = _skew(*ends, weights, start), weights @ weights
+    sums = _skew(*ends, weights, start), float(norm(weights, check_finite=False))
     return _Part(
         _digest(chunk),
         chunk.shape[0],
@@ -310,9 +311,9 @@ def _skew(indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, start: i
             bits = (min(row, column) << np.uint64(32) | max(row, column)) * _ODD
             bits = (bits ^ bits >> np.uint64(29)) * _ODD
             sign = np.int64(row > column) - np.int64(row < column)
-            part += weights[entry] * (sign * (np.int64(bits) >> 11))
+            part += weights[entry] * (sign * (np.int64(bits) >> 11) * 2.0**-52)
         total += part
-    return total * 2.0**-52
+    return total
 
 
 def _scrambled(numbers: np.ndarray) -> np.ndarray:

@@ -13,6 +13,8 @@ from bigspectral.numerics.kernels import njit
 _STEPS = 2
 # A row loses confidence once it lies this many times as sparsely as its neighbours.
 _SPARSER = 20.0
+# Looked up, because the compiler would turn a product with a truth value into a branch.
+_FACTORS = np.array([0, 1], np.float32)
 
 
 def assess(
@@ -86,9 +88,9 @@ def _step(
     degrees: np.ndarray,
 ) -> None:
     for row in range(len(kept)):
-        inside = degree = 0.0
+        inside, degree, own = 0.0, 0.0, labels[row]
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             other = np.uint32(indices[entry])
             degree += weights[entry]
-            inside += weights[entry] * before[other] * np.float32(labels[other] == labels[row])
+            inside += weights[entry] * before[other] * _FACTORS[np.uint8(labels[other] == own)]
         kept[row], degrees[row] = inside, degree
