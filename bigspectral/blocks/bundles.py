@@ -1,6 +1,7 @@
 """One Dask task makes a bundle: the results of a run of calls. A `Remote` is one of those."""
 
 import io
+import math
 import pickle
 import uuid
 from collections.abc import Hashable
@@ -10,7 +11,7 @@ from weakref import WeakSet
 import cloudpickle
 from dask import annotate, delayed
 from dask.task_spec import DataNode, Task, TaskRef
-from distributed import Client, Future
+from distributed import Client, Future, get_worker
 
 from bigspectral.blocks import process
 from bigspectral.blocks.refs import Block, Call, Held, Ref, resolve
@@ -141,6 +142,7 @@ def _size(value: Any) -> int:
 
 
 def _run(packed: bytes, *inputs: Any) -> _Results:
+    process.reuse_freed(get_worker().memory_manager.memory_limit or math.inf)
     unpacker = _Unpacker(io.BytesIO(packed))
     unpacker.inputs = inputs
     with process.serial_blas():

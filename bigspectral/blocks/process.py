@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -22,6 +23,11 @@ _MEMORY_LIMITS = {
     "memory.high": ("anon", "shmem"),
     "memory.limit_in_bytes": ("total_rss", "total_shmem"),
 }
+_DASK_TRIM = "65536"
+#: M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, as high as glibc would raise them by itself.
+_GLIBC_THRESHOLDS = {-1: 1 << 26, -3: 1 << 25}
+# As often as Dask looks.
+_WATCH_SECONDS = 0.1
 
 
 def resident() -> int:
@@ -45,6 +51,27 @@ def release_freed() -> None:
     """Hand freed memory back to the system, which glibc otherwise keeps per thread."""
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)
+
+
+@cache
+def reuse_freed(limit: float) -> None:
+    """In a Dask worker, keep freed memory for the next array, unless it is near its limit.
+
+    Dask has glibc hand back every array as it is freed, and the page faults cost a third of a fit.
+    """
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") != _DASK_TRIM or sys.platform != "linux":
+        return
+    for option, size in _GLIBC_THRESHOLDS.items():
+        ctypes.CDLL(None).mallopt(option, size)
+
+    def watch() -> None:
+        # Dask goes by the resident size, which must fall when it spills, even between tasks.
+        while True:
+            time.sleep(_WATCH_SECONDS)
+            if resident() > limit / 2:
+                release_freed()
+
+    threading.Thread(target=watch, name="bigspectral memory", daemon=True).start()
 
 
 def free_memory() -> int:
