@@ -23,6 +23,14 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+#: Options of a `LocalCluster` that is quiet and listens on this machine only.
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    "silence_logs": 50,
+}
+
 
 def act_large(patch, n_blocks=7, spill=True):
     """Several blocks, approximate search, blocked coarse levels, and everything on disk."""

@@ -24,6 +24,7 @@ from bigspectral.blocks.refs import (
     Held,
     Pieces,
     Ref,
+    RoundTrip,
     leaves,
     resolve,
 )
@@ -32,7 +33,7 @@ from bigspectral.blocks.workers import POLL, ClusterError, require_workers
 from bigspectral.inputs.rows import Loaded, Rows
 
 _GATHERED_AT_ONCE = 8
-# An exchange moves a small part of what a task holds, so one message can serve this many tasks.
+# One message of a light exchange serves this many rounds of tasks.
 _TASKS_PER_MESSAGE = 4
 # Reading has this many tasks for each that a later step has. The backlog wakes an adaptive cluster.
 _READING_TASKS = 8
@@ -41,9 +42,6 @@ _SENT_BYTES = 250e6
 
 
 class ClusterEngine(Engine):
-    # Every piece of a task is in its worker's memory at once.
-    fan_in = 1
-
     def __init__(self, client: Client, progress: Progress) -> None:
         super().__init__(progress=progress)
         self.client, self._tasks = client, Tasks(client)
@@ -89,12 +87,12 @@ class ClusterEngine(Engine):
         return self.adopt(stored) if stored and isinstance(blocks[0], Remote) else blocks
 
     def _layout(self) -> tuple[list[str], int, int]:
-        """The workers, and for each of them the tasks in a step and the senders in an exchange."""
+        """The workers, the tasks of each in a step, and how many of those fall to a thread."""
         if time.monotonic() > self._listed + POLL:
             self._workers, self._listed = self.client.nthreads() or {"none": 1}, time.monotonic()
         threads = round(sum(self._workers.values()) / len(self._workers))
         rounds = math.ceil(self._n_tasks / threads / len(self._workers))
-        return sorted(self._workers), threads * rounds, math.ceil(rounds / _TASKS_PER_MESSAGE)
+        return sorted(self._workers), threads * rounds, rounds
 
     def _make(self, calls: list[Call], title: str) -> Blocks:
         workers, n_tasks, _ = self._layout()
@@ -120,11 +118,23 @@ class ClusterEngine(Engine):
         )
         return Call(call.function, *arguments, **call.kwargs)
 
+    def _route(self, column: Iterable) -> Iterable:
+        if isinstance(column := super()._route(column), RoundTrip):
+            is_sent = column.questions.is_sent.T
+            asked = zip(column.hosts, self._deliver(column.questions), strict=True)
+            calls = [Call(_answer_all, *pair, answer=column.answer) for pair in asked]
+            cuts = np.pad(is_sent.cumsum(axis=1), ((0, 0), (1, 0)))
+            column = Exchange(
+                _first_of, (self._make(calls, "answer"),), cuts, is_sent, is_light=True
+            )
+        return self._deliver(column) if isinstance(column, Exchange) else column
+
     def _deliver(self, exchange: Exchange) -> Iterable:
         """One message from each worker to each that it borders, or a few if memory is short."""
         if all(isinstance(column[0], Held) for column in exchange.sources):
             return [Call(exchange.receive, list(resolve(call.args[0]))) for call in exchange]
-        workers, n_tasks, n_senders = self._layout()
+        workers, n_tasks, rounds = self._layout()
+        n_senders = math.ceil(rounds / _TASKS_PER_MESSAGE) if exchange.is_light else rounds
         senders, receivers = (_deal(n, n_senders * len(workers)) for n in exchange.is_sent.shape)
         arguments = []
         for receiver, targets in receivers:
@@ -193,6 +203,14 @@ def _open(messages: Iterable, target: int) -> Iterator:
     return chain.from_iterable(
         resolve(m.pieces(target)) if isinstance(m, Exchange) else m[target] for m in messages
     )
+
+
+def _answer_all(host: Block, questions: Iterable, answer: Callable) -> list:
+    return [answer(host, question) for question in questions]
+
+
+def _first_of(answers: list, span: slice) -> Any:
+    return answers[span.start]
 
 
 def _pick(block: Block, key: str) -> np.ndarray:

@@ -42,9 +42,6 @@ class Engine:
     among the positional arguments replaced by its value.
     """
 
-    #: How many whole blocks one task may take as `Pieces`; here they arrive one at a time.
-    fan_in = 1 << 30
-
     def __init__(self, scratch: str | None = None, progress: Progress | None = None) -> None:
         self.threads, self.ceiling, self.scratch = 1, math.inf, scratch
         self.progress = progress or Progress()
@@ -135,21 +132,18 @@ class Engine:
         ]
 
     def _calls(self, function: Callable, columns: Sequence[Iterable], shared: dict) -> list[Call]:
-        columns = [
-            self._deliver(self._derive(c)) if isinstance(c, Exchange) else c for c in columns
-        ]
+        columns = [self._route(column) for column in columns]
         return [Call(function, *args, **shared) for args in zip(*columns, strict=True)]
 
-    def _derive(self, exchange: Exchange) -> Exchange:
-        for source in exchange.sources:
+    def _route(self, column: Iterable) -> Iterable:
+        """Here each task cuts its own pieces of an exchange, one source at a time."""
+        if not isinstance(column, Exchange):
+            return column
+        for source in column.sources:
             if isinstance(source, Derived) and source not in self._derived:
                 self._derived[source] = source.derive(self)
-        sources = (self._derived[s] if isinstance(s, Derived) else s for s in exchange.sources)
-        return replace(exchange, sources=tuple(sources))
-
-    def _deliver(self, exchange: Exchange) -> Iterable:
-        """Here each task cuts its own pieces, one source at a time."""
-        return exchange
+        sources = (self._derived[s] if isinstance(s, Derived) else s for s in column.sources)
+        return replace(column, sources=tuple(sources))
 
     def _make(self, calls: list[Call], title: str) -> Blocks:
         scratch = Once(partial(Scratch, self.scratch))

@@ -53,7 +53,8 @@ def fetch(values: Blocks, key: str, wanted: Wanted, take: Callable = _take) -> I
     counts = np.diff(wanted.cuts).T
     cuts = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))
     send = partial(_send_rows, key=key, take=take)
-    return Exchange(send, ([block.only(key) for block in values], wanted), cuts, counts > 0)
+    sources = [block.only(key) for block in values], wanted
+    return Exchange(send, sources, cuts, counts > 0, is_light=True)
 
 
 def _send_rows(values: Block, sends: Block, span: slice, key: str, take: Callable) -> np.ndarray:

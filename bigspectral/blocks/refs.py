@@ -107,6 +107,8 @@ class Exchange:
     cuts: np.ndarray
     is_sent: np.ndarray
     receive: Callable = iter
+    #: Whether the pieces are a small part of what their targets' tasks hold.
+    is_light: bool = False
 
     def __iter__(self) -> Iterator[Call]:
         return (Call(self.receive, self.pieces(t)) for t in range(self.is_sent.shape[1]))
@@ -122,12 +124,30 @@ class Exchange:
         )
 
     def pieces(self, target: int) -> Pieces:
-        senders = np.flatnonzero(self.is_sent[:, target])
-        spans = self.cuts[senders, target : target + 2].tolist()
-        return Pieces(
-            Call(self.send, *(column[source] for column in self.sources), slice(*span))
-            for source, span in zip(senders.tolist(), spans, strict=True)
-        )
+        return Pieces(self.piece(s, target) for s in self.is_sent[:, target].nonzero()[0].tolist())
+
+    def piece(self, source: int, target: int) -> Call:
+        span = slice(*self.cuts[source, target : target + 2].tolist())
+        return Call(self.send, *(column[source] for column in self.sources), span)
+
+
+@dataclass(frozen=True)
+class RoundTrip:
+    """A column for the sources of an exchange: `answer(hosts[t], piece)` for each of their pieces.
+
+    An answer is made where its host is.
+    """
+
+    questions: Exchange
+    answer: Callable
+    hosts: list
+
+    def __iter__(self) -> Iterator[Pieces]:
+        for source, is_asked in enumerate(self.questions.is_sent):
+            yield Pieces(
+                Call(self.answer, self.hosts[target], self.questions.piece(source, target))
+                for target in is_asked.nonzero()[0].tolist()
+            )
 
 
 def leaves(argument: Any) -> Iterator[Any]:

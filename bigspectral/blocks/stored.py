@@ -145,6 +145,17 @@ class Checkpoint:
     def blocks(self, count: int) -> list[Stored]:
         return [Stored(self.files, f"{self.prefix}.{number}") for number in range(count)]
 
+    def is_whole(self, count: int) -> bool:
+        return all(block.exists() for block in self.blocks(count))
+
+    def remove(self, count: int) -> None:
+        """Free the disk of blocks that later ones have superseded."""
+        for block in self.blocks(count):
+            # The record first, since a block that has one is taken to be whole.
+            self.files.rm_file(f"{block.path}/zarr.json")
+            for path in self.files.find(block.path):
+                self.files.rm_file(path)
+
 
 def plain_name(name: str) -> str:
     """A name from a store, which may come from anyone, if it cannot lead out of the store."""

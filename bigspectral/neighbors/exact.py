@@ -50,12 +50,10 @@ class Visitor:
         n_cells = len(table["centers"])
         self._scan(table, offsets([len(self.selves)]), np.arange(n_cells), offsets([n_cells]))
 
-    def wanted_cells(self, cells: Block) -> np.ndarray:
-        """Which of these cells any query may visit."""
-        wanted = np.zeros(len(cells["centers"]), bool)
-        for _, (_, cell, _) in self._pairs(cells):
-            wanted[cell] = True
-        return wanted
+    def wanted_cells(self, cells: Block) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """In batches, the groups and the cells of the visits that may be needed."""
+        for groups, (group, cell, _) in self._pairs(cells):
+            yield groups.start + group, cell
 
     def _pairs(self, table: Block) -> Iterator[tuple[slice, tuple[np.ndarray, ...]]]:
         """Batches of groups, each with the (group, cell, distance) of its allowed visits."""
@@ -65,7 +63,7 @@ class Visitor:
         )
         near = np.maximum.reduceat(extent[: spans[-1]], spans[:-1]) * np.float32(1.0001)
         far = table["radii"]
-        tiles = scan.pack(table["centers"])
+        tiles = table["center_tiles"] if "center_tiles" in table else scan.pack(table["centers"])
         for start in range(0, len(near), _BATCH):
             groups = slice(start, min(start + _BATCH, len(near)))
             centers = queries["centers"][groups]

@@ -1,21 +1,21 @@
 """The neighbour stage from a table to finished lists, and the search for new rows."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine, Pieces
+from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.blocks.stored import Checkpoint
-from bigspectral.neighbors import copies, pairwise, routes, scan
-from bigspectral.neighbors.exact import Visitor
+from bigspectral.neighbors import copies, pairwise, routes, scan, trips
 from bigspectral.neighbors.index import Index
-from bigspectral.neighbors.lists import empty_lists
 from bigspectral.neighbors.search import Method, search
 from bigspectral.neighbors.table import Table
 from bigspectral.neighbors.witnesses import true_recall
 from bigspectral.numerics.groups import offsets
 from bigspectral.pipeline.settings import Settings
+
+# Scores of new rows for cells that are held at once.
+_SCORES = 1 << 20
 
 
 def neighbor_lists(
@@ -62,47 +62,34 @@ def neighbor_lists(
     return lists, method
 
 
-def new_queries(rows: np.ndarray, cells: Block, method: Method) -> Block:
-    """Searched rows as queries, of which `order` says which row each is."""
+def new_queries(rows: np.ndarray, cells: Block, cell_bounds: np.ndarray, method: Method) -> Block:
+    """Searched rows as queries with their first itinerary. `order` says which row each is."""
     if method.name != "exact":
-        scores, everyone = routes.score_cells(rows, cells), np.arange(len(rows))
-        count = min(method.n_visits + 1, scores.shape[1])
-        visited = np.argpartition(scores, count - 1, axis=1)[:, :count]
-        return routes.by_cell(visited) | {"rows": rows, "order": everyone}
+        n_cells = len(cells["centers"])
+        count, step = min(method.n_visits + 1, n_cells), 1 + _SCORES // n_cells
+        visited = np.empty((len(rows), count), np.int32)
+        for start in range(0, len(rows), step):
+            scores = routes.score_cells(rows[start : start + step], cells)
+            visited[start : start + step] = np.argpartition(scores, count - 1, axis=1)[:, :count]
+        visits = routes.by_cell(visited)
+        cuts = visits["cells"].searchsorted(cell_bounds)
+        return visits | {"rows": rows, "order": np.arange(len(rows)), "cuts": cuts}
     home = scan.nearest(rows, cells["centers"])
     order = np.argsort(home, kind="stable")
     homes, sizes = np.unique(home, return_counts=True)
     return {
         "tiles": scan.pack(rows, order),
+        "numbers": np.full(len(rows), trips.NOBODY, np.int32),
         "to_center": np.linalg.norm(rows - cells["centers"][home], axis=1)[order],
         "spans": offsets(sizes),
         "homes": homes,
         "centers": cells["centers"][homes],
         "order": order,
+        "cuts": homes.searchsorted(cell_bounds),
     }
 
 
 def search_new(engine: Engine, index: Index, queries: Blocks, k: int, method: Method) -> Blocks:
     """The `keys` of each block of `new_queries`, which no other query affects."""
-    lists: list = [None] * len(queries)
-    blocks = index.blocks()
-    for step in ("home", "others") if method.name == "exact" else ("routes",):
-        for start in range(0, len(blocks), engine.fan_in):
-            pieces = [Pieces(blocks[start : start + engine.fan_in])] * len(queries)
-            lists = engine.map(_search_new_rows, queries, lists, pieces, k=k, step=step)
-    return lists
-
-
-def _search_new_rows(
-    queries: Block, lists: Block | None, tables: Iterable[Block], k: int, step: str
-) -> Block:
-    nobody = np.full(len(queries["order"]), np.iinfo(np.int32).max, np.int32)
-    visitor = Visitor(queries, nobody, lists or empty_lists(len(nobody), k))
-    for table in tables if len(nobody) else ():
-        if step == "routes":
-            # New rows may come one at a time, which would not repay coding the cells.
-            new, cells = scan.Queries(queries["rows"], nobody, visitor.keys), queries["cells"]
-            scan.visit(new, queries["visitors"], cells - table["first_cell"], scan.Cells.of(table))
-        else:
-            (visitor.visit_home if step == "home" else visitor.visit_others)(table)
-    return visitor.lists
+    lists = trips.search_first(engine, index, queries, k, is_exact := method.name == "exact")
+    return trips.search_abroad(engine, index, queries, lists, k, None) if is_exact else lists

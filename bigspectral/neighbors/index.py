@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Call, Engine, joined
+from bigspectral.blocks import Block, Blocks, Call, Engine, Ref, joined
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.table import Table
 from bigspectral.numerics.groups import offsets
 
 _CELL_KEYS = ("centers", "radii", "spreads")
+# A diffuse cell's centre is near everything, so this share of its squared spread counts against it.
+_HANDICAP = 0.4
 
 
 @dataclass(frozen=True)
@@ -18,8 +20,9 @@ class Index:
     #: Blocks whose `original` is −1 for the rows that can be found, under any other `number`.
     copies: Blocks
     #: `centers`, `radii`, `spreads`, `starts` (row numbers) and findable `sizes` of all cells, and
-    #: their `center_tiles`.
+    #: their `center_tiles` and `handicaps`. Tasks take them by the reference.
     cells: Block
+    shared_cells: Ref
     #: The first cell of each block, and the end.
     cell_bounds: np.ndarray
 
@@ -28,7 +31,10 @@ class Index:
         parts = engine.collect(_list_cells, table.blocks, copies, table.bounds[:-1].tolist())
         cells = joined(parts)
         cells |= {"first_cell": np.array(0), "center_tiles": scan.pack(cells["centers"])}
-        return cls(table, copies, cells, offsets([len(part["radii"]) for part in parts]))
+        handicaps = _HANDICAP * cells["spreads"] ** 2
+        cells["handicaps"] = np.where(cells["sizes"] > 0, handicaps, np.float32(np.inf))
+        bounds = offsets([len(part["radii"]) for part in parts])
+        return cls(table, copies, cells, engine.share(cells), bounds)
 
     def blocks(self) -> list[Call]:
         """Task arguments that arrive as table blocks with `numbers` and `first_cell`."""

@@ -16,39 +16,49 @@ from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.lists import empty_lists, found_of, offer_all
 from bigspectral.numerics.groups import sort_by_group
 
-# A diffuse cell's centre is near everything, so this share of its squared spread counts against it.
-_HANDICAP = 0.4
 # A row chooses among the cells nearest to its own: this many for each visit, which take a fifth as
 # long to measure as the visits do.
 _CANDIDATES = 64
 # Home cells whose candidates are found at once.
 _BATCH = 64
+# Among very many cells, so many of a batch pool this multiple of the candidates for all of it.
+_SCOUTS, _POOL = 4, 8
 
 
-def _handicaps(cells: Block) -> np.ndarray:
-    return np.where(cells["sizes"] > 0, _HANDICAP * cells["spreads"] ** 2, np.float32(np.inf))
-
-
-def score_cells(rows: np.ndarray, cells: Block) -> np.ndarray:
+def score_cells(rows: np.ndarray, cells: Block, pool: np.ndarray | None = None) -> np.ndarray:
     """For a few rows, a score for every cell: the lower, the likelier it holds their neighbours."""
-    handicaps = _handicaps(cells)
-    return scan.distances_to_tiles(rows, cells["center_tiles"], len(handicaps)) ** 2 + handicaps
+    tiles, handicaps = cells["center_tiles"], cells["handicaps"]
+    if pool is not None and len(pool) < len(handicaps):
+        tiles, handicaps = scan.pack(cells["centers"], pool), handicaps[pool]
+    return scan.distances_to_tiles(rows, tiles, len(handicaps)) ** 2 + handicaps
+
+
+def _pool(batch: np.ndarray, cells: Block, count: int) -> np.ndarray:
+    """The cells among which each of a batch of near centres has its `count` best.
+
+    Scoring every cell for every other would cost more than the visits from 100 million rows on.
+    """
+    size = _POOL * (count + 1)
+    if len(cells["centers"]) <= _SCOUTS * size:
+        return np.arange(len(cells["centers"]))
+    scouts = batch[np.linspace(0, len(batch) - 1, _SCOUTS).astype(int)]
+    return np.unique(np.argpartition(score_cells(scouts, cells), size, axis=1)[:, :size])
 
 
 def plan_routes(table: Block, cells: Block, n_visits: int, cell_bounds: np.ndarray) -> Block:
     """A block's padded `rows`, their visits away from home, and `cuts` of those by block."""
     rows, homes = codes.padded_rows(table["tiles"], len(table["numbers"])), table["homes"]
     hosts = codes.encode(table, rows)
-    keys, handicaps = empty_lists(len(rows), n_visits)["keys"], _handicaps(cells)
+    keys, handicaps = empty_lists(len(rows), n_visits)["keys"], cells["handicaps"]
     centers = scan.Queries(codes.pad(cells["centers"]), handicaps, keys)
     count = min(_CANDIDATES * n_visits, len(handicaps) - 1)
     for first in range(0, len(homes), _BATCH):
         batch = table["centers"][first : first + _BATCH]
-        apart = score_cells(batch, cells)
-        for cell, scores in enumerate(apart, first):
-            scores[homes[cell]] = np.nan
+        pool = _pool(batch, cells, count)
+        for cell, scores in enumerate(score_cells(batch, cells, pool), first):
+            scores[pool == homes[cell]] = np.nan
             near = np.argpartition(scores, count)[:count]
-            codes.rank(hosts, cell, centers, near[np.argsort(scores[near])])
+            codes.rank(hosts, cell, centers, pool[near[np.argsort(scores[near])]])
     visits = by_cell(found_of(keys))
     cuts = np.searchsorted(visits["cells"], cell_bounds.astype(np.int32))
     return visits | {"rows": rows, "cuts": cuts}
@@ -76,17 +86,21 @@ def visit_within(table: Block, routes: Block, k: int) -> Block:
 def visit_across(
     engine: Engine, index: Index, routes: Blocks, lists: Blocks, checkpoint: Checkpoint | None
 ) -> Blocks:
-    """The lists once every row has also made its visits to other blocks."""
+    """What `_host` gives for each block; nothing if no row leaves its own."""
     cuts, starts = np.array(engine.pick(routes, "cuts")), index.table.bounds[:-1].tolist()
     is_sent = (np.diff(cuts) > 0) & ~np.eye(len(cuts), dtype=bool)
     if not is_sent.any():
-        return lists
+        return []
     travellers = Exchange(_send_visitors, (routes, lists, starts), cuts, is_sent)
-    hosted = engine.map_durably(
+    return engine.map_durably(
         checkpoint, _host, index.blocks(), routes, lists, travellers, bounds=index.table.bounds
     )
+
+
+def return_finds(engine: Engine, index: Index, hosted: Blocks) -> Blocks:
+    """The lists, with what their rows found in other blocks."""
     finds = slices(hosted, ("finders", "finds"), np.array(engine.pick(hosted, "cuts")))
-    return engine.map(_take_finds, hosted, finds, starts)
+    return engine.map(_take_finds, hosted, finds, index.table.bounds[:-1].tolist())
 
 
 def _send_visitors(routes: Block, lists: Block, start: int, span: slice) -> Block:

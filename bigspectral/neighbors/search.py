@@ -1,11 +1,10 @@
 """Finds every row's neighbours in a table, at the least cost that meets the recall."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine, Pieces
+from bigspectral.blocks import Block, Blocks, Engine
 from bigspectral.blocks.stored import Checkpoint
 from bigspectral.neighbors import routes, scan
 from bigspectral.neighbors.descent import nn_descent
@@ -13,6 +12,7 @@ from bigspectral.neighbors.exact import Visitor
 from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.lists import empty_lists, to_keys
 from bigspectral.neighbors.probes import Calibration, calibrate, draw_probes, measure_recall
+from bigspectral.neighbors.trips import search_abroad
 
 #: Rows make enough visits for the first recall if that takes very few, and for the second up to
 #: `USUAL_VISITS`. They make up to four times as many if that reaches the third.
@@ -82,13 +82,11 @@ def _search_routes(
 ) -> Blocks:
     """Search within each block, by PyNNDescent if it has a seed, and then across borders."""
     blocks, within = index.blocks(), checkpoint and checkpoint / "within"
-    planned = engine.map(
-        routes.plan_routes,
-        blocks,
-        cells=index.cells,
-        n_visits=n_visits,
-        cell_bounds=index.cell_bounds,
-    )
+    across = checkpoint and checkpoint / "hosted"
+    if across and across.is_whole(len(blocks)):
+        return routes.return_finds(engine, index, engine.adopt(list(across.blocks(len(blocks)))))
+    cells, bounds = [index.shared_cells] * len(blocks), index.cell_bounds
+    planned = engine.map(routes.plan_routes, blocks, cells, n_visits=n_visits, cell_bounds=bounds)
     if descent_seed is None:
         lists = engine.map_durably(within, routes.visit_within, blocks, planned, k=k)
     else:
@@ -96,25 +94,18 @@ def _search_routes(
             "PyNNDescent compiles on its first use: a one-time cost of a minute or two."
         )
         lists = engine.map_durably(within, _descend, blocks, k=k, seed=descent_seed)
-    return routes.visit_across(engine, index, planned, lists, checkpoint and checkpoint / "hosted")
+    if not (hosted := routes.visit_across(engine, index, planned, lists, across)):
+        return lists
+    del planned, lists
+    if within:
+        within.remove(len(blocks))
+    return routes.return_finds(engine, index, hosted)
 
 
 def _search_exactly(engine: Engine, index: Index, k: int, checkpoint: Checkpoint | None) -> Blocks:
     blocks = index.blocks()
     lists = engine.map_durably(checkpoint and checkpoint / "within", _search_within, blocks, k=k)
-    if len(blocks) == 1:
-        return lists
-    wanted = engine.collect(_find_borders, blocks, lists, cells=index.cells)
-    # Neighbouring blocks first: they tighten the bounds the most.
-    others = [
-        sorted(set(index.blocks_with(cells)) - {own}, key=lambda b: (abs(b - own), b))
-        for own, cells in enumerate(wanted)
-    ]
-    for start in range(0, max(map(len, others)), engine.fan_in):
-        pieces = [Pieces(blocks[b] for b in some[start : start + engine.fan_in]) for some in others]
-        step = checkpoint and checkpoint / f"across{start}-{engine.fan_in}"
-        lists = engine.map_durably(step, _search_across, blocks, pieces, lists)
-    return lists
+    return search_abroad(engine, index, blocks, lists, k, checkpoint)
 
 
 def _descend(table: Block, k: int, seed: int) -> Block:
@@ -133,15 +124,4 @@ def _search_within(table: Block, k: int) -> Block:
     visitor = Visitor(table, table["numbers"], empty_lists(len(table["numbers"]), k))
     visitor.visit_home(table)
     visitor.visit_others(table)
-    return visitor.lists
-
-
-def _find_borders(table: Block, lists: Block, cells: Block) -> np.ndarray:
-    return np.flatnonzero(Visitor(table, table["numbers"], lists).wanted_cells(cells))
-
-
-def _search_across(table: Block, others: Iterable[Block], lists: Block) -> Block:
-    visitor = Visitor(table, table["numbers"], lists)
-    for other in others:
-        visitor.visit_others(other)
     return visitor.lists

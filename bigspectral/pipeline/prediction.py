@@ -184,8 +184,9 @@ def _edges(fitted: Fitted, settings: Settings, rows: Rows) -> Iterator[Blocks]:
             queries = engine.map(
                 _read_queries,
                 *chunks,
+                [index.shared_cells] * len(wave[1:]),
                 projection=table.projection,
-                cells=index.cells,
+                cell_bounds=index.cell_bounds,
                 method=affinity.method,
                 **reading,
             )
@@ -210,10 +211,16 @@ def _read_features(
 
 
 def _read_queries(
-    window: Any, start: int, projection: Projection, cells: Block, method: Method, **reading: Any
+    window: Any,
+    start: int,
+    cells: Block,
+    projection: Projection,
+    cell_bounds: np.ndarray,
+    method: Method,
+    **reading: Any,
 ) -> Block:
     chunk, kept, size = _read_features(window, start, **reading)
-    queries = new_queries(project(chunk, start + kept, projection)[0], cells, method)
+    queries = new_queries(project(chunk, start + kept, projection)[0], cells, cell_bounds, method)
     return queries | {"order": kept[queries["order"]], "size": np.array(size)}
 
 

@@ -12,18 +12,12 @@ import bigspectral
 from bigspectral import SpectralClustering, build_affinity
 from bigspectral.blocks import workers as remote
 from bigspectral.blocks.cluster import ClusterEngine
-from tests.conftest import act_large
+from tests.conftest import LOOPBACK, act_large
 from tests.problems import sheets
 
 pytestmark = pytest.mark.slow
 
 X = sheets(2500, columns=80)[0]
-LOOPBACK = {
-    "host": "127.0.0.1",
-    "dashboard_address": None,
-    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    "silence_logs": 50,
-}
 
 
 def fit(data=X, **options):

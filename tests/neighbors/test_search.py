@@ -132,3 +132,15 @@ def test_texts_of_rare_words_find_neighbours_of_their_own_topic(seed):
     assert (topics[found.indices[:90]] == topics[:90, None]).mean() > 0.95
     # By length, the 90 would be one another's nearest.
     assert (found.indices[:90] < 90).mean() < 0.7
+
+
+def test_a_pool_of_candidates_routes_as_well_as_all_cells_do(out_of_core, monkeypatch):
+    def recall(scouts):
+        monkeypatch.setattr("bigspectral.neighbors.routes._SCOUTS", scouts)
+        return find_neighbors(X, random_state=0).recall
+
+    X = sheets(6000, columns=8)[0]
+    for name, value in {"_CANDIDATES": 1, "_BATCH": 8, "_POOL": 4}.items():
+        monkeypatch.setattr(f"bigspectral.neighbors.routes.{name}", value)
+    monkeypatch.setattr("bigspectral.neighbors.table.CELL_ROWS", 16)
+    assert recall(4) > recall(10**6) - 0.01 > 0.7

@@ -201,6 +201,17 @@ def test_superseded_checkpoints_are_dropped_and_the_run_still_resumes(
     assert np.array_equal(fit(path, eigen_tol=1e-4).embedding_, expected.embedding_)
 
 
+def test_the_search_resumes_from_its_last_step_alone(out_of_core, path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(affinity, "migrate", None)
+        fit(path)
+    saved = {file.parts[-2].split(".")[2] for file in path.glob("blocks/*.search.*/zarr.json")}
+    assert saved == {"hosted"}
+    expected = fit(None).labels_
+    monkeypatch.delattr("bigspectral.neighbors.routes.plan_routes")
+    assert np.array_equal(fit(path).labels_, expected)
+
+
 KILLED = """
 import os, signal, sys
 from bigspectral import SpectralClustering

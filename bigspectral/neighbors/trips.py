@@ -1,0 +1,142 @@
+"""Queries travel to the blocks in which their neighbours can be, and only their finds come back.
+
+An itinerary says what goes where: its `cuts` divide a list, of groups or of visits, by block.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.blocks.refs import Exchange, RoundTrip
+from bigspectral.blocks.stored import Checkpoint
+from bigspectral.neighbors import scan
+from bigspectral.neighbors.exact import Visitor
+from bigspectral.neighbors.index import Index
+from bigspectral.neighbors.lists import EMPTY, empty_lists, offer_all
+from bigspectral.numerics.groups import offsets
+
+# A worker holds all of a block's visitors at once, so a wave sends each row this often at most.
+_TRIPS_PER_WAVE = 4
+#: The number of every new row, which no row of a table has.
+NOBODY = np.iinfo(np.int32).max
+
+
+def search_abroad(
+    engine: Engine,
+    index: Index,
+    queries: list,
+    lists: Blocks,
+    k: int,
+    checkpoint: Checkpoint | None,
+) -> Blocks:
+    """Exact lists, from those that are exact within each query's home block."""
+    if (count := len(index.table.blocks)) == 1:
+        return lists
+    cells = [index.shared_cells] * len(lists)
+    plans = engine.map(_plan_trips, queries, lists, cells, cell_bounds=index.cell_bounds)
+    cuts, n_groups = (np.array(engine.pick(plans, key)) for key in ("cuts", "n_groups"))
+    is_sent = np.diff(cuts) > 0
+    n_waves = -(-cuts[:, -1].sum() // max(1, _TRIPS_PER_WAVE * n_groups.sum()))
+    waves = np.add.outer(range(len(lists)), range(count)) % max(1, n_waves)
+    for wave in range(n_waves):
+        parties = Exchange(_send_groups, (queries, plans, lists), cuts, is_sent & (waves == wave))
+        finds = RoundTrip(parties, partial(_search_others, k=k), index.blocks())
+        lists = engine.map_durably(checkpoint and checkpoint / f"wave{wave}", _merge, lists, finds)
+    return lists
+
+
+def search_first(engine: Engine, index: Index, queries: Blocks, k: int, is_exact: bool) -> Blocks:
+    """The lists of new rows: from their routes, or if `is_exact` from their home blocks."""
+    cuts = np.array(engine.pick(queries, "cuts"))
+    send, search = (_send_home, _search_home) if is_exact else (_send_visitors, _make_visits)
+    parties = Exchange(send, (queries,), cuts, np.diff(cuts) > 0)
+    finds = RoundTrip(parties, partial(search, k=k), index.blocks())
+    return engine.map(_collect, queries, finds, k=k)
+
+
+def _plan_trips(queries: Block, lists: Block, cells: Block, cell_bounds: np.ndarray) -> Block:
+    """The `groups` that may have neighbours in each block but their own."""
+    homes = np.searchsorted(cell_bounds, queries["homes"], "right") - 1
+    is_wanted = np.zeros((len(cell_bounds) - 1, len(homes)), bool)
+    if len(homes):
+        for groups, wanted in Visitor(queries, queries["numbers"], lists).wanted_cells(cells):
+            is_wanted[np.searchsorted(cell_bounds, wanted, "right") - 1, groups] = True
+    is_wanted[homes, np.arange(len(homes))] = False
+    cuts = offsets(is_wanted.sum(axis=1))
+    return {"groups": is_wanted.nonzero()[1], "cuts": cuts, "n_groups": np.array(len(homes))}
+
+
+def _party(queries: Block, groups: np.ndarray) -> Block:
+    """Some groups as queries of their own, which know their `places` among all."""
+    firsts = queries["spans"][groups]
+    spans = offsets(sizes := queries["spans"][groups + 1] - firsts)
+    places = np.repeat(firsts - spans[:-1], sizes) + np.arange(spans[-1])
+    return {
+        "tiles": scan.pack(scan.take_rows(queries["tiles"], places)),
+        "places": places.astype(np.int32),
+        "spans": spans,
+        **{key: queries[key][places] for key in ("numbers", "to_center")},
+        **{key: queries[key][groups] for key in ("homes", "centers")},
+    }
+
+
+def _send_groups(queries: Block, plan: Block, lists: Block, span: slice) -> Block:
+    party = _party(queries, plan["groups"][span])
+    return party | {"last": lists["keys"][party["places"], -1]}
+
+
+def _search_others(table: Block, party: Block, k: int) -> Block:
+    # Full of the last neighbour so far, so that only nearer rows enter.
+    last = party["last"][:, None]
+    visitor = Visitor(party, party["numbers"], {"keys": np.broadcast_to(last, (len(last), k))})
+    visitor.visit_others(table)
+    return _finds(party["places"], visitor.keys, last)
+
+
+def _send_home(queries: Block, span: slice) -> Block:
+    return _party(queries, np.arange(span.start, span.stop))
+
+
+def _search_home(table: Block, party: Block, k: int) -> Block:
+    visitor = Visitor(party, party["numbers"], empty_lists(len(party["places"]), k))
+    visitor.visit_home(table)
+    visitor.visit_others(table)
+    return _finds(party["places"], visitor.keys)
+
+
+def _send_visitors(queries: Block, span: slice) -> Block:
+    visitors = queries["visitors"][span]
+    places = np.flatnonzero(np.bincount(visitors)).astype(np.int32)
+    return {
+        "rows": queries["rows"].take(places, axis=0),
+        "places": places,
+        "visitors": places.searchsorted(visitors).astype(np.int32),
+        "cells": queries["cells"][span],
+    }
+
+
+def _make_visits(table: Block, party: Block, k: int) -> Block:
+    count = len(party["places"])
+    keys, cells = empty_lists(count, k)["keys"], party["cells"] - table["first_cell"]
+    # New rows may come one at a time, which would not repay coding the cells.
+    new = scan.Queries(party["rows"], np.full(count, NOBODY, np.int32), keys)
+    scan.visit(new, party["visitors"], cells, scan.Cells.of(table))
+    return _finds(party["places"], keys)
+
+
+def _finds(places: np.ndarray, keys: np.ndarray, last: np.ndarray | int = EMPTY) -> Block:
+    is_new = keys < last
+    return {"finders": places[is_new.nonzero()[0]], "finds": keys[is_new]}
+
+
+def _merge(lists: Block, finds: Iterable[Block]) -> Block:
+    keys = lists["keys"].copy()
+    for part in finds:
+        offer_all(keys, part["finders"], part["finds"])
+    return {"keys": keys}
+
+
+def _collect(queries: Block, finds: Iterable[Block], k: int) -> Block:
+    return _merge(empty_lists(len(queries["order"]), k), finds)

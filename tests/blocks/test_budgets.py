@@ -1,0 +1,90 @@
+"""What a fit costs a cluster, on the route that large data takes, with workers in this process."""
+
+from collections import Counter
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+from bigspectral import SpectralClustering
+from bigspectral.blocks.cluster import ClusterEngine
+from bigspectral.graph import coarsening
+from tests.conftest import LOOPBACK, act_large
+from tests.problems import sheets
+
+pytestmark = pytest.mark.slow
+
+X = sheets(4000, columns=12, n_clusters=8)[0].astype(np.float32)
+
+
+def fit(**options):
+    return SpectralClustering(8, n_neighbors=10, random_state=0, **options).fit(X)
+
+
+@pytest.fixture(scope="module")
+def local():
+    with pytest.MonkeyPatch.context() as patch:
+        act_large(patch.setattr, n_blocks=16, spill=False)
+        patch.setattr(coarsening, "GATHER_BELOW", 20_000)
+        yield fit()
+
+
+@contextmanager
+def cluster_of(n_workers):
+    options = {"processes": False, "protocol": "tcp://", "threads_per_worker": 1, "memory_limit": 0}
+    with LocalCluster(n_workers=n_workers, **options, **LOOPBACK) as cluster, Client(cluster):
+        yield cluster
+
+
+def costs(cluster, work):
+    """What the work gives, the messages and other tasks that it takes, and the bytes it moves."""
+
+    def read():
+        prefixes, totals = cluster.scheduler.task_prefixes, Counter()
+        for name, prefix in prefixes.items():
+            totals["messages" if name == "send" else "tasks"] += prefix.state_counts["memory"]
+        totals["bytes"] = sum(w.transfer_outgoing_bytes_total for w in cluster.workers.values())
+        return totals
+
+    before = read()
+    return work(), read() - before
+
+
+def test_any_number_of_workers_gives_the_same_labels_within_the_budgets(local, tmp_path):
+    assert local.report_.chosen["neighbor_search"] == "cells"
+    assert local._model.result.affinity.is_renumbered
+    assert local.report_.eigen_iterations > 2
+    spent = {}
+    for n_workers in (1, 2, 8):
+        with cluster_of(n_workers) as cluster:
+            model, spent[n_workers] = costs(cluster, lambda: fit(store=tmp_path / str(len(spent))))
+        assert np.array_equal(model.labels_, local.labels_)
+        assert np.array_equal(model.embedding_, local.embedding_)
+    assert spent[8]["tasks"] <= 4 * spent[2]["tasks"] <= 8 * spent[1]["tasks"] <= 8 * 400
+    assert spent[8]["messages"] / (8 * 7) <= spent[2]["messages"] / 2 <= 60
+    # A lone worker sends only what the client asks for, which hardly follows the rows.
+    assert spent[8]["bytes"] - spent[1]["bytes"] <= 1000 * len(X)
+
+
+def test_new_rows_travel_and_the_table_stays(local):
+    with cluster_of(4) as cluster:
+        labels, spent = costs(cluster, lambda: local.predict(X[:30]))
+    assert np.array_equal(labels, local.labels_[:30])
+    assert spent["bytes"] < X.nbytes / 2
+
+
+def test_workers_may_join_and_leave_at_any_step(local, monkeypatch):
+    make, sizes = ClusterEngine._make, {"host": 3, "vote": 2, "aggregate": 4, "residual": 1}
+
+    def make_and_scale(engine, calls, title):
+        if title in sizes:
+            cluster.scale(size := sizes.pop(title))
+            engine.client.wait_for_workers(size)
+            engine._listed = -np.inf
+        return make(engine, calls, title)
+
+    monkeypatch.setattr(ClusterEngine, "_make", make_and_scale)
+    with cluster_of(1) as cluster:
+        assert np.array_equal(fit().embedding_, local.embedding_)
+    assert not sizes
