@@ -19,11 +19,19 @@ _WIDEST_WHOLE = 4096
 _MOSTLY_ZEROS = 0.1
 # The usual components keep 82% or more of pixels and spectra, and 23% to 78% of embeddings.
 _KEPT_VARIANCE = 0.8
-# The remainders of near rows have a mean cosine under 0.01 if they are independent noise, and of
-# 0.06 to 0.6 in embeddings.
-_SHARED = 0.03
-# Rows among which a test looks for near ones: enough to know that mean to 0.005.
+# The remainders of near rows have a mean cosine under 0.01 if they are independent noise, of up to
+# 0.03 in genes, and of 0.06 to 0.6 in embeddings.
+_SHARED = 0.04
+# Rows among which a test looks for near ones.
 _TESTED_ROWS = 1000
+# Of large data, this share is tested, so that a fifth of the rows in clusters of ten meet another.
+_TESTED_SHARE = 0.02
+# A sparse sample is made dense for that, up to the size of a dense one.
+_TESTED_VALUES = 5_000_000
+# Rows whose nearest are sought among those, and the share of them that is enough to show clumps.
+_ASKED_ROWS, _FEW = 400, 0.03
+# Chance alone leaves squared gaps at over this share of the shuffled rows'.
+_CLOSER = 0.9
 # So many columns tell a floor of noise as well as all of them do.
 _TESTED_COLUMNS = 400
 # The kept axes have this many times the floor's variance. Thousands of clusters that differ in
@@ -46,76 +54,107 @@ def is_counts(sample: Chunk) -> bool:
     return bool(filled < _MOSTLY_ZEROS * few.shape[0] * few.shape[1])
 
 
-def choose_components(sample: Chunk, are_counts: bool, rng: np.random.Generator) -> Choice:
+def choose_components(
+    sample: Chunk, n_rows: int, are_counts: bool, rng: np.random.Generator
+) -> Choice:
     """Project if that drops little, or only what near rows do not have in common."""
     d = sample.shape[1]
     must_project = are_counts or d > _WIDEST_WHOLE
     components = principal_axes(sample, MOST_COMPONENTS if must_project else USUAL_COMPONENTS, rng)
     keeps_most = components.count_for(_KEPT_VARIANCE) <= USUAL_COMPONENTS
+    signal = 0
     if isinstance(sample, np.ndarray) and components.total > 0:
         if not (keeps_most or must_project):
             components = principal_axes(sample, MOST_COMPONENTS, rng)
-        if signal := _above_noise(sample, components, rng):
-            return Choice(components, signal, is_signal=True)
-    if d <= _NARROW:
-        return Choice(components, 0)
-    if must_project:
+        signal = _above_floor(components, *sample.shape)
+    is_clumped = False
+    if signal or not (must_project or keeps_most or d <= _NARROW):
+        count = max(_TESTED_ROWS, min(round(n_rows * _TESTED_SHARE), _TESTED_VALUES // d))
+        step = max(1, sample.shape[0] // count)
+        rest, axes = _remainder(sample[::step], components.axes[:, : signal or USUAL_COMPONENTS])
+        if _has_light_tails(rest):
+            is_clumped = _is_clumped(rest, axes, rng)
+            if (
+                signal
+                and not is_clumped
+                and _shared_remainder(sample, components, signal) < _SHARED
+            ):
+                return Choice(components, signal, is_signal=True)
+    if must_project and d > _NARROW:
         return Choice(components, max(USUAL_COMPONENTS, components.count_for(_KEPT_VARIANCE)))
-    is_harmless = keeps_most or _shared_remainder(sample, components) < _SHARED
+    if is_clumped or d <= _NARROW:
+        return Choice(components, 0)
+    is_harmless = keeps_most or _shared_remainder(sample, components, USUAL_COMPONENTS) < _SHARED
     return Choice(components, USUAL_COMPONENTS * is_harmless)
 
 
-def _shared_remainder(sample: Chunk, components: Components) -> float:
-    """The mean cosine between what the usual components drop of a row and of its nearest."""
-    n, axes = sample.shape[0], components.axes[:, :USUAL_COMPONENTS]
+def _shared_remainder(sample: Chunk, components: Components, count: int) -> float:
+    """The mean cosine between what so many components drop of a row and of its nearest."""
+    n, axes = sample.shape[0], components.axes[:, :count]
     rows = sample[:: 1 + n // (2 * _TESTED_ROWS)]
     rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
     rows = rows - np.asarray(sample.mean(axis=0), np.float32)
     scores = rows @ axes
-    nearest = _squares_apart(scores).argmin(axis=1)
-    rest = rows - scores @ axes.T
-    rest /= np.maximum(np.linalg.norm(rest, axis=1, keepdims=True), 1e-30)
+    asked = np.arange(0, len(rows), 1 + len(rows) // _ASKED_ROWS)
+    apart = np.square(scores).sum(axis=1) - 2 * scores[asked] @ scores.T
+    apart[np.arange(len(asked)), asked] = np.inf
+    pairs = np.array([asked, apart.argmin(axis=1)])
+    scores = scores[pairs]
+    rest = rows[pairs] - scores @ axes.T
+    rest /= np.maximum(np.linalg.norm(rest, axis=2, keepdims=True), 1e-30)
     # Fitting the axes to these very rows took from each pair's cosine its share of the hat matrix.
     hat = scores / np.sqrt(n * np.maximum(components.variances[: axes.shape[1]], 1e-30))
-    hat /= np.sqrt(1 - np.minimum(np.square(hat).sum(axis=1, keepdims=True), 0.99))
-    return float(np.vdot(rest, rest[nearest]) + np.vdot(hat, hat[nearest])) / len(rows)
+    hat /= np.sqrt(1 - np.minimum(np.square(hat).sum(axis=2, keepdims=True), 0.99))
+    cosines = (rest[0] * rest[1]).sum(axis=1) + (hat[0] * hat[1]).sum(axis=1)
+    # Less two standard errors, which matter where few columns remain.
+    return float(cosines.mean() - 2 * cosines.std() / len(asked) ** 0.5)
 
 
-def _above_noise(sample: np.ndarray, components: Components, rng: np.random.Generator) -> int:
-    """How many axes stand above a floor of pure noise in most directions; 0 if there is none.
+def _above_floor(components: Components, n: int, d: int) -> int:
+    """How many axes stand above a floor whose variances lie under the Marchenko–Pastur edge.
 
-    Noise has variances under the Marchenko–Pastur edge, tails no heavier than a Gaussian's, and
-    rows that are no nearer to one another than they are once each column is shuffled.
+    It is 0 unless such a floor fills most directions.
     """
-    (n, d), (variances, axes, total) = sample.shape, components
+    variances, total = components.variances, components.total
     counts = np.arange(min(len(variances), d // 2 + 1, d - FEWEST_NOISE_COLUMNS + 1, n // 4))
     floor = (total - np.cumsum(variances)[counts] + variances[counts]) / (d - counts)
     edge = floor * (1 + np.sqrt((d - counts) / n)) ** 2
     is_flat = (variances[counts] <= 1.1 * edge) & (floor > 1e-6 * total / d)
     if not (signal := int(is_flat.argmax()) if is_flat.any() else 0):
         return 0
-    if variances[:signal].mean() < _CLEAR_SIGNAL * floor[signal]:
-        return 0
-    rest, axes = sample[:: 1 + n // _TESTED_ROWS] - sample.mean(axis=0), axes[:, :signal]
-    columns = slice(None, None, 1 + d // _TESTED_COLUMNS)
-    rest, axes = rest[:, columns] - rest @ axes @ axes[columns].T, axes[columns]
-    squares = np.square(rest, dtype=np.float64)
-    if np.median((squares**2).mean(axis=0) / np.maximum(squares.mean(axis=0) ** 2, 1e-300)) > 4:
-        return 0
+    return signal if variances[:signal].mean() >= _CLEAR_SIGNAL * floor[signal] else 0
+
+
+def _remainder(rows: Chunk, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What the axes drop of the rows, and the axes, both in a few hundred of the columns."""
+    rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
+    rows, columns = rows - rows.mean(axis=0), slice(None, None, 1 + len(axes) // _TESTED_COLUMNS)
+    return rows[:, columns] - rows @ axes @ axes[columns].T, axes[columns]
+
+
+def _has_light_tails(rest: np.ndarray) -> bool:
+    """Whether the typical column's kurtosis is under 4. A Gaussian's is 3."""
+    squares = np.square(rest[:: 1 + len(rest) // _TESTED_ROWS], dtype=np.float64)
+    return np.median((squares**2).mean(axis=0) / np.maximum(squares.mean(axis=0) ** 2, 1e-300)) < 4
+
+
+def _is_clumped(rest: np.ndarray, axes: np.ndarray, rng: np.random.Generator) -> bool:
+    """Whether most rows, or a few, have a much closer direction beside them than after a shuffle.
+
+    Very many small clusters fill all directions evenly, and show only in the few that have two
+    rows in the sample.
+    """
     shuffled = rng.permuted(rest, axis=0)
     shuffled -= shuffled @ axes @ axes.T
-    shuffled *= np.linalg.norm(rest) / np.linalg.norm(shuffled)
-    return signal if _spacing(rest) > 0.9 * _spacing(shuffled) else 0
+    real, chance = (np.quantile(_gaps(rows), [0.5, _FEW]) for rows in (rest, shuffled))
+    # The low quantile needs many rows, and is the less certain the fewer the columns.
+    closest = (_CLOSER - 4 / rest.shape[1]) * (len(rest) >= _ASKED_ROWS)
+    return bool((real < chance * [_CLOSER, closest]).any())
 
 
-def _spacing(rows: np.ndarray) -> float:
-    """The median squared distance to the nearest other row."""
-    return float(np.median(_squares_apart(rows, 4).min(axis=1)))
-
-
-def _squares_apart(rows: np.ndarray, step: int = 1) -> np.ndarray:
-    """From every `step`-th row to all others."""
-    norms, picks = np.einsum("ij,ij->i", rows, rows), np.arange(0, len(rows), step)
-    squares = norms[picks, None] + norms - 2 * rows[picks] @ rows.T
-    squares[np.arange(len(picks)), picks] = np.inf
-    return squares
+def _gaps(rows: np.ndarray) -> np.ndarray:
+    """For a few hundred rows at unit length, the square to the nearest that is not a copy."""
+    rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
+    parts = np.array_split(rows[:: 1 + len(rows) // _ASKED_ROWS], 1 + len(rows) // _TESTED_ROWS)
+    cosines = (part @ rows.T for part in parts)
+    return 2 - 2 * np.concatenate([np.where(c < 0.9999, c, -1).max(axis=1) for c in cosines])

@@ -211,7 +211,9 @@ def fit_projection(found: Survey, settings: Settings, seed: int) -> Projection:
     step = max(1, n // max(_FITTED_ROWS, _FITTED_VALUES // d)) if is_thinned else 1
     sample = _without_extremes(projection.prepare(found.sample[::step]))
     if is_automatic:
-        components, count, is_signal = choose_components(sample, is_counts(found.sample), rng)
+        components, count, is_signal = choose_components(
+            sample, int(found.kept.sum()), is_counts(found.sample), rng
+        )
     else:
         components, is_signal = principal_axes(sample, settings.projection, rng), False
         count = len(components.variances)

@@ -113,6 +113,16 @@ def test_wide_rows_are_projected_only_if_that_drops_little_or_noise(form, seed):
     assert axes(4 * topics[np.arange(800) % 5] + rng.laplace(size=topics.shape)) == 50
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("n_groups", [1, 8])
+def test_clusters_too_many_to_show_in_the_variances_are_not_projected_away(n_groups, seed):
+    rng = np.random.default_rng(seed)
+    centers = rng.normal(size=(n_groups, 100))[np.arange(4000) % n_groups]
+    centers = 3 * centers + rng.normal(size=centers.shape)
+    X = centers[rng.integers(4000, size=1000)] + 0.3 * rng.normal(size=(1000, 100))
+    assert SpectralEmbedding(1, random_state=0).fit(X).report_.chosen["projection"] is None
+
+
 @pytest.mark.parametrize(("n", "expected"), [(500, 10), (501, 15), (50_000, 15), (50_001, 10)])
 def test_the_number_of_neighbours_follows_the_number_of_rows(n, expected):
     X = np.random.default_rng(0).random((n, 2))
