@@ -66,7 +66,9 @@ def find_neighbors(X: Any, n_neighbors: int = 10, **options: Any) -> Neighbors:
         indices, distances, original = (
             engine.gather(lists, key) for key in ("found", "distances", "original")
         )
-        layout = loaded(Layout.of_blocks(engine, rows.shape[0], table.blocks, lists, table.bounds))
+        layout = loaded(
+            engine, Layout.of_blocks(engine, rows.shape[0], table.blocks, lists, table.bounds)
+        )
     copies, originals, names = (
         layout.copies,
         layout.originals,

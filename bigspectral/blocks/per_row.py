@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
+from operator import getitem
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from bigspectral.blocks.engine import Engine
+from bigspectral.blocks.engine import HERE, Engine
 from bigspectral.blocks.exchange import slices
 from bigspectral.blocks.refs import Block, Blocks, Held
 from bigspectral.inputs.scratch import spans
@@ -28,9 +29,13 @@ class PerRow(NDArrayOperatorsMixin):
 
     @cached_property
     def whole(self) -> np.ndarray:
-        whole = np.empty((len(self), *(first := self[:1]).shape[1:]), first.dtype)
-        for block, (start, stop) in zip(self.blocks, pairwise(self.bounds), strict=True):
-            whole[start:stop] = block.load()["x"]
+        return self.load(HERE)
+
+    def load(self, engine: Engine) -> np.ndarray:
+        whole, parts = np.empty(0), engine.stream(getitem, self.blocks, ["x"] * len(self.blocks))
+        for part, (start, stop) in zip(parts, pairwise(self.bounds), strict=True):
+            whole = whole if len(whole) else np.empty((len(self), *part.shape[1:]), part.dtype)
+            whole[start:stop] = part
         return whole
 
     @cached_property
@@ -52,7 +57,9 @@ class PerRow(NDArrayOperatorsMixin):
         return np.array(self.whole, dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return getattr(ufunc, method)(*map(loaded, inputs), **options)
+        return getattr(ufunc, method)(
+            *(x.whole if isinstance(x, PerRow) else x for x in inputs), **options
+        )
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
@@ -60,13 +67,13 @@ class PerRow(NDArrayOperatorsMixin):
         return getattr(self.whole, name)
 
 
-def loaded(value: Any, below: float = np.inf) -> Any:
+def loaded(engine: Engine, value: Any, below: float = np.inf) -> Any:
     """A record with an array for each `PerRow` in it that is shorter than `below`."""
     if isinstance(value, PerRow):
-        return value.whole if len(value) < below else value
+        return value.load(engine) if len(value) < below else value
     if is_dataclass(value) and not isinstance(value, type):
         return replace(
-            value, **{f.name: loaded(getattr(value, f.name), below) for f in fields(value)}
+            value, **{f.name: loaded(engine, getattr(value, f.name), below) for f in fields(value)}
         )
     return value
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Blocks, Engine, Held, Wanted, fetch, with_halo
+from bigspectral.blocks import Block, Blocks, Engine, Held, Wanted, fetch, joined, with_halo
 from bigspectral.blocks.exchange import locate_halo
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.kernels import njit
@@ -103,11 +103,8 @@ class Graph:
         """The same graph as one block held by the caller."""
         if self.gathered:
             return self
-        first = engine.collect(list, self.blocks[:1])[0]
-        keys = [key for key in (*ADDITIVE, "radius") if key in first]
-        return Graph.from_csr(
-            self.to_csr(engine), **{k: engine.gather(self.blocks, k) for k in keys}
-        )
+        per_row = joined(engine.collect(_per_row_arrays, self.blocks))
+        return Graph.from_csr(self.to_csr(engine), **per_row)
 
     def with_blocks(self, blocks: Blocks) -> "Graph":
         """A graph with the same edges and other weights or per-row values."""
@@ -116,6 +113,10 @@ class Graph:
 
 def _measure_block(block: Block, bounds: np.ndarray) -> tuple[np.ndarray, int]:
     return locate_halo(block, bounds), len(block["indices"])
+
+
+def _per_row_arrays(block: Block) -> Block:
+    return {key: np.array(block[key]) for key in (*ADDITIVE, "radius") if key in block}
 
 
 def _global_rows(block: Block, start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

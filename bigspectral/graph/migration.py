@@ -39,13 +39,13 @@ def migrate(engine: Engine, lists: Blocks, indexed: Blocks, bounds: np.ndarray) 
     wanted = Wanted.of(engine, listed, bounds)
     if wanted.cuts[:, -1].sum() < _THIN * bounds[-1]:
         return None
-    homes, moved = engine.map(_stay, listed, range(count)), np.diag(np.diff(bounds))
+    homes = engine.map(_stay, listed, range(count))
     for _ in range(_BALLOTS):
         wishes = engine.map(_vote, listed, homes, fetch(homes, "home", wanted), count=count)
-        room = np.maximum(_LARGEST * bounds[-1] / count - moved.sum(axis=0), 0)
-        shares = room / np.maximum(sum(engine.pick(wishes, "arrivals")), 1)
-        homes = engine.map(_admit, homes, wishes, shares=shares)
-        moved = np.array(engine.pick(homes, "counts"))
+        sizes, arrivals = sum(engine.pick(wishes, "tally"))
+        room = np.maximum(_LARGEST * bounds[-1] / count - sizes, 0)
+        homes = engine.map(_admit, homes, wishes, shares=room / np.maximum(arrivals, 1))
+    moved = np.array(engine.pick(homes, "counts"))
     new_bounds = offsets(moved.sum(axis=0))
     numbers = engine.map(_number_rows, homes, new_bounds[:-1] + moved.cumsum(axis=0) - moved)
     renumbered = engine.map(_renumber, listed, numbers, fetch(numbers, "number", wanted))
@@ -80,14 +80,15 @@ def _vote(listed: Block, homes: Block, halo: Iterable, count: int) -> Block:
     tallies = sum((votes == vote).view(np.int8) for vote in votes) * (votes >= 0)
     wish = votes[tallies.argmax(axis=0), np.arange(len(rows))]
     rows, wish = rows[wish != votes[0]], wish[wish != votes[0]]
-    return {"rows": rows, "wish": wish, "arrivals": np.bincount(wish, minlength=count)}
+    tally = np.array([np.bincount(blocks, minlength=count) for blocks in (own, wish)])
+    return {"rows": rows, "wish": wish, "tally": tally}
 
 
 def _admit(homes: Block, wishes: Block, shares: np.ndarray) -> Block:
     """Grant each block's share of the wishes for it, to the first rows that have them."""
     order, starts = sort_by_group(wishes["wish"], len(shares))
     rows, wish, home = wishes["rows"][order], wishes["wish"][order], homes["home"].copy()
-    is_granted = np.arange(1, len(rows) + 1) - starts[wish] <= (shares * wishes["arrivals"])[wish]
+    is_granted = np.arange(1, len(rows) + 1) - starts[wish] <= (shares * np.diff(starts))[wish]
     home[rows[is_granted]] = wish[is_granted]
     return {"home": home, "counts": np.bincount(home, minlength=len(shares))}
 

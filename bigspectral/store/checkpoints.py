@@ -52,11 +52,11 @@ class Checkpoints:
     def __call__(self, name: str, compute: Callable[[], Value]) -> Value:
         """The step's stored result if there is one; otherwise it is computed and stored."""
         if self.folder is None:
-            return map_blocks(loaded(compute()), self.engine.evict)
+            return map_blocks(loaded(self.engine, compute()), self.engine.evict)
         if self.has(name):
             self.engine.progress.say(f"Resuming: the {name} step is in the store.")
             return map_blocks(read_step(self.folder, self.step(name)), self.engine.adopt)
-        value = loaded(compute(), LONG_STAGE_ROWS)
+        value = loaded(self.engine, compute(), LONG_STAGE_ROWS)
         stored = write_step(self.engine, self.folder, self.step(name), value)
         return map_blocks(value, lambda blocks: self.engine.evict(blocks, stored[id(blocks)]))
 
