@@ -156,12 +156,10 @@ def speed(bench: Bench, locate: Callable) -> dict | None:
 
 
 def speed_with_stops(bench: Bench, n_edges: int) -> dict:
-    """Each method in a process of its own, so that the peers can be stopped."""
+    """PLM, the faster peer, in a process of its own, so that it can be stopped."""
     figures = isolated(_time, path := _planted_file(bench, n_edges), ["ours"])
-    for name in ("plm", "leiden"):
-        run = isolated(_time, path, [name], limit=bench.peer_limit(figures["ours"]["seconds"]))
-        figures[name] = run.get(name, run)
-    return figures
+    run = isolated(_time, path, ["plm"], limit=bench.peer_limit(figures["ours"]["seconds"]))
+    return figures | {"plm": run.get("plm", run)}
 
 
 def _from_parquet(path: Path) -> dict:
