@@ -1,3 +1,4 @@
+import igraph
 import networkx as nx
 import numpy as np
 import pytest
@@ -25,6 +26,7 @@ from tests.labels.graphs import (
     same_clusters,
 )
 from tests.problems import undirected
+from tests.shared_data import DATA, needs_data
 
 SEEDS = st.integers(0, 999)
 
@@ -138,3 +140,18 @@ def test_only_a_graph_that_lies_in_space_is_put_in_locality_order(out_of_core):
     for W, is_local in ((strip, True), (network([500] * 12, 8, 0.3, 0)[0], False)):
         graph = cut(W, 2)._model.result.affinity.graph
         assert (graph.cuts[:, -1].sum() < graph.n_rows / 2) == is_local
+
+
+@needs_data
+@pytest.mark.parametrize("name", ["facebook_pages", "github_devs"])
+def test_real_communities_are_connected_and_nearly_as_modular_as_leidens(name):
+    W = sparse.csr_array(sparse.load_npz(DATA / "networks" / f"{name}.npz"))
+    peer = igraph.Graph(W.shape[0], np.column_stack(sparse.triu(W).coords))
+    model = cut(W)
+    assert model.report_.modularity > 0.98 * peer.community_leiden("modularity").modularity
+    assert count_pieces(W, model.labels_) == model.n_clusters_
+
+
+def test_the_tree_of_a_star_has_few_leaves(route):
+    model = cut(undirected(np.zeros(39_999, int), np.arange(1, 40_000), 1, 40_000))
+    assert model.n_clusters_ == 1 and model.hierarchy_.finest < 20
