@@ -20,7 +20,9 @@ from bigspectral.numerics.groups import rank_by_size
 _DENSE = 0.25
 # In a network a community's edges leave for this many others, or this share of all that there are.
 # In space they reach only the few that it touches.
-_MANY_PARTNERS, _MOST_PARTNERS = 12, 0.7
+_MANY_PARTNERS, _MOST_PARTNERS = 12, 0.6
+# In a small graph with no more possible partners than this, each touches them all in space too.
+_FEW_PARTNERS = 4.5
 # Parts that lose less of their weight stand, whatever their modularity. They are sought among so
 # many of the first splits.
 _CLEAR_LEAK, _FIRST_SPLITS = 0.02, 8
@@ -80,10 +82,8 @@ def _leaks_everywhere(communities: SmallGraph, is_small: bool) -> bool:
     shares = leaks / total
     partners = shares @ (shares**2 / np.maximum(squares, 1e-300))
     possible = 1 / (shares @ shares) - 1
-    # Among a few communities each touches all the others, in space too.
-    return partners > min(_MANY_PARTNERS, _MOST_PARTNERS * possible) and (
-        possible > 3 or not is_small
-    )
+    is_telling = possible > _FEW_PARTNERS or not is_small
+    return is_telling and partners > min(_MANY_PARTNERS, _MOST_PARTNERS * possible)
 
 
 def _has_clear_parts(cutter: Cutter, communities: SmallGraph) -> bool:
