@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import entr
 
+from bigspectral.labels.chance import Chance
 from bigspectral.labels.criterion import NEARLY_EVEN
-from bigspectral.labels.evidence import Chance
 from bigspectral.labels.merges import Merges
 
 

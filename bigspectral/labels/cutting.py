@@ -11,8 +11,8 @@ from bigspectral.graph.blocked import Graph
 from bigspectral.graph.components import Components
 from bigspectral.graph.contraction import Contraction
 from bigspectral.labels.bridges import Bridges, count_solid
+from bigspectral.labels.chance import Chance
 from bigspectral.labels.degrees import Degrees
-from bigspectral.labels.evidence import Chance
 from bigspectral.labels.group_graph import GroupGraph, Scale, sum_groups
 from bigspectral.labels.leaves import Leaves
 from bigspectral.labels.multilevel import CoarseLevel, Masses

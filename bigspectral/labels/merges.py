@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigspectral.labels.evidence import Chance
+from bigspectral.labels.chance import Chance
 from bigspectral.labels.group_graph import GroupGraph
 from bigspectral.labels.hierarchy import apply_merges, first_leaves
 from bigspectral.numerics.groups import find_root

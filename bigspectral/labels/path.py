@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bigspectral.labels.chance import Chance
 from bigspectral.labels.count import Evidence, weigh
 from bigspectral.labels.criterion import FLOOR
 from bigspectral.labels.cutting import GROUPS, Cutter, Grouping
-from bigspectral.labels.evidence import Chance
 from bigspectral.labels.group_graph import GroupGraph
 from bigspectral.labels.islands import carve, find_islands
 from bigspectral.labels.merges import Merges, merge_groups

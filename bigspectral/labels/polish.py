@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
+from bigspectral.labels.chance import Chance
 from bigspectral.labels.criterion import Criterion, Partition, total_cost
-from bigspectral.labels.evidence import Chance
 from bigspectral.labels.group_graph import GroupGraph
 from bigspectral.labels.merges import Merges
 from bigspectral.labels.moves import Moves

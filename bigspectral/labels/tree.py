@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigspectral.labels.bridges import Bridges
+from bigspectral.labels.chance import Chance
 from bigspectral.labels.count import weigh
-from bigspectral.labels.evidence import Chance
 from bigspectral.labels.leaves import Leaves
 from bigspectral.labels.merges import merge_groups
 from bigspectral.numerics.groups import find_root

@@ -10,8 +10,8 @@ from scipy import sparse
 from bigspectral.blocks import HERE
 from bigspectral.labels import criterion
 from bigspectral.labels.borders import Densities
+from bigspectral.labels.chance import Chance
 from bigspectral.labels.criterion import Criterion
-from bigspectral.labels.evidence import Chance
 from bigspectral.labels.group_graph import GroupGraph, sum_groups
 from bigspectral.labels.merges import merge_groups
 from bigspectral.labels.moves import improve
