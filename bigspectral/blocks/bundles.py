@@ -15,6 +15,7 @@ from distributed import Client, Future, get_worker
 
 from bigspectral.blocks import process
 from bigspectral.blocks.refs import Block, Call, Held, Ref, resolve
+from bigspectral.blocks.task_results import TaskResults
 from bigspectral.blocks.workers import ClusterError
 
 
@@ -52,8 +53,8 @@ class Remote(Ref):
         return Held, (self.load(),)
 
 
-def _one_of(results: "_Results", place: int) -> Any:
-    return results.values[place]
+def _one_of(results: TaskResults, place: int) -> Any:
+    return results[place]
 
 
 class Tasks:
@@ -117,33 +118,28 @@ class _Packer(cloudpickle.Pickler):
         return None
 
 
+class _Arrived(Ref):
+    """One of a task's inputs, which is in memory only while a call uses it if it was spilled."""
+
+    def __init__(self, results: TaskResults, place: int) -> None:
+        self.results, self.place = results, place
+
+    def load(self) -> Block:
+        return self.results[self.place]
+
+
 class _Unpacker(pickle.Unpickler):
     inputs: tuple[Any, ...]
 
     def persistent_load(self, found: tuple[int, int | None]) -> Any:
         number, place = found
-        return self.inputs[number] if place is None else Held(self.inputs[number].values[place])
+        return self.inputs[number] if place is None else _Arrived(self.inputs[number], place)
 
 
-class _Results:
-    """In a class, since Dask would serialise a list item by item and guess its size."""
-
-    def __init__(self, values: list[Any]) -> None:
-        self.values = values
-
-    def __sizeof__(self) -> int:
-        return _size(self.values)
-
-
-def _size(value: Any) -> int:
-    if isinstance(value, dict | list | tuple):
-        return sum(map(_size, value.values() if isinstance(value, dict) else value))
-    return getattr(value, "nbytes", 0)
-
-
-def _run(packed: bytes, *inputs: Any) -> _Results:
-    process.reuse_freed(get_worker().memory_manager.memory_limit or math.inf)
-    unpacker = _Unpacker(io.BytesIO(packed))
+def _run(packed: bytes, *inputs: Any) -> TaskResults:
+    worker, unpacker = get_worker(), _Unpacker(io.BytesIO(packed))
+    process.reuse_freed(worker.memory_manager.memory_limit or math.inf)
     unpacker.inputs = inputs
     with process.serial_blas():
-        return _Results([resolve(call) for call in unpacker.load()])
+        values = [resolve(call) for call in unpacker.load()]
+    return TaskResults(values, worker, worker.get_current_task())

@@ -157,7 +157,7 @@ class ClusterEngine(Engine):
         futures = self._finish(self._make(calls, title), title)
         for start in range(0, len(futures), _GATHERED_AT_ONCE):
             for results in self.client.gather(futures[start : start + _GATHERED_AT_ONCE]):
-                yield from results.values
+                yield from results
 
     def _finish(self, blocks: Blocks, title: str) -> list[Future]:
         bundles = dict.fromkeys(block.bundle for block in blocks if isinstance(block, Remote))

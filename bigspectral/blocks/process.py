@@ -65,10 +65,10 @@ def reuse_freed(limit: float) -> None:
         ctypes.CDLL(None).mallopt(option, size)
 
     def watch() -> None:
-        # Dask goes by the resident size, which must fall when it spills, even between tasks.
+        # Dask spills until this share is resident, which must then fall even between tasks.
         while True:
             time.sleep(_WATCH_SECONDS)
-            if resident() > limit / 2:
+            if resident() > 0.6 * limit:
                 release_freed()
 
     threading.Thread(target=watch, name="bigspectral memory", daemon=True).start()

@@ -1,14 +1,17 @@
 """What a fit costs a cluster, on the route that large data takes, with workers in this process."""
 
+import time
 from collections import Counter
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, default_client
 
 from bigspectral import SpectralClustering
+from bigspectral.blocks import task_results
 from bigspectral.blocks.cluster import ClusterEngine
+from bigspectral.blocks.progress import Progress
 from bigspectral.graph import coarsening
 from tests.conftest import LOOPBACK, act_large
 from tests.problems import sheets
@@ -31,8 +34,13 @@ def local():
 
 
 @contextmanager
-def cluster_of(n_workers):
-    options = {"processes": False, "protocol": "tcp://", "threads_per_worker": 1, "memory_limit": 0}
+def cluster_of(n_workers, memory_limit=0):
+    options = {
+        "processes": False,
+        "protocol": "tcp://",
+        "threads_per_worker": 1,
+        "memory_limit": memory_limit,
+    }
     with LocalCluster(n_workers=n_workers, **options, **LOOPBACK) as cluster, Client(cluster):
         yield cluster
 
@@ -65,6 +73,26 @@ def test_any_number_of_workers_gives_the_same_labels_within_the_budgets(local, t
     assert spent[8]["messages"] / (8 * 7) <= spent[2]["messages"] / 2 <= 60
     # A lone worker sends only what the client asks for, which hardly follows the rows.
     assert spent[8]["bytes"] - spent[1]["bytes"] <= 1000 * len(X)
+
+
+def test_spilled_results_are_written_once_travel_whole_and_free_their_disk(monkeypatch):
+    monkeypatch.setattr(task_results, "_MAPPED_BYTES", 0)
+    monkeypatch.setattr(task_results, "_SWEEP_SECONDS", 0.01)
+    rows = [np.arange(9.0).reshape(3, 3) + number for number in range(4)]
+    with cluster_of(2, memory_limit="100GB") as cluster:
+        for worker in cluster.workers.values():
+            worker.data.n = 0
+        engine = ClusterEngine(default_client(), Progress())
+        blocks = engine.map(lambda x: {"x": x.T}, rows)
+        for _ in range(2):
+            assert np.array_equal(engine.pick(blocks, "x"), np.swapaxes(rows, 1, 2))
+        names = set(task_results._SPILLED)
+        assert np.array_equal(blocks[3].bundle.future.result()[0]["x"], rows[3].T)
+        del blocks
+        for _ in range(3000):
+            time.sleep(0.01 * (not names.isdisjoint(task_results._SPILLED)))
+        assert names.isdisjoint(task_results._SPILLED)
+    assert len(names) >= 4
 
 
 def test_new_rows_travel_and_the_table_stays(local):
