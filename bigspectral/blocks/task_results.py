@@ -66,7 +66,7 @@ def _size(value: Any) -> int:
 def _as_block(value: Any) -> dict[str, np.ndarray]:
     buffers: list[pickle.PickleBuffer] = []
     pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-    parts = pickled, *(buffer.raw() for buffer in buffers)
+    parts = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
     return {str(number): np.frombuffer(part, np.uint8) for number, part in enumerate(parts)}
 
 

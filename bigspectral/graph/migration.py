@@ -42,7 +42,7 @@ def migrate(engine: Engine, lists: Blocks, indexed: Blocks, bounds: np.ndarray) 
     homes = engine.map(_stay, listed, range(count))
     for _ in range(_BALLOTS):
         wishes = engine.map(_vote, listed, homes, fetch(homes, "home", wanted), count=count)
-        sizes, arrivals = sum(engine.pick(wishes, "tally"))
+        sizes, arrivals = np.sum(engine.pick(wishes, "tally"), axis=0)
         room = np.maximum(_LARGEST * bounds[-1] / count - sizes, 0)
         homes = engine.map(_admit, homes, wishes, shares=room / np.maximum(arrivals, 1))
     moved = np.array(engine.pick(homes, "counts"))
