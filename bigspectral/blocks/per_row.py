@@ -85,6 +85,10 @@ def in_blocks(values: RowValues, bounds: np.ndarray) -> Blocks:
     return [Held({"x": values[start:stop]}) for start, stop in pairwise(bounds)]
 
 
+def look_up(numbers: Block, table: np.ndarray) -> Block:
+    return {"x": table[numbers["x"]]}
+
+
 def send_rows(
     engine: Engine, values: Iterable, numbers: Blocks, n_rows: int, size: int, fill: float
 ) -> PerRow:

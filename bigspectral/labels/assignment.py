@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bigspectral.blocks import Blocks
+from bigspectral.blocks import Block, Blocks
+from bigspectral.blocks.per_row import PerRow, RowValues, in_blocks, look_up
 from bigspectral.labels import networks, path
 from bigspectral.labels.confidence import assess
 from bigspectral.labels.count import candidates, natural_levels
@@ -24,7 +25,7 @@ class Labelling:
 
     hierarchy: Hierarchy
     n_clusters: int
-    confidence: np.ndarray
+    confidence: RowValues
     #: Per leaf, that of its cluster.
     conductances: np.ndarray
     modularity: float
@@ -113,9 +114,16 @@ def _around(
 def assessed(cutter: Cutter, hierarchy: Hierarchy, count: int, is_joined: np.ndarray) -> Labelling:
     """`is_joined` says which leaves are of strays that joined a cluster."""
     clusters = cut_tree(hierarchy.linkage[:, :2].astype(np.int64), count)
-    labels = clusters[hierarchy.leaves]
-    confidence, conductances, modularity = assess(cutter.engine, cutter.given, labels, cutter.scale)
+    engine, graph = cutter.engine, cutter.given
+    leaves = in_blocks(hierarchy.leaves, graph.bounds)
+    labels = PerRow(engine.map(look_up, leaves, table=clusters), graph.bounds)
+    confidence, conductances, modularity = assess(engine, graph, labels, count, cutter.scale)
     if is_joined.any():
-        # No walk leaves a stray, yet nothing ties it to the cluster that it joined.
-        confidence[is_joined[hierarchy.leaves]] = 0
+        doubted = engine.map(_doubt_strays, confidence.blocks, leaves, is_joined=is_joined)
+        confidence = replace(confidence, blocks=doubted)
     return Labelling(hierarchy, count, confidence, conductances[clusters], modularity)
+
+
+def _doubt_strays(confidence: Block, leaves: Block, is_joined: np.ndarray) -> Block:
+    """No walk leaves a stray, yet nothing ties it to the cluster that it joined."""
+    return {"x": confidence["x"] * ~is_joined[leaves["x"]]}

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bigspectral.blocks import Block, Engine
+from bigspectral.blocks.per_row import PerRow, RowValues, in_blocks
 from bigspectral.graph.blocked import Graph, extended, size_of
 from bigspectral.labels.group_graph import Scale
 from bigspectral.numerics.kernels import njit
@@ -18,18 +19,17 @@ _FACTORS = np.array([0, 1], np.float32)
 
 
 def assess(
-    engine: Engine, graph: Graph, labels: np.ndarray, scale: Scale | None
-) -> tuple[np.ndarray, np.ndarray, float]:
+    engine: Engine, graph: Graph, labels: RowValues, count: int, scale: Scale | None
+) -> tuple[PerRow, np.ndarray, float]:
     """Per row, the chance that a short random walk from it stays in its cluster; per cluster
     the conductance, cut / min(volume, volume of the rest); and the modularity.
     """
-    count = int(labels.max()) + 1
-    own = engine.map(dict, graph.split(labels=labels))
-    halos = graph.halos(own, "labels")
+    own = in_blocks(labels, graph.bounds)
+    halos = graph.halos(own, "x")
     walks = engine.map(_walk, graph.blocks, own, halos, count=count)
     cuts, volumes = np.sum(engine.pick(walks, "totals"), axis=0)
     for _ in range(_STEPS - 1):
-        walks = engine.map(_walk, graph.blocks, own, halos, walks, graph.halos(walks, "stay"))
+        walks = engine.map(_walk, graph.blocks, own, halos, walks, graph.halos(walks, "x"))
     smaller = np.minimum(volumes, volumes.sum() - volumes)
     conductances = np.divide(cuts, smaller, out=np.zeros(count), where=smaller > 0)
     if scale is not None:
@@ -38,7 +38,7 @@ def assess(
         )
     total = volumes.sum() or 1
     modularity = float(np.sum((volumes - cuts) / total - (volumes / total) ** 2))
-    return engine.gather(walks, "stay"), conductances, modularity
+    return PerRow(walks, graph.bounds), conductances, modularity
 
 
 def _discount(block: Block, walks: Block, halo: Iterable, scale: Scale) -> Block:
@@ -52,7 +52,7 @@ def _discount(block: Block, walks: Block, halo: Iterable, scale: Scale) -> Block
     if "spacing" in block:
         # With sets, a row that shares nothing with any other is equally far from them all.
         tied[(block["spacing"] > 0.9999 * block["radius"]) & (ratios < 0.95)] = 0
-    return {"stay": walks["stay"] * np.where(block["radius"] > 0, tied, 1).astype(np.float32)}
+    return {"x": walks["x"] * np.where(block["radius"] > 0, tied, 1).astype(np.float32)}
 
 
 def _walk(
@@ -63,16 +63,16 @@ def _walk(
     earlier_halo: Iterable = (),
     count: int = 0,
 ) -> Block:
-    labels = extended(block, own["labels"], halo)
+    labels = extended(block, own["x"], halo)
     if earlier is None:
         before = np.ones(len(labels), np.float32)
     else:
-        before = extended(block, earlier["stay"], earlier_halo)
+        before = extended(block, earlier["x"], earlier_halo)
     kept, degrees = np.zeros((2, size_of(block)))
     _step(block["indptr"], block["indices"], block["weights"], labels, before, kept, degrees)
-    result = {"stay": (kept / np.maximum(degrees, 1e-300)).astype(np.float32)}
+    result = {"x": (kept / np.maximum(degrees, 1e-300)).astype(np.float32)}
     if earlier is None:
-        sums = [np.bincount(own["labels"], x, count) for x in (degrees - kept, degrees)]
+        sums = [np.bincount(own["x"], x, count) for x in (degrees - kept, degrees)]
         result["totals"] = np.array(sums)
     return result
 

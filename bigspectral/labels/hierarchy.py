@@ -5,7 +5,11 @@ from numbers import Integral
 
 import numpy as np
 
+from bigspectral.blocks.per_row import RowValues
 from bigspectral.numerics.groups import number_in_order, rank_by_size
+
+# Rows counted at a time, so that leaves that are in a store stay there.
+_BATCH = 1 << 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -13,7 +17,7 @@ class Hierarchy:
     """One tree over the rows, whose leaves are the finest clusters."""
 
     #: Each input row's finest cluster, as int32; −1 for an omitted row.
-    leaves: np.ndarray
+    leaves: RowValues
     #: The tree over the finest clusters, in the format of `scipy.cluster.hierarchy.linkage`.
     linkage: np.ndarray
     #: The counts at which the data show clusters, ascending.
@@ -28,16 +32,22 @@ class Hierarchy:
         """Each row's cluster when there are k, the largest first; −1 for an omitted row."""
         return np.append(self.leaf_labels(k), np.int32(-1))[self.leaves]
 
-    def leaf_labels(self, k: int) -> np.ndarray:
-        """As `labels`, for each finest cluster in place of each row."""
+    def leaf_labels(self, k: int, sizes: np.ndarray | None = None) -> np.ndarray:
+        """As `labels`, for each finest cluster in place of each row. Their `sizes` may be given."""
         if not isinstance(k, Integral) or not 1 <= k <= self.finest:
             raise ValueError(f"The hierarchy has from 1 to {self.finest:,} clusters; got {k!r}.")
         clusters = cut_tree(self.linkage[:, :2].astype(np.int64), k)
-        sizes = np.bincount(clusters, np.bincount(self.leaves + 1, minlength=self.finest + 1)[1:])
-        return rank_by_size(sizes)[clusters]
+        if sizes is None:
+            parts = (self.leaves[i : i + _BATCH] for i in range(0, len(self.leaves), _BATCH))
+            sizes = np.sum([count_leaves(part, self.finest) for part in parts], axis=0)
+        return rank_by_size(np.bincount(clusters, sizes))[clusters]
 
     def __repr__(self) -> str:
         return f"Hierarchy(levels={self.levels}, finest={self.finest})"
+
+
+def count_leaves(leaves: np.ndarray, finest: int) -> np.ndarray:
+    return np.bincount(leaves + 1, minlength=finest + 1)[1:]
 
 
 def cut_tree(children: np.ndarray, k: int) -> np.ndarray:

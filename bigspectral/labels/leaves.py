@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.blocks.per_row import PerRow, look_up
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.components import block_components
 from bigspectral.labels.dendrogram import renumber
@@ -20,7 +21,7 @@ class Leaves:
     graph: GroupGraph
     #: Each leaf's cluster, each row's leaf, and the leaf that has most of each group.
     clusters: np.ndarray
-    of_rows: np.ndarray
+    of_rows: PerRow
     of_groups: np.ndarray
 
 
@@ -32,8 +33,8 @@ def find_leaves(
     So does any row whose label is −1.
     """
     pieces = engine.map(_find_pieces, graph.blocks, groups, labels)
-    group, cluster = engine.gather(pieces, "groups"), engine.gather(pieces, "clusters")
-    bounds = offsets([len(part) for part in engine.pick(pieces, "groups")])
+    found = engine.pick(pieces, "kinds")
+    (group, cluster), bounds = np.hstack(found), offsets([kinds.shape[1] for kinds in found])
     numbered = engine.map(_number_pieces, pieces, bounds[:-1].tolist())
     between = sum_groups(engine, graph, numbered, len(group), scale)
     rows, inside = between.rows, within(between.graph, cluster)
@@ -46,7 +47,7 @@ def find_leaves(
         source = spread(between.graph, np.flatnonzero(leaf >= 0))
         leaf = leaf[np.where(source >= 0, source, leaf.argmax())]
     clusters, leaf = cluster[np.unique(leaf)], renumber(leaf)
-    of_rows = leaf[engine.gather(numbered, "labels")]
+    of_rows = PerRow(engine.map(look_up, pieces, np.split(leaf, bounds[1:-1])), graph.bounds)
     return Leaves(between.merged(leaf), clusters, of_rows, leaf[largest_per_key(group, rows)])
 
 
@@ -56,8 +57,8 @@ def _find_pieces(block: Block, groups: Block, labels: Block) -> Block:
     found = block_components(block, group.astype(np.int64) << 32 | (cluster + 1))
     per_piece = np.empty((2, int(found["count"])), np.int32)
     per_piece[0, found["group"]], per_piece[1, found["group"]] = group, cluster
-    return {"piece": found["group"], "groups": per_piece[0], "clusters": per_piece[1]}
+    return {"x": found["group"], "kinds": per_piece}
 
 
 def _number_pieces(pieces: Block, first: int) -> Block:
-    return {"labels": pieces["piece"] + np.int32(first)}
+    return {"labels": pieces["x"] + np.int32(first)}

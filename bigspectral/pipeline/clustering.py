@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks
+from bigspectral.blocks.per_row import PerRow, RowValues, in_blocks, loaded, look_up
 from bigspectral.graph.background import without_background
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.coarsening import coarsen
@@ -16,12 +17,13 @@ from bigspectral.labels import assignment
 from bigspectral.labels.bounded import tree_around, within_bound
 from bigspectral.labels.cutting import Cutter
 from bigspectral.labels.dendrogram import renumber
+from bigspectral.labels.hierarchy import count_leaves
 from bigspectral.labels.rounding import round_vectors
 from bigspectral.neighbors.table import Table
 from bigspectral.numerics.seeds import generator
 from bigspectral.pipeline.checks import check_counts
 from bigspectral.pipeline.job import Job
-from bigspectral.pipeline.result import Affinity, Clustering, Layout
+from bigspectral.pipeline.result import Affinity, Clustering
 from bigspectral.pipeline.session import Session
 from bigspectral.pipeline.settings import MAX_CLUSTERS
 from bigspectral.pipeline.views import mean_rows
@@ -80,7 +82,7 @@ class Clusterer:
             found = replace(found, candidates=[{"n_clusters": found.n_clusters, "evidence": 1.0}])
         else:
             found = assignment.cut(self.cutter, count, most)
-        clustering = _in_input_order(found, affinity.layout)
+        clustering = self._in_input_order(found)
         return self._bounded(clustering) if settings.assign_labels == "cut" else clustering
 
     def _bounded(self, free: Clustering) -> Clustering:
@@ -100,7 +102,7 @@ class Clusterer:
         note = f"The clusters were redrawn to keep within max_cluster_size={bound}."
         chosen = [{"n_clusters": found.n_clusters, "evidence": 1.0}] if free.candidates else []
         found = replace(found, notes=[note], candidates=chosen)
-        return _in_input_order(found, self.affinity.layout, joins_copies=False)
+        return self._in_input_order(found, joins_copies=False)
 
     def _describe_bounded(self, labels: np.ndarray) -> assignment.Labelling:
         cutter, rng = self.cutter, generator(self.cutter.seed, "bounded tree")
@@ -124,7 +126,7 @@ class Clusterer:
             )
             inertia = None if inertia is None else cost
         labels[layout.copies] = labels[layout.originals]
-        found = _in_input_order(assignment.describe(cutter, renumber(labels)), layout)
+        found = self._in_input_order(assignment.describe(cutter, renumber(labels)))
         if counted is not None:
             found = replace(found, candidates=counted.candidates, notes=counted.notes)
         return self._bounded(replace(found, inertia=inertia))
@@ -164,13 +166,46 @@ class Clusterer:
         found = parts.hierarchy.labels(parts.n_clusters)
         labels[is_member] = np.where(found > 0, found + (len(old.sizes) - 1), cluster)
         whole = assignment.describe(cutter, labels) if is_free else self._describe_bounded(labels)
+        whole = loaded(cutter.engine, whole)
         whole.hierarchy.leaves[labels < 0] = -1
         whole.confidence[old.confidence[layout.order] == 0] = 0
         whole.confidence[is_member] *= parts.confidence > 0
         notes = [f"Within cluster {cluster}: {note[0].lower()}{note[1:]}" for note in parts.notes]
-        divided = _in_input_order(replace(whole, notes=notes), layout, is_free)
+        divided = self._in_input_order(replace(whole, notes=notes), is_free)
         # Dropped rows stay dropped, so the scores that dropped them stay too.
-        return replace(divided, outlier_scores=old.outlier_scores)
+        return loaded(cutter.engine, replace(divided, outlier_scores=old.outlier_scores))
+
+    def _in_input_order(self, found: assignment.Labelling, joins_copies: bool = True) -> Clustering:
+        """Give copies their original's place in the tree, and number the clusters by size."""
+        engine, layout, bounds = (
+            self.session.engine,
+            self.affinity.layout,
+            self.affinity.graph.bounds,
+        )
+
+        def send(values: RowValues, omitted: int) -> PerRow:
+            blocks = in_blocks(values, bounds)
+            blocks = layout.as_originals(engine, blocks, bounds) if joins_copies else blocks
+            return layout.send_to_input(engine, blocks, bounds, omitted, 4)
+
+        leaves, confidence = send(found.hierarchy.leaves, -1), send(found.confidence, 0)
+        hierarchy = replace(found.hierarchy, leaves=leaves)
+        sizes = reduce(np.add, engine.stream(_count_leaves, leaves.blocks, finest=hierarchy.finest))
+        clusters = hierarchy.leaf_labels(found.n_clusters, sizes)
+        labels = engine.map(look_up, leaves.blocks, table=np.append(clusters, np.int32(-1)))
+        conductances = np.empty(found.n_clusters)
+        conductances[clusters] = found.conductances
+        return Clustering(
+            replace(leaves, blocks=labels),
+            confidence,
+            np.trim_zeros(np.bincount(clusters, sizes), "b").astype(int).tolist(),
+            conductances.tolist(),
+            None,
+            found.candidates,
+            found.notes,
+            hierarchy,
+            modularity=found.modularity,
+        )
 
 
 def _as_distinct(block: Block) -> Block:
@@ -181,26 +216,5 @@ def _kept_vectors(vectors: Block, rows: Block) -> Block:
     return {"x": vectors["x"][rows["kept"]]}
 
 
-def _in_input_order(
-    found: assignment.Labelling, layout: Layout, joins_copies: bool = True
-) -> Clustering:
-    """Give copies their original's place in the tree, and number the clusters by falling size."""
-    leaves, confidence = found.hierarchy.leaves, found.confidence
-    if joins_copies:
-        leaves[layout.copies] = leaves[layout.originals]
-        confidence[layout.copies] = confidence[layout.originals]
-    hierarchy = replace(found.hierarchy, leaves=layout.to_input(leaves, -1))
-    labels = hierarchy.labels(found.n_clusters)
-    conductances = np.empty(found.n_clusters)
-    conductances[hierarchy.leaf_labels(found.n_clusters)] = found.conductances
-    return Clustering(
-        labels,
-        layout.to_input(confidence, 0),
-        np.bincount(labels + 1)[1:].tolist(),
-        conductances.tolist(),
-        None,
-        found.candidates,
-        found.notes,
-        hierarchy,
-        modularity=found.modularity,
-    )
+def _count_leaves(leaves: Block, finest: int) -> np.ndarray:
+    return count_leaves(leaves["x"], finest)

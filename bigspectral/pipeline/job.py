@@ -11,6 +11,7 @@ from bigspectral.neighbors.pca import VERY_WIDE
 from bigspectral.neighbors.projection import is_projected, searched_width
 from bigspectral.pipeline.settings import MAX_CUT_COMPONENTS, Settings
 from bigspectral.spectrum.solver import start_width
+from bigspectral.store.checkpoints import LONG_STAGE_ROWS
 
 #: PyNNDescent while it compiles, as it does for most metrics, and once its kernels are cached.
 DESCENT = 700e6
@@ -27,6 +28,8 @@ _VISITS = 128
 # Their own working space is never in use beside a block's, and is no larger.
 _CALLER_PER_ROW = 32
 _GATHERED = 40e6
+# With a store, the default labelling leaves it only the cells' centres and the copies' numbers.
+_STORING_CALLER_PER_ROW = 4
 # A group's edges in the labelling, with those of the finer nodes that it is made from.
 _PER_GROUP = 3000
 
@@ -67,6 +70,8 @@ class Job:
     lays_out: bool = False
     #: Groups of rows that the labelling searches in the calling process.
     groups: int = 0
+    #: Bytes per row that the caller holds, or leaves to the blocks.
+    caller_per_row: int = _CALLER_PER_ROW
 
     @classmethod
     def of(
@@ -92,6 +97,9 @@ class Job:
             reading += chunk * (rows.row_bytes + 4 * width)
         job = cls.of_graph(n, entries or min(n, _ENTRIES * settings.neighbor_count(n, d)), settings)
         descends = settings.neighbor_search == "nndescent" and width > 0
+        is_plain = (settings.assign_labels, settings.outliers) == ("cut", "keep") and width > 0
+        if is_plain and settings.store and not settings.max_cluster_size and n >= LONG_STAGE_ROWS:
+            job = replace(job, caller_per_row=_STORING_CALLER_PER_ROW)
         return replace(
             job,
             width=width,
@@ -142,7 +150,7 @@ class Job:
         """By stage."""
         table, lists = 4 * self.width + 16, 8 * self.k
         graph, vectors = 8 * self.entries + 32, 4 * self.vectors
-        per_row = _CALLER_PER_ROW * self.n_rows
+        per_row = self.caller_per_row * self.n_rows
         reading = {"projection": Cost(2 * table, table, self.opening / 2, self.reading)}
         if self.lays_out:
             return {"map": Cost(graph + 30 * self.entries, 2 * graph, per_row / 2)}

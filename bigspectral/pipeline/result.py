@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.blocks import Block, Blocks, Engine, take_rows
 from bigspectral.blocks.per_row import PerRow, RowValues, in_blocks, send_rows
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.components import Components
@@ -49,6 +49,15 @@ class Layout:
             originals[further] = originals[np.searchsorted(copies, originals[further])]
         return cls(n_input, order, copies, originals)
 
+    def as_originals(self, engine: Engine, values: Blocks, bounds: np.ndarray) -> Blocks:
+        """Blocks of `x` in which each copy has its original's value."""
+        if not len(self.copies):
+            return values
+        cuts = np.searchsorted(self.copies, bounds[1:-1])
+        taken = take_rows(engine, values, "x", bounds, np.split(self.originals, cuts))
+        starts = bounds[:-1].tolist()
+        return engine.map(_set_rows, values, taken, np.split(self.copies, cuts), starts)
+
     def send_to_input(
         self, engine: Engine, values: Iterable, bounds: np.ndarray, omitted: float, row_bytes: int
     ) -> PerRow:
@@ -73,6 +82,12 @@ class Layout:
 
 def _input_rows(indexed: Block) -> Block:
     return {"x": indexed["index"]}
+
+
+def _set_rows(values: Block, taken: Block, rows: np.ndarray, start: int) -> Block:
+    changed = values["x"].copy()
+    changed[rows - start] = taken["x"]
+    return {"x": changed}
 
 
 def _copies(lists: Block, start: int) -> np.ndarray:

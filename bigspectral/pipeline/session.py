@@ -29,7 +29,10 @@ class Session:
         """Plan for the job: at the start, and again once the data shows what was only bounded."""
         if not job.width and hasattr(self, "job"):
             # What the search brought into the process stays there.
-            job = replace(job, axes=self.job.axes, descends=self.job.descends)
+            kept = {
+                name: getattr(self.job, name) for name in ("axes", "descends", "caller_per_row")
+            }
+            job = replace(job, **kept)
         self.job, plan = job, make_plan(job, self.settings, self.machine, n_blocks)
         self.plan = plan.after(getattr(self, "plan", plan), self.engine.progress.timings)
         self.engine.follow(plan.threads, plan.ceiling or math.inf, plan.n_tasks)

@@ -15,6 +15,8 @@ import zarr
 import bigspectral
 from bigspectral import SpectralClustering, SpectralEmbedding, build_affinity
 from bigspectral.blocks import stored
+from bigspectral.blocks.per_row import PerRow
+from bigspectral.cli import main
 from bigspectral.labels import assignment
 from bigspectral.pipeline import affinity, fitting
 from bigspectral.spectrum import solver
@@ -212,9 +214,31 @@ def test_the_search_resumes_from_its_last_step_alone(out_of_core, path, monkeypa
     assert np.array_equal(fit(path).labels_, expected)
 
 
+def test_a_large_fit_with_a_store_never_brings_a_value_per_row(out_of_core, path, monkeypatch):
+    rows = np.vstack([X, X[:50], np.full((1, X.shape[1]), np.nan)])
+    expected = fit(None, data=rows, nan_policy="omit")
+    monkeypatch.setattr("bigspectral.pipeline.result._CHUNK_BYTES", 1000)
+    with monkeypatch.context() as patch:
+        patch.setattr(PerRow, "load", None)
+        model = fit(path, data=rows, nan_policy="omit")
+        table = ["cluster", str(path.with_name("x.npy")), "-o", str(path.with_name("cli.zarr"))]
+        np.save(table[1], X)
+        assert main([*table, "--labels", str(path.with_name("x.csv")), "--levels", "2", "-q"]) == 0
+    for found in (model, bigspectral.load(path)):
+        assert np.array_equal(found.labels_, expected.labels_)
+        assert np.array_equal(found.confidence_, expected.confidence_)
+        assert np.array_equal(found.hierarchy_.labels(2), expected.hierarchy_.labels(2))
+        assert np.array_equal(found.outlier_scores_, expected.outlier_scores_)
+        assert np.array_equal(found.split(0, 2).labels_, expected.split(0, 2).labels_)
+        assert found.summary().equals(expected.summary())
+    assert np.array_equal(zarr.open(path, mode="r")["labels"][:], expected.labels_)
+
+
 KILLED = """
 import os, signal, sys
 from bigspectral import SpectralClustering
+from bigspectral.blocks.per_row import PerRow
+from bigspectral.cli import main
 from bigspectral.pipeline import fitting
 from bigspectral.labels import assignment
 from tests.conftest import act_large
