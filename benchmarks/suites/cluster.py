@@ -12,15 +12,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from xxhash import xxh3_64_hexdigest
+
 from benchmarks import inputs
 from benchmarks.bench import ROOT, Bench
 from benchmarks.inputs import Data
 from benchmarks.markdown import duration, gigabytes, grid, number, ratios, score
-from benchmarks.methods import dask_ml, measure, measure_ours, ours
+from benchmarks.methods import dask_ml, measure, ours
 from benchmarks.processes import isolated, peak_memory, timed
 
 _LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-_COSTS = ("bytes_moved", "client_cpu", "scheduler_cpu")
+_COSTS = ("bytes_moved", "client_cpu", "scheduler_cpu", "tasks", "messages")
 
 
 @contextmanager
@@ -39,8 +42,14 @@ def cluster(bench: Bench, n_workers: int, memory: str) -> Iterator[str]:
             stack.enter_context(process)
             stack.callback(process.terminate)
         with Client(scheduler_file=file, timeout=60, set_as_default=False) as client:
-            client.wait_for_workers(n_workers, timeout=60)
+            client.wait_for_workers(n_workers, timeout=300)
         yield file
+
+
+def _scheduled(dask_scheduler: Any) -> tuple[float, int, int]:
+    """Its processor time, the tasks that have finished, and the messages among them."""
+    done = {name: p.state_counts["memory"] for name, p in dask_scheduler.task_prefixes.items()}
+    return time.process_time(), sum(done.values()), done.get("send", 0)
 
 
 class StageCosts(logging.Handler):
@@ -53,8 +62,7 @@ class StageCosts(logging.Handler):
 
     def counters(self) -> tuple[float, ...]:
         sent = self.client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
-        scheduler = self.client.run_on_scheduler(lambda: time.process_time())
-        return sum(sent.values()), time.process_time(), scheduler
+        return sum(sent.values()), time.process_time(), *self.client.run_on_scheduler(_scheduled)
 
     def emit(self, record: logging.LogRecord) -> None:
         if " took " in record.msg:
@@ -69,6 +77,9 @@ def fit_on(file: str, data: Data, warm_up: Data) -> dict:
 
     with Client(scheduler_file=file) as client:
         workers = set(client.run(os.getpid).values())
+        # A small fit reaches two workers at most, and three are also compared by their time.
+        for worker in client.nthreads() if len(workers) == 3 else ():
+            client.submit(ours, warm_up.path, warm_up, workers=worker, pure=False).result()
         ours(warm_up.path, warm_up)
         logger, costs = logging.getLogger("bigspectral"), StageCosts(client)
         logger.setLevel(logging.INFO)
@@ -78,7 +89,26 @@ def fit_on(file: str, data: Data, warm_up: Data) -> dict:
             "restarted": len(workers - set(client.run(os.getpid).values())),
             "worker_peak": max(client.run(peak_memory).values()),
         }
-    return figures | data.scores(labels) | {"stages": stages, "costs": costs.stages}
+    return (
+        figures
+        | data.scores(labels)
+        | {"stages": stages, "costs": costs.stages, "n_rows": len(labels), "digest": digest(labels)}
+    )
+
+
+def digest(labels: np.ndarray) -> str:
+    return xxh3_64_hexdigest(labels.tobytes())[:8]
+
+
+def on_threads(data: Data, warm_up: Data) -> dict:
+    ours(warm_up.path, warm_up)
+    (labels, stages), figures = timed(partial(ours, data.path, data), repeat=False)
+    return figures | data.scores(labels) | {"stages": stages, "digest": digest(labels)}
+
+
+def no_cluster(bench: Bench, n_rows: int, memory: str) -> dict:
+    data = inputs.digits(bench, n_rows).but(settings={"memory_limit": memory})
+    return isolated(on_threads, data, inputs.mnist(bench, 20_000))
 
 
 def dask_ml_on(file: str, data: Data, limit: float) -> dict:
@@ -106,32 +136,40 @@ def beside_dask_ml(bench: Bench) -> dict:
 
 CELLS = {
     "mnist-2-workers": beside_dask_ml,
-    "1m-no-cluster": lambda bench: measure_ours(
-        inputs.digits(bench).streamed().but(settings={"memory_limit": "4GB"})
-    ),
-    "1m-1-worker": partial(on_workers, n_rows=inputs.MILLION, n_workers=1, memory="4GB"),
-    "1m-2-workers": partial(on_workers, n_rows=inputs.MILLION, n_workers=2, memory="2GB"),
+    "1m-no-cluster": partial(no_cluster, n_rows=inputs.MILLION, memory="4GB"),
+    **{
+        f"1m-{n}-workers": partial(on_workers, n_rows=inputs.MILLION, n_workers=n, memory="2GB")
+        for n in (2, 4, 8, 16, 32)
+    },
+    "3m-no-cluster": partial(no_cluster, n_rows=3 * 10**6, memory="3GB"),
     "3m-3-workers": partial(on_workers, n_rows=3 * 10**6, n_workers=3, memory="1GB"),
 }
 
 
 def table(results: dict[str, dict]) -> str:
-    runs, stages = [], []
+    runs, costs = [], []
     for name, cell in results.items():
         peaks = gigabytes(cell["peak"]), gigabytes(cell.get("worker_peak"))
-        restarted = number(cell.get("restarted"), "d")
-        runs.append([name, duration(cell), score(cell, "accuracy"), *peaks, restarted])
+        outcome = score(cell, "accuracy"), cell["digest"]
+        runs.append([name, duration(cell), *outcome, *peaks, number(cell.get("restarted"), "d")])
         if peer := cell.get("dask-ml"):
-            runs.append([f"{name}, dask-ml", duration(peer, cell), score(peer, "accuracy"), *"–––"])
-        for stage, cost in (
-            cell["costs"].items() if name in ("1m-2-workers", "3m-3-workers") else ()
-        ):
-            seconds = cell["stages"][stage], cost["client_cpu"], cost["scheduler_cpu"]
-            stages.append([name, stage, *map(number, seconds), gigabytes(cost["bytes_moved"])])
+            runs.append([f"{name}, dask-ml", duration(peer), score(peer, "accuracy"), *"––––"])
+        if stages := cell.get("costs"):
+            moved, *seconds, tasks, sent = (sum(s[key] for s in stages.values()) for key in _COSTS)
+            counts = tasks - sent, sent, moved / cell["n_rows"]
+            costs.append([name, *(f"{count:,.0f}" for count in counts), *map(number, seconds)])
     pairs = {
-        "One worker over two": ("1m-1-worker", "1m-2-workers"),
-        "Two workers over no cluster": ("1m-2-workers", "1m-no-cluster"),
+        "Two workers over two threads": ("1m-2-workers", "1m-no-cluster"),
+        "Three workers of 1 GB over one process under 3 GB": ("3m-3-workers", "3m-no-cluster"),
     }
-    first = ["Cell", "Seconds", "Accuracy", "Client's peak, GB", "Worker's peak, GB", "Restarted"]
-    second = ["Cell", "Stage", "Seconds", "Client's CPU, s", "Scheduler's CPU, s", "Moved, GB"]
-    return "\n\n".join([grid(first, runs), ratios(results, pairs), grid(second, stages)])
+    first = [
+        "Cell",
+        "Seconds",
+        "Accuracy",
+        "Labels' hash",
+        "Client's peak, GB",
+        "Worker's peak, GB",
+    ]
+    second = ["Cell", "Steps' tasks", "Messages", "Bytes a row", "Client's CPU, s"]
+    tables = grid([*first, "Restarted"], runs), grid([*second, "Scheduler's CPU, s"], costs)
+    return "\n\n".join([tables[0], ratios(results, pairs), tables[1]])
