@@ -7,7 +7,7 @@ from functools import partial
 from benchmarks import inputs
 from benchmarks.bench import Bench
 from benchmarks.inputs import Data
-from benchmarks.markdown import duration, gigabytes, grid, ratios, score
+from benchmarks.markdown import duration, gigabytes, grid, score
 from benchmarks.methods import PEERS, measure, measure_ours, ours
 from benchmarks.processes import isolated
 
@@ -41,16 +41,9 @@ def first_run(bench: Bench) -> dict:
         return {"bigspectral": isolated(measure, ours, data, warm=False, env=env)}
 
 
-def one_thread(bench: Bench) -> dict:
-    return {
-        "bigspectral": measure_ours(inputs.digits(bench).streamed().but(settings={"n_jobs": 1}))
-    }
-
-
 CELLS = {
     **{name: partial(compare, name=name) for name in INPUTS},
     "first-run": first_run,
-    "one-thread": one_thread,
 }
 
 
@@ -65,9 +58,8 @@ def table(results: dict[str, dict]) -> str:
         [name, *(_outcome(cell.get(method, {})) for method in methods)]
         for name, cell in results.items()
     ]
-    pairs = {"One thread over two": ("one-thread", "rows-1050000")}
-    parts = grid(["Seconds", *methods], times), ratios(own, pairs)
-    return "\n\n".join([*parts, grid(["Accuracy / NMI / peak GB", *methods], outcomes)])
+    first = grid(["Seconds", *methods], times)
+    return f"{first}\n\n" + grid(["Accuracy / NMI / peak GB", *methods], outcomes)
 
 
 def _outcome(figures: dict) -> str:
