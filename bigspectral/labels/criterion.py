@@ -35,7 +35,7 @@ _LONE_ROW = 0.9
 # out nearly even, and hardly pushes those that do not.
 _SLOPE, _EVEN, NEARLY_EVEN = 0.2, 0.11, 0.01
 # Rows in space have many chance clumps, so each small cluster must be a little more distinct.
-_SMALL = 0.3
+_SMALL = 0.6
 
 
 class Criterion(NamedTuple):
