@@ -11,7 +11,7 @@ from bigspectral.blocks import Block
 from bigspectral.graph.blocked import entry_rows, global_columns, size_of, volumes
 from bigspectral.graph.merging import at_columns, connected_parts, csr_of, for_all, merge
 from bigspectral.labels.communities import Levels, settle
-from bigspectral.labels.dendrogram import Dendrogram, link
+from bigspectral.labels.dendrogram import EVEN_POWER, Dendrogram, link
 from bigspectral.labels.small_graph import SmallGraph, from_edges
 from bigspectral.numerics.groups import largest_per_key, offsets
 from bigspectral.numerics.kernels import njit
@@ -23,8 +23,6 @@ LEAVES_PER_CLUSTER = 4
 _LEAF_ROWS, _MOST_LEAVES_PER_CLUSTER = 8, 16
 # Groups of this many rows on average may well be the communities, and so are divided too.
 _COMMUNITY_ROWS = 32
-#: The linkage's power above the communities, at which the top of the tree is not all small ones.
-EVEN_POWER = 1.5
 # What it costs to state a cluster's rate of inner edges.
 _RATE_NATS = 2.0
 

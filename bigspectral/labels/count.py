@@ -31,8 +31,8 @@ class _Weights(NamedTuple):
 
 
 # In many dimensions and in a plane, with the rest between. Chance gives much more in a plane.
-_HIGH = _Weights(0.68, 1.8, 1.16, 2.64, 3.2, 0.0, 0.6, -1.2)
-_FLAT = _Weights(0.68, 3.6, 1.16, -3.0, 3.2, -0.73, 5.3, -3.6)
+_HIGH = _Weights(0.71, 1.9, 1.2, 2.76, 3.7, 0.0, 1.45, -1.27)
+_FLAT = _Weights(0.71, 3.8, 1.2, -3.24, 3.7, -0.68, 7.9, -3.47)
 # An unreal border costs at most this, so that real ones after it can make up for it.
 _DOUBT = 0.6
 # The least tie, at these dimensions: along a line, chance leaves gaps that hardly an edge crosses.
@@ -40,7 +40,12 @@ _LEAST_TIES, _LINE_TO_PLANE = (0.03, 0.002), (1.3, 1.8)
 # Smaller shares cost no more, or thousands of clusters could never be real.
 _LEAST_SHARE = 0.018
 # Sizes are nearly even if log k less their entropy is under this.
-_EVEN_BELOW = 0.072
+_EVEN_BELOW = 0.031
+# A network's part is thick if its own split cuts this share of what a random one would. A border
+# of two such parts, with under the second share of those splits' weight, has at least this margin.
+_THICK, _NARROW, _CERTAIN = 0.55, 0.5, 2.0
+# Fewer nodes are thick by chance.
+_THICK_ROWS = 4
 
 _MOST_LEVELS, _N_CANDIDATES = 8, 5
 # A level has the best score of the counts within this factor of it.
@@ -80,6 +85,13 @@ def weigh(merges: Merges, components: np.ndarray, chance: Chance) -> Evidence:
     margins += w.valley * borders["valley"] + w.base
     margins += w.share * np.log(np.maximum(sizes / total, _LEAST_SHARE))
     is_chance = chance.explains(sides, borders["tie"])
+    if chance.dimension is None:
+        widths = _thick_widths(merges)[merges.children[::-1][:n_scored]].min(axis=1)
+        is_certain = borders["tie"] < _NARROW * widths
+        margins[is_certain] = margins[is_certain].clip(_CERTAIN)
+        is_chance &= ~is_certain
+        # A mesh divides evenly by its symmetry alone.
+        w = w._replace(evenness=0)
     margins = np.where(is_chance, -_DOUBT, np.maximum(margins, -_DOUBT))
 
     counts = len(components) + 1 + np.arange(n_scored)
@@ -91,6 +103,14 @@ def weigh(merges: Merges, components: np.ndarray, chance: Chance) -> Evidence:
     )
     scores += w.entry + w.height * heights[:-1]
     return Evidence(np.where(is_chance, -np.inf, scores), margins)
+
+
+def _thick_widths(merges: Merges) -> np.ndarray:
+    """Per branch, the weight across its own split if it is thick, as a clique is; otherwise 0."""
+    volumes, ties = merges.branches["volume"][merges.children], merges.borders["tie"]
+    is_thick = ties * volumes.sum(axis=1) > _THICK * volumes.prod(axis=1)
+    is_thick &= merges.branches["rows"][merges.n_groups :] >= _THICK_ROWS
+    return np.r_[np.zeros(merges.n_groups), ties * is_thick]
 
 
 def natural_levels(scores: dict[int, float], count: int, others: list[int]) -> list[int]:

@@ -13,6 +13,7 @@ from bigspectral.graph.contraction import Contraction
 from bigspectral.labels.bridges import Bridges, count_solid
 from bigspectral.labels.chance import Chance
 from bigspectral.labels.degrees import Degrees
+from bigspectral.labels.dendrogram import EVEN_POWER, link
 from bigspectral.labels.group_graph import GroupGraph, Scale, sum_groups
 from bigspectral.labels.leaves import Leaves
 from bigspectral.labels.multilevel import CoarseLevel, Masses
@@ -26,6 +27,8 @@ _MANY_GROUPS = 3200
 _LOCATED = 2000
 # Where the clusters allow it, groups have this many rows on average, unless that leaves very few.
 _GROUP_ROWS, _FEW_GROUPS = 8, 64
+# Groups of this many nodes show how thin a network is.
+_TELLING_ROWS = 6
 # However few the rows, each cluster has this many groups if they allow it.
 _LEAST_GROUPS = 3
 
@@ -92,8 +95,11 @@ class Cutter:
 
     def chance_among(self, groups: GroupGraph) -> Chance:
         """In d dimensions a group of m nodes loses about m^(−1/d) of its weight."""
-        is_telling = (groups.rows > 2) & ((cuts := groups.graph.degrees()) > 0)
-        if self.dimension is not None or not is_telling.any():
+        if self.dimension is not None:
+            return self.chance
+        if (most := self.n_rows // _TELLING_ROWS) < len(groups.rows):
+            groups = groups.merged(link(groups.graph, EVEN_POWER).groups(most))
+        if not (is_telling := (groups.rows > 2) & ((cuts := groups.graph.degrees()) > 0)).any():
             return self.chance
         leaks, rows = cuts[is_telling] / groups.volumes[is_telling], groups.rows[is_telling]
         return replace(self.chance, thinness=float(np.median(-np.log(leaks) / np.log(rows))))

@@ -9,6 +9,8 @@ from bigspectral.labels.small_graph import SmallGraph
 from bigspectral.numerics.groups import find_root, number_in_order
 from bigspectral.numerics.kernels import njit
 
+#: The power that gives branches of about even size.
+EVEN_POWER = 1.5
 # Twice the clusters cut up to twice the weight on a line, and less in more dimensions.
 _JUMP = 3.0
 # Exact linkage rescans a hub for each neighbour that it takes in. So a list longer than the first

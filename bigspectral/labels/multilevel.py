@@ -12,7 +12,7 @@ from bigspectral.graph.coarsening import GATHER_BELOW
 from bigspectral.graph.contraction import Contraction
 from bigspectral.labels.communities import find_communities
 from bigspectral.labels.criterion import Criterion, Partition
-from bigspectral.labels.dendrogram import Dendrogram, link
+from bigspectral.labels.dendrogram import EVEN_POWER, Dendrogram, link
 from bigspectral.labels.group_graph import BY_DEGREE
 from bigspectral.labels.moves import improve
 from bigspectral.labels.small_graph import SmallGraph, contract
@@ -20,8 +20,6 @@ from bigspectral.numerics.groups import offsets
 
 #: The coarse level is the finest with at most this many nodes, unless the clusters need more.
 COARSE_NODES = 30_000
-# The linkage's power that gives groups of about even size.
-_EVEN_POWER = 1.5
 # Edges between a network's communities are scaled by this, so that linkage crosses them last.
 _ACROSS = 1e-9
 # Each step of refinement within the coarse level has this many times the nodes of the last.
@@ -110,7 +108,7 @@ class CoarseLevel:
         if self.masses.per_degree:
             crosses = self.communities[graph.tails()] != self.communities[graph.indices]
             graph = graph._replace(weights=graph.weights * np.where(crosses, _ACROSS, 1.0))
-        return link(graph, _EVEN_POWER)
+        return link(graph, EVEN_POWER)
 
     @property
     def n_distinct(self) -> int:

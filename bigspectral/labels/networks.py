@@ -8,9 +8,9 @@ import numpy as np
 from bigspectral.labels import multilevel, path
 from bigspectral.labels.bridges import Bridges
 from bigspectral.labels.communities import Levels, settle
-from bigspectral.labels.community_tree import EVEN_POWER, LEAVES_PER_CLUSTER, CommunityTree, Scores
+from bigspectral.labels.community_tree import LEAVES_PER_CLUSTER, CommunityTree, Scores
 from bigspectral.labels.cutting import Cutter
-from bigspectral.labels.dendrogram import link
+from bigspectral.labels.dendrogram import EVEN_POWER, link
 from bigspectral.labels.hierarchy import Hierarchy
 from bigspectral.labels.small_graph import SmallGraph, contract
 from bigspectral.labels.tree import linkage_of

@@ -84,13 +84,14 @@ def choose(cutter: Cutter) -> tuple[Grouping, np.ndarray]:
     n_solid, size = cutter.n_solid(None), cutter.n_groups(1)
     # Among groups that are whole clusters, no search could tell that they are.
     gap = cutter.grouping(size).level.linkage.last_gap(cutter.mean_degree * FLOOR)
-    size = max(size, cutter.n_groups(max(1, gap - len(cutter.components.masses))))
+    finer = cutter.n_groups(max(1, gap - len(cutter.components.masses)))
+    size = max(size, min(finer, cutter.n_rows // 2))
     while True:
         path = Path.of(cutter, size, n_solid)
         n_undone = path.evidence.n_undone
-        if cutter.n_groups(n_undone + 1) <= size:
+        if (finer := min(cutter.n_groups(n_undone + 1), cutter.n_rows // 2)) <= size:
             return path.grouping, path.with_strays(path.walk(n_undone, cutter.seed))
-        size = cutter.n_groups(n_undone + 1)
+        size = finer
 
 
 def _steps(n_undone: int) -> list[int]:

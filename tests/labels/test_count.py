@@ -1,3 +1,4 @@
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -98,6 +99,12 @@ def test_structure_beyond_the_cap_is_not_called_none(cap):
 def test_the_count_has_no_cap_of_its_own(route, link):
     W, y = cliques([14] * 260, link)
     assert same_clusters(cut(W).labels_, y)
+
+
+@pytest.mark.parametrize(("count", "size"), [(8, 4), (30, 5), (100, 5), (40, 12)])
+def test_a_ring_of_cliques_has_a_cluster_for_each(count, size):
+    W = nx.to_scipy_sparse_array(nx.ring_of_cliques(count, size), range(count * size))
+    assert same_clusters(cut(W).labels_, groups(*[size] * count))
 
 
 def test_many_touching_blobs_are_counted():
