@@ -36,7 +36,7 @@ _FLAT = _Weights(0.71, 3.8, 1.2, -3.24, 3.7, -0.68, 7.9, -3.47)
 # An unreal border costs at most this, so that real ones after it can make up for it.
 _DOUBT = 0.6
 # The least tie, at these dimensions: along a line, chance leaves gaps that hardly an edge crosses.
-_LEAST_TIES, _LINE_TO_PLANE = (0.03, 0.002), (1.3, 1.8)
+_DIMENSIONS, _LEAST_TIES = (1.05, 1.3, 1.8), (0.3, 0.03, 0.002)
 # Smaller shares cost no more, or thousands of clusters could never be real.
 _LEAST_SHARE = 0.018
 # Sizes are nearly even if log k less their entropy is under this.
@@ -46,6 +46,8 @@ _EVEN_BELOW = 0.031
 _THICK, _NARROW, _CERTAIN = 0.55, 0.5, 2.0
 # Fewer nodes are thick by chance.
 _THICK_ROWS = 4
+# A real border is certain too if this share of either side's weight crosses it, or less.
+_CLOSED = 0.01
 
 _MOST_LEVELS, _N_CANDIDATES = 8, 5
 # A level has the best score of the counts within this factor of it.
@@ -58,11 +60,13 @@ class Evidence(NamedTuple):
     scores: np.ndarray
     #: Of the border that it adds to the one before.
     margins: np.ndarray
+    is_certain: np.ndarray
 
     @property
     def n_undone(self) -> int:
-        """How many merges the best partition undoes."""
-        return int(np.append(0, self.scores).argmax())
+        """How many merges the best partition undoes. It never stops before a certain border."""
+        best = int(np.append(0, self.scores).argmax())
+        return best + int(np.append(self.is_certain[best:], False).argmin())
 
     def n_spare(self, n_undone: int) -> int:
         """Of so many borders, those past the best count that chance could explain."""
@@ -73,7 +77,10 @@ class Evidence(NamedTuple):
 def weigh(merges: Merges, components: np.ndarray, chance: Chance) -> Evidence:
     """`components` has the masses of those that count. Clusters need two groups each on average."""
     w = _Weights._make(_HIGH + chance.flatness * np.subtract(_FLAT, _HIGH))
-    total, floor = components.sum(), np.interp(chance.dimension or 0, _LINE_TO_PLANE, _LEAST_TIES)
+    total, floor = (
+        components.sum(),
+        np.interp(chance.dimension or _DIMENSIONS[1], _DIMENSIONS, _LEAST_TIES),
+    )
     n_scored = len(merges.children) // 2
     heights = merges.borders["height"][::-1][: n_scored + 1]
     borders = merges.borders[::-1][:n_scored]
@@ -84,12 +91,13 @@ def weigh(merges: Merges, components: np.ndarray, chance: Chance) -> Evidence:
     margins = w.thinness * np.log(sizes / (borders["tie"] + floor))
     margins += w.valley * borders["valley"] + w.base
     margins += w.share * np.log(np.maximum(sizes / total, _LEAST_SHARE))
-    is_chance = chance.explains(sides, borders["tie"])
+    is_chance, is_certain = chance.explains(sides, borders["tie"]), np.zeros(n_scored, bool)
     if chance.dimension is None:
         widths = _thick_widths(merges)[merges.children[::-1][:n_scored]].min(axis=1)
         is_certain = borders["tie"] < _NARROW * widths
         margins[is_certain] = margins[is_certain].clip(_CERTAIN)
         is_chance &= ~is_certain
+        is_certain |= (borders["tie"] < _CLOSED * sides["volume"].min(axis=1)) & (margins > 0)
         # A mesh divides evenly by its symmetry alone.
         w = w._replace(evenness=0)
     margins = np.where(is_chance, -_DOUBT, np.maximum(margins, -_DOUBT))
@@ -102,7 +110,7 @@ def weigh(merges: Merges, components: np.ndarray, chance: Chance) -> Evidence:
         np.cumsum(margins) - w.gap * np.diff(heights) + w.evenness * evenness * (1 - 1 / counts)
     )
     scores += w.entry + w.height * heights[:-1]
-    return Evidence(np.where(is_chance, -np.inf, scores), margins)
+    return Evidence(np.where(is_chance, -np.inf, scores), margins, is_certain & ~is_chance)
 
 
 def _thick_widths(merges: Merges) -> np.ndarray:

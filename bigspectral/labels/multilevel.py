@@ -125,13 +125,14 @@ class CoarseLevel:
             labels.astype(np.int32), between.masses, between.degrees(), np.empty(0)
         )
         criterion = Criterion.of(partition.sizes, mean_degree)
-        # Parts of groups move first, since their single nodes would hold one another back.
-        while (n_groups := _FINER * n_groups) < self.graph.n_nodes / 2:
+        # Groups and their parts move first, since single nodes would hold one another back.
+        while n_groups < self.graph.n_nodes / 2:
             parts = self.linkage.groups(n_groups)
             coarse = np.empty(parts.max() + 1, np.int32)
             coarse[parts] = partition.labels
             improve(contract(self.graph, parts), partition._replace(labels=coarse), criterion)
             partition.labels[:] = coarse[parts]
+            n_groups *= _FINER
         improve(self.graph, partition, criterion)
         return self._carry(partition.labels, partition, criterion)
 

@@ -16,6 +16,8 @@ from bigspectral.numerics.seeds import generator
 
 # Each step adds one cluster, and one more for every this many that there are.
 _STRIDE = 16
+# This flat, the criterion would give up a real border for a cheap cut through a large cluster.
+_PLANE = 0.8
 # Among more clusters each matters little, and polishing would take longer than all the rest.
 _MOST_POLISHED = 500
 
@@ -43,6 +45,8 @@ class Path:
     def walk(self, n_undone: int, seed: int) -> np.ndarray:
         """The clusters with so many merges undone, polished at each step on the way there."""
         groups, chance, merges = self.groups, self.chance, self.merges
+        if chance.flatness > _PLANE and n_undone == self.evidence.n_undone:
+            return merges.labels(n_undone)
         polisher = Polisher(groups, chance, generator(seed, "cut"))
         steps = _steps(n_undone) if n_undone <= _MOST_POLISHED else []
         # Many groups are slow to merge again, so they take the last step alone.
@@ -72,6 +76,8 @@ def divide(cutter: Cutter, n_clusters: int) -> tuple[Grouping, np.ndarray, int]:
     n_spare = path.evidence.n_spare(n_more)
     n_admitted = min(n_spare, n_strays)
     n_undone = min(n_more - n_admitted, len(path.merges.children))
+    if path.chance.flatness > _PLANE:
+        n_spare = max(n_more - path.evidence.n_undone, n_admitted)
     islands = find_islands(path.merges, path.chance, n_more - n_spare, n_spare - n_admitted)
     labels = carve(path.walk(n_undone - len(islands), cutter.seed), islands)
     if labels.max() + 1 != n_solid + n_undone:
