@@ -77,10 +77,8 @@ class Evidence(NamedTuple):
 def weigh(merges: Merges, components: np.ndarray, chance: Chance) -> Evidence:
     """`components` has the masses of those that count. Clusters need two groups each on average."""
     w = _Weights._make(_HIGH + chance.flatness * np.subtract(_FLAT, _HIGH))
-    total, floor = (
-        components.sum(),
-        np.interp(chance.dimension or _DIMENSIONS[1], _DIMENSIONS, _LEAST_TIES),
-    )
+    floor = np.interp(chance.dimension or _DIMENSIONS[1], _DIMENSIONS, _LEAST_TIES)
+    total = components.sum()
     n_scored = len(merges.children) // 2
     heights = merges.borders["height"][::-1][: n_scored + 1]
     borders = merges.borders[::-1][:n_scored]

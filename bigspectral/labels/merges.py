@@ -6,6 +6,7 @@ The border between clusters of masses a and b, with h = ab / (a + b), has the he
 
 `tie` is the weight between them, and `valley` how far the log density falls there. In few
 dimensions a large cluster is cheap to cut anywhere, so size counts less and the valley more.
+In a network, log(a + b) takes the place of log h as it thickens, which gives average linkage.
 """
 
 from dataclasses import dataclass

@@ -27,11 +27,10 @@ from bigspectral.pipeline.result import Affinity, Clustering
 from bigspectral.pipeline.session import Session
 from bigspectral.pipeline.settings import MAX_CLUSTERS
 from bigspectral.pipeline.views import mean_rows
+from bigspectral.spectrum.solver import COARSEST_ROWS
 
 # A component of so few rows may be no cluster, unless the rows have fewer neighbours still.
 _STRAY_ROWS = 10
-# A coarsening that only the labelling uses ends at this many rows.
-_COARSEST = 300
 
 
 class Clusterer:
@@ -50,7 +49,7 @@ class Clusterer:
         if "dimension" not in affinity.chosen:
             plain = without_background(session.engine, affinity.graph)
             if plain is not affinity.graph:
-                graph, levels = plain, cache(partial(coarsen, session.engine, plain, _COARSEST))
+                graph, levels = plain, cache(partial(coarsen, session.engine, plain, COARSEST_ROWS))
         self.cutter = Cutter(
             session.engine,
             affinity.graph,
@@ -153,7 +152,7 @@ class Clusterer:
             everywhere[is_member] = cutter.engine.gather(groups, "labels")
             return cutter.locate(cutter.graph.split(labels=everywhere), count)
 
-        levels = partial(coarsen, cutter.engine, graph, _COARSEST)
+        levels = partial(coarsen, cutter.engine, graph, COARSEST_ROWS)
         inside = replace(
             cutter,
             given=graph,
