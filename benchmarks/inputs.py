@@ -53,10 +53,11 @@ class Data:
         if self.truth is None:
             return {}
         truth = datasets.read_truth(self.truth)
-        return {
-            "accuracy": metrics.accuracy(truth, labels),
-            "nmi": float(normalized_mutual_info_score(truth, labels)),
-        }
+        nmi = {"nmi": float(normalized_mutual_info_score(truth, labels))}
+        # Matching needs the whole table of classes by clusters.
+        return (
+            nmi if self.n_clusters > 1000 else nmi | {"accuracy": metrics.accuracy(truth, labels)}
+        )
 
 
 def stored_rows(path: Path) -> Any:

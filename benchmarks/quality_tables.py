@@ -16,7 +16,7 @@ _TOLD_THE_COUNT = {GIVEN, "scikit-learn", "k-means", "Leiden at k"}
 _FIELD_TITLES = {
     "field": "Field sets",
     "further": "Further field sets",
-    "held": "Held-out field sets",
+    "held": "Held-out tables",
     "held-unequal": "Held-out 10:1 subsets",
 }
 _SHAPE_TITLES = {

@@ -19,6 +19,7 @@ from benchmarks.inputs import Data
 from benchmarks.markdown import duration, gigabytes, grid, number, ratios, score
 from benchmarks.methods import Outcome, measure
 from benchmarks.processes import command_line, isolated
+from bigspectral import datasets
 from bigspectral.datasets.storage import write_blocks
 
 _PROBES = 128
@@ -121,6 +122,26 @@ def touching(bench: Bench, n_rows: int) -> Data:
     return Data(path, path, 100, {"n-components": 0})
 
 
+def planted(bench: Bench, k: int) -> Data:
+    """256 float16 columns in 100,000 separate clusters of sizes 8 to 1, in 100 larger groups."""
+    rng, n_clusters = np.random.default_rng(0), bench.rows(100_000)
+    centers = 0.5 * rng.standard_normal((n_clusters, 256), np.float32)
+    centers += rng.standard_normal((100, 256), np.float32)[np.arange(n_clusters) % 100]
+    sizes = np.geomspace(8, 1, n_clusters)
+    labels = rng.choice(n_clusters, bench.rows(5 * 10**6), p=sizes / sizes.sum())
+
+    def block(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        noise = np.random.default_rng([1, start]).standard_normal((stop - start, 256), np.float32)
+        return (centers[labels[start:stop]] + 0.2 * noise).astype(np.float16), labels[start:stop]
+
+    write = partial(write_blocks, n_rows=len(labels), make_block=block)
+    path = truth = inputs.cached(bench, "planted.zarr", write)
+    if k == 100:
+        groups = np.zeros((len(labels), 1), np.uint8), labels % 100
+        truth = inputs.cached(bench, "groups.zarr", lambda at: datasets.write_labelled(at, *groups))
+    return Data(path, truth, min(k, n_clusters))
+
+
 def textbook(bench: Bench) -> Data:
     settings = {"neighbor-search": "nndescent", "assign-labels": "kmeans"}
     return inputs.digits(bench).but(settings=settings)
@@ -147,6 +168,8 @@ CELLS = {
     "touching-4m": _cell(touching, 4 * 10**6, limit=1e9),
     "touching-100m": _cell(touching, 10**8, limit=16e9),
     "moons-20m": _cell(inputs.moons, 2 * 10**7, limit=4e9),
+    "planted-100": _cell(planted, 100, limit=4e9),
+    "planted-100000": _cell(planted, 100_000, limit=4e9),
     "vectors-10": _cell(vectors, 10, limit=4e9),
     "vectors-500": _cell(vectors, 500, limit=4e9),
     "vectors-500-kmeans": lambda bench: isolated(
@@ -183,6 +206,7 @@ def table(results: dict[str, dict]) -> str:
             "touching-100m",
             "touching-1m",
         ),
+        "Time for 100,000 clusters over that for 100": ("planted-100000", "planted-100"),
         "Time for 500 clusters over that for 10": ("vectors-500", "vectors-10"),
     }
     notes = [
