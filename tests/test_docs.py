@@ -80,4 +80,4 @@ def test_the_bytes_per_row_are_those_of_the_plan():
         job = replace(
             Job.of_graph(10**7, 1.6 * k, Settings(n_clusters, n_neighbors=k)), width=width
         )
-        assert stated == pytest.approx(max(held for _, held in job.per_row().values()), rel=0.15)
+        assert stated == pytest.approx(max(cost.held for cost in job.costs().values()), rel=0.15)

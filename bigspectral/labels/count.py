@@ -37,6 +37,8 @@ _FLAT = _Weights(0.71, 3.8, 1.2, -3.24, 3.7, -0.68, 7.9, -3.47)
 _DOUBT = 0.6
 # The least tie, at these dimensions: along a line, chance leaves gaps that hardly an edge crosses.
 _DIMENSIONS, _LEAST_TIES = (1.05, 1.3, 1.8), (0.3, 0.03, 0.002)
+# Rows of fewer dimensions than this lie on a line.
+_LINE = 1.15
 # Smaller shares cost no more, or thousands of clusters could never be real.
 _LEAST_SHARE = 0.018
 # Sizes are nearly even if log k less their entropy is under this.
@@ -96,7 +98,8 @@ def weigh(merges: Merges, components: np.ndarray, chance: Chance) -> Evidence:
         margins[is_certain] = margins[is_certain].clip(_CERTAIN)
         is_chance &= ~is_certain
         is_certain |= (borders["tie"] < _CLOSED * sides["volume"].min(axis=1)) & (margins > 0)
-        # A mesh divides evenly by its symmetry alone.
+    if chance.dimension is None or chance.dimension < _LINE:
+        # A mesh or a line divides evenly by its symmetry alone.
         w = w._replace(evenness=0)
     margins = np.where(is_chance, -_DOUBT, np.maximum(margins, -_DOUBT))
 

@@ -29,6 +29,8 @@ _LOCATED = 2000
 _GROUP_ROWS, _FEW_GROUPS = 8, 64
 # Groups of this many nodes show how thin a network is.
 _TELLING_ROWS = 6
+# A graph in which a larger share of the pairs have edges is a matrix of similarities.
+_DENSE = 0.25
 # However few the rows, each cluster has this many groups if they allow it.
 _LEAST_GROUPS = 3
 
@@ -91,7 +93,13 @@ class Cutter:
     def chance(self) -> Chance:
         if self.dimension is not None:
             return Chance(self.dimension)
-        return Chance(None, self.degrees.edges_per_row, self.degrees.is_ragged)
+        return Chance(
+            None, self.degrees.edges_per_row, self.degrees.is_ragged and not self.is_dense
+        )
+
+    @property
+    def is_dense(self) -> bool:
+        return self.graph.row_entries > _DENSE * self.graph.n_rows
 
     def chance_among(self, groups: GroupGraph) -> Chance:
         """In d dimensions a group of m nodes loses about m^(−1/d) of its weight."""

@@ -16,8 +16,6 @@ from bigspectral.labels.small_graph import SmallGraph, contract
 from bigspectral.labels.tree import linkage_of
 from bigspectral.numerics.groups import rank_by_size
 
-# A graph in which a larger share of the pairs have edges is a matrix of similarities.
-_DENSE = 0.25
 # In a network a community's edges leave for this many others, or this share of all that there are.
 # In space they reach only the few that it touches.
 _MANY_PARTNERS, _MOST_PARTNERS = 12, 0.6
@@ -62,8 +60,7 @@ def find(cutter: Cutter, n_clusters: int | None) -> Communities | None:
     """The communities; None for a graph that the path of partitions divides better."""
     if cutter.dimension is not None:
         return None
-    is_dense = cutter.graph.row_entries > _DENSE * cutter.graph.n_rows
-    if is_dense and not cutter.degrees.is_ragged:
+    if cutter.is_dense and not (cutter.degrees.is_ragged and n_clusters is None):
         return None
     levels = Levels.of(cutter.engine, cutter.graph, cutter.degrees.of_rows)
     top = SmallGraph.of(cutter.engine, levels.graphs[-1], np.maximum(levels.volumes[-1], 1e-100))

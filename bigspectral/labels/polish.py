@@ -15,7 +15,7 @@ from bigspectral.labels.spectral_start import smallest_vectors, spectral_labels
 # The clusters whose splits are compared: those with the highest borders inside.
 _SPLITS = 4
 # Attempts per cluster to deal out a few anew, and the most in all: among many, each matters little.
-_ATTEMPTS, _MOST_ATTEMPTS = 4, 600
+_ATTEMPTS, _MOST_ATTEMPTS = 8, 600
 # Dealing anew and the rival must gain this much, so one more cluster seldom rearranges the others.
 _MARGIN, _RIVAL_MARGIN = 0.5, 1.5
 #: Up to this count, k-means on the eigenvectors of at most so many groups offers a rival.
@@ -50,8 +50,8 @@ class Polisher:
         if (found := spectral_labels(groups.graph, self._vectors[:, :count], rng)) is None:
             return search.labels
         rival = Search(groups, found, chance)
-        rival.regroup(attempts // 2, 0.0, rng, slope=_RIVAL_SLOPE)
-        rival.regroup(attempts // 2, 0.0, rng)
+        rival.regroup(attempts // 4, 0.0, rng, slope=_RIVAL_SLOPE)
+        rival.regroup(attempts // 4, 0.0, rng)
         gain = cost(groups, search.labels, chance) - cost(groups, rival.labels, chance)
         return rival.labels if gain > _RIVAL_MARGIN else search.labels
 

@@ -48,12 +48,15 @@ def root_array_names(result: Result) -> list[str]:
 
 def verify_root_arrays(folder: Folder, result: Result, large_too: bool) -> None:
     """Raise if a chunk is damaged, or is missing, which Zarr would read as the fill value."""
-    small = [name for name, x in _copied_arrays(result).items() if not isinstance(x, PerRow)]
-    for name in root_array_names(result) if large_too else small:
+    arrays = _copied_arrays(result)
+    for name in root_array_names(result) if large_too else arrays:
+        is_read = large_too or not isinstance(arrays[name], PerRow)
         with expecting(folder.join(name, "zarr.json")):
             array = zarr.open_array(zarr_store(folder, name), mode="r", zarr_format=3)
-            for place in np.ndindex(array.cdata_shape):
-                read_chunk(folder.files, folder.join(name, "c", *map(str, place)))
+        for place in np.ndindex(array.cdata_shape):
+            with expecting(path := folder.join(name, "c", *map(str, place))):
+                # Arrays that load on first use are only looked for, so that opening stays quick.
+                read_chunk(folder.files, path) if is_read else folder.files.info(path)
 
 
 def _n_components(result: Result) -> int:
