@@ -46,6 +46,11 @@ def labelled_sets(folder: Path, kinds: Iterable[str]) -> Iterator[Case]:
                 yield Case(path.stem, X, arrays["y"], _SETTINGS.get(kind, {}))
 
 
+def unequal_subsets(cases: Iterable[Case]) -> Iterator[Case]:
+    """A subset of each case that has two classes of 50 rows or more."""
+    return (unequal_subset(c) for c in cases if (np.bincount(c.y[c.y >= 0]) >= 50).sum() > 1)
+
+
 def unequal_subset(case: Case) -> Case:
     """Rows of the classes of 50 or more, whose sizes then fall geometrically by 10 to 1."""
     sizes = np.bincount(case.y[case.y >= 0])

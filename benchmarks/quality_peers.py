@@ -40,6 +40,8 @@ def evoc(case: Case) -> np.ndarray:
 
     # EVoC would take integers for quantised embeddings.
     X = _features(case).astype(np.float32)
+    # It needs four columns, and zeros change no cosine.
+    X = np.pad(X, ((0, 0), (0, max(4 - X.shape[1], 0))))
     labels = EVoC(random_state=0).fit_predict(X.copy())
     noise = labels < 0
     if noise.any() and not noise.all():

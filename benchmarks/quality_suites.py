@@ -30,7 +30,7 @@ SUITES = {
     "field": Suite("data", _fields, FIELD_PEERS, with_steadiness),
     "further": Suite("further", _fields, FIELD_PEERS),
     "held": Suite("held", _fields, FIELD_PEERS),
-    "held-unequal": Suite("held", lambda at: map(data.unequal_subset, _fields(at)), FIELD_PEERS),
+    "held-unequal": Suite("held", lambda at: data.unequal_subsets(_fields(at)), FIELD_PEERS),
     "classic": Suite("data", partial(data.labelled_sets, kinds=data.CLASSIC_KINDS), CLASSIC_PEERS),
     "shapes": Suite("data", _shapes, SHAPE_PEERS),
     "further-shapes": Suite("further", _shapes, SHAPE_PEERS),
