@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import HERE, Blocks, Held, process
+from bigspectral.blocks import HERE, Blocks, Held, NeighborLists, Values, process
 from bigspectral.blocks.per_row import loaded
-from bigspectral.graph.build import neighbor_graph
 from bigspectral.inputs import open_rows
 from bigspectral.labels.rounding import round_vectors
 from bigspectral.neighbors.descent import smallest
-from bigspectral.neighbors.finding import neighbor_lists
+from bigspectral.neighbors.finding import Request, neighbor_lists
 from bigspectral.neighbors.remeasuring import remeasure
 from bigspectral.numerics.groups import offsets, rank_by_size
 from bigspectral.pipeline import fitting, views
-from bigspectral.pipeline.affinity import AS_GIVEN, choose_scales, gaussian_scale, searched_table
+from bigspectral.pipeline.affinity import searched_table
 from bigspectral.pipeline.checks import check_counts, reconcile
 from bigspectral.pipeline.model import Model
 from bigspectral.pipeline.result import Layout
 from bigspectral.pipeline.settings import Settings
+from bigspectral.pipeline.weighting import AS_GIVEN, choose_scales, neighbor_graph
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ def find_neighbors(X: Any, n_neighbors: int = 10, **options: Any) -> Neighbors:
     with fitting.start(rows, settings) as (session, run, found):
         engine, table = session.engine, searched_table(session, run, rows, found)
         k = min(n_neighbors, rows.shape[0] - 1)
-        lists, method = neighbor_lists(engine, table, settings, k, False, run.seed, None)
+        request = Request(settings.metric, k, settings.neighbor_search, run.seed)
+        lists, method = neighbor_lists(engine, table, request)
         indices, distances, original = (
             engine.gather(lists, key) for key in ("found", "distances", "original")
         )
@@ -113,15 +114,13 @@ def build_affinity(X: Any, *, affinity: str = "nearest_neighbors", **options: An
     if not settings.uses_neighbors:
         raise ValueError(f"affinity={affinity!r} needs the rows themselves, not their neighbours.")
     space = replace(AS_GIVEN, is_cosine=X.metric == "cosine", is_spherical=X.metric == "haversine")
-    blocks: Blocks = [Held(lists | {"distances": space.from_metric(lists["distances"])})]
-    gamma, space = gaussian_scale(choose_scales(HERE, blocks, settings, space), space)
-    graph = neighbor_graph(
-        HERE, blocks, offsets([len(lists["found"])]), settings, gamma, space.to_metric
-    )
+    blocks: Blocks = [Held(replace(lists, distances=space.from_metric(lists.distances)))]
+    chosen = choose_scales(HERE, blocks, settings, space)
+    graph = neighbor_graph(HERE, blocks, offsets([len(lists.found)]), settings, chosen, space)
     return graph.to_csr(HERE).astype(np.float64).sorted_indices()
 
 
-def _clean_lists(neighbors: Neighbors, k: int | None) -> dict[str, np.ndarray]:
+def _clean_lists(neighbors: Neighbors, k: int | None) -> NeighborLists:
     indices, distances = np.asarray(neighbors.indices), np.asarray(neighbors.distances, np.float32)
     n = len(indices)
     if indices.ndim != 2 or indices.shape != distances.shape or indices.dtype.kind not in "iu":
@@ -139,7 +138,7 @@ def _clean_lists(neighbors: Neighbors, k: int | None) -> dict[str, np.ndarray]:
     width = max(1, min(k or n, int(is_listed.sum(axis=1).max())))
     found, distances = smallest(indices, np.where(is_listed, distances, np.inf), width)
     original = np.full(n, -1, np.int32) if neighbors.originals is None else neighbors.originals
-    return {"found": found, "distances": distances, "original": original}
+    return NeighborLists(found, distances, original)
 
 
 def smallest_eigenpairs(W: Any, n_components: int, **options: Any) -> Eigenpairs:
@@ -189,5 +188,5 @@ def assign_labels(
         )
     n, count = len(vectors), vectors.shape[1] if n_clusters == "auto" else int(n_clusters)
     check_counts(n, settings, "rows")
-    labels = round_vectors(HERE, [Held({"x": vectors})], method, count, settings.draw_seed())[0]
+    labels = round_vectors(HERE, [Held(Values(vectors))], method, count, settings.draw_seed())[0]
     return rank_by_size(np.bincount(labels))[labels]

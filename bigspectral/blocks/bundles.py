@@ -14,7 +14,8 @@ from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, Future, get_worker
 
 from bigspectral.blocks import process
-from bigspectral.blocks.refs import Block, Call, Held, Ref, resolve
+from bigspectral.blocks.records import Block
+from bigspectral.blocks.refs import Call, Held, Ref, resolve
 from bigspectral.blocks.task_results import TaskResults
 from bigspectral.blocks.workers import ClusterError
 
@@ -46,8 +47,8 @@ class Remote(Ref):
             )
         return client.submit(_one_of, self.bundle.started(), self.place, pure=False).result()
 
-    def delayed(self, key: str) -> Any:
-        return delayed(_one_of)(self.bundle.started(), self.place)[key]
+    def delayed(self) -> Any:
+        return delayed(_one_of)(self.bundle.started(), self.place).x
 
     def __reduce__(self) -> tuple:
         return Held, (self.load(),)

@@ -16,8 +16,8 @@ from distributed import Client, Future, KilledWorker, wait
 from bigspectral.blocks.bundles import Remote, Tasks
 from bigspectral.blocks.engine import Engine, title_of
 from bigspectral.blocks.progress import Progress
+from bigspectral.blocks.records import B, Block
 from bigspectral.blocks.refs import (
-    Block,
     Blocks,
     Call,
     Exchange,
@@ -32,6 +32,7 @@ from bigspectral.blocks.stored import Checkpoint
 from bigspectral.blocks.workers import POLL, ClusterError, require_workers
 from bigspectral.inputs.rows import Loaded, Rows
 
+# Tasks whose results the client fetches together: few round trips, and little memory.
 _GATHERED_AT_ONCE = 8
 # One message of a light exchange serves this many rounds of tasks.
 _TASKS_PER_MESSAGE = 4
@@ -57,10 +58,10 @@ class ClusterEngine(Engine):
         if self.client.status == "running":
             self._tasks.submit()
 
-    def pick(self, blocks: Blocks, key: str) -> list[np.ndarray]:
+    def pick(self, blocks: Blocks, field: str) -> list[np.ndarray]:
         if all(isinstance(block, Held) for block in blocks):
-            return super().pick(blocks, key)
-        return self.collect(_pick, [block.only(key) for block in blocks], key=key)
+            return super().pick(blocks, field)
+        return self.collect(_pick, [block.only(field) for block in blocks], field=field)
 
     def window(self, rows: Rows, start: int, stop: int) -> Any:
         if (lazy := rows.lazy(start, stop)) is not None:
@@ -73,10 +74,10 @@ class ClusterEngine(Engine):
     def map_durably(
         self,
         checkpoint: Checkpoint | None,
-        function: Callable[..., Block],
+        function: Callable[..., B],
         *columns: Iterable,
         **shared: Any,
-    ) -> Blocks:
+    ) -> Blocks[B]:
         blocks = super().map_durably(checkpoint, function, *columns, **shared)
         # These are the long steps. Waiting keeps one step's pieces in memory at a time.
         self._finish(blocks, title_of(function))
@@ -213,5 +214,5 @@ def _first_of(answers: list, span: slice) -> Any:
     return answers[span.start]
 
 
-def _pick(block: Block, key: str) -> np.ndarray:
-    return np.array(block[key])
+def _pick(block: Block, field: str) -> np.ndarray:
+    return np.array(getattr(block, field))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+# A cache line, so that mapped arrays suit vector instructions.
 _ALIGNMENT = 64
 
 

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_type_hints
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bigspectral.blocks import process
 from bigspectral.blocks.progress import Progress
+from bigspectral.blocks.records import B, Block
 from bigspectral.blocks.refs import (
-    Block,
     Blocks,
     Call,
     Derived,
@@ -25,7 +25,7 @@ from bigspectral.blocks.refs import (
     leaves,
     resolve,
 )
-from bigspectral.inputs.scratch import Once, Scratch
+from bigspectral.blocks.scratch import Once, Scratch
 
 if TYPE_CHECKING:
     from bigspectral.blocks.stored import Checkpoint, Stored
@@ -59,7 +59,7 @@ class Engine:
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
 
-    def map(self, function: Callable[..., Block], *columns: Iterable, **shared: Any) -> Blocks:
+    def map(self, function: Callable[..., B], *columns: Iterable, **shared: Any) -> Blocks[B]:
         """One new block per task."""
         calls = self._calls(function, columns, shared)
         if _stays_here(calls):
@@ -69,15 +69,15 @@ class Engine:
     def map_durably(
         self,
         checkpoint: "Checkpoint | None",
-        function: Callable[..., Block],
+        function: Callable[..., B],
         *columns: Iterable,
         **shared: Any,
-    ) -> Blocks:
+    ) -> Blocks[B]:
         """Like `map`, but each block is saved in the checkpoint, and not made again if there."""
         calls = self._calls(function, columns, shared)
         if checkpoint is None:
             return self._make(calls, title_of(function))
-        places = checkpoint.blocks(len(calls))
+        places = checkpoint.blocks(len(calls), get_type_hints(function)["return"].of_arrays)
         pairs = zip(places, calls, strict=True)
         missing = [Call(_save, call, place=place) for place, call in pairs if not place.exists()]
         list(self._run(missing, title_of(function)))
@@ -93,17 +93,21 @@ class Engine:
         """`stream` as a list, for small results."""
         return list(self.stream(function, *columns, **shared))
 
-    def pick(self, blocks: Blocks, key: str) -> list[np.ndarray]:
+    def pick(self, blocks: Blocks, field: str) -> list[np.ndarray]:
         """One array of each block."""
-        return [_detach(block.only(key).load(), key) for block in blocks]
+        return [_detach(getattr(block.only(field).load(), field)) for block in blocks]
 
-    def gather(self, blocks: Blocks, key: str) -> np.ndarray:
+    def gather(self, blocks: Blocks, field: str = "x") -> np.ndarray:
         """One array of each block, end to end."""
-        return np.concatenate(self.pick(blocks, key))
+        return np.concatenate(self.pick(blocks, field))
 
-    def share(self, block: Block) -> Ref:
+    def scatter(self, blocks: Iterable) -> Blocks:
+        """Blocks, or what an exchange brings, put where the tasks that use them will run."""
+        return self.map(_in_memory, blocks)
+
+    def share(self, block: B) -> Ref[B]:
         """A reference to a block that many tasks need, so that it travels once per worker."""
-        return self._make([Call(dict, Held(block))], "share")[0]
+        return self._make([Call(_in_memory, Held(block))], "share")[0]
 
     def window(self, rows: "Rows", start: int, stop: int) -> Any:
         """A task argument that arrives as something `open_rows` accepts."""
@@ -192,20 +196,20 @@ def title_of(function: Callable) -> str:
 
 
 def _save(block: Block, place: "Stored") -> None:
-    place.save(block)
+    place.write(block.arrays())
 
 
 def _is_large(block: Block) -> bool:
-    return sum(array.nbytes for array in block.values()) >= _SPILL_BYTES
+    return sum(array.nbytes for array in block.arrays().values()) >= _SPILL_BYTES
 
 
-def _in_memory(block: Block) -> Block:
-    return {key: _detach(block, key) for key in block}
+def _in_memory(block: B) -> B:
+    return block.of_arrays({name: _detach(array) for name, array in block.arrays().items()})
 
 
-def _detach(block: Block, key: str) -> np.ndarray:
+def _detach(array: np.ndarray) -> np.ndarray:
     """The array, copied if it is a view that would keep a whole file mapped."""
-    owner: Any = block[key]
+    owner: Any = array
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    return block[key] if owner is None else np.array(block[key])
+    return array if owner is None else np.array(array)

@@ -1,22 +1,35 @@
 """Moves rows between blocks: by row number (`fetch`) or by contiguous range (`slices`)."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
 from functools import partial
 
 import numpy as np
 
 from bigspectral.blocks.engine import Engine
-from bigspectral.blocks.refs import Block, Blocks, Derived, Exchange
+from bigspectral.blocks.records import B, Block, Values
+from bigspectral.blocks.refs import Blocks, Derived, Exchange
+
+
+@dataclass(frozen=True)
+class Halo(Block):
+    #: The ascending global numbers of the rows that a block needs from others.
+    halo: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Request(Halo):
+    #: Where each of those rows goes, among `size`.
+    places: np.ndarray
+    size: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Wanted(Derived):
     """Rows that each block needs from others.
 
-    Each of `blocks` has `halo`, the ascending global numbers of the rows it needs. `cuts[t, s]`
-    is where the rows of source s start in the halo of target t, and `bounds[s]` is the first
-    row of source s.
+    Each of `blocks` is a `Halo`. `cuts[t, s]` is where the rows of source s start in the halo of
+    target t, and `bounds[s]` is the first row of source s.
     """
 
     blocks: Blocks
@@ -28,37 +41,33 @@ class Wanted(Derived):
         return cls(blocks, bounds, np.array(engine.collect(locate_halo, blocks, bounds=bounds)))
 
     def derive(self, engine: Engine) -> Blocks:
-        """The send lists: per source, the `rows` of it that each target wants, end to end."""
-        requests = slices(self.blocks, ["halo"], self.cuts)
+        """The send lists: per source, the rows of it that each target wants, end to end."""
+        requests = slices(self.blocks, Halo, self.cuts)
         return engine.map(_list_sends, requests, self.bounds[:-1].tolist())
 
 
-def locate_halo(block: Block, bounds: np.ndarray) -> np.ndarray:
+def locate_halo(block: Halo, bounds: np.ndarray) -> np.ndarray:
     """One block's row of `Wanted.cuts`."""
-    return np.searchsorted(block["halo"], bounds.astype(block["halo"].dtype))
+    return np.searchsorted(block.halo, bounds.astype(block.halo.dtype))
 
 
-def _list_sends(requests: Iterable[Block], start: int) -> Block:
-    return {"rows": joined(requests)["halo"] - start}
+def _list_sends(requests: Iterable[Halo], start: int) -> Values:
+    return Values(joined(requests).halo - start)
 
 
-def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return array.take(rows, axis=0, mode="clip")
-
-
-def fetch(values: Blocks, key: str, wanted: Wanted, take: Callable = _take) -> Iterable:
-    """Per target, the pieces that end to end are `key` at the rows of its halo."""
+def fetch(values: Blocks, wanted: Wanted, field: str = "x") -> Iterable:
+    """Per target, the pieces that end to end are the field at the rows of its halo."""
     if not wanted.cuts.any():
         return [()] * len(wanted.cuts)
     counts = np.diff(wanted.cuts).T
     cuts = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))
-    send = partial(_send_rows, key=key, take=take)
-    sources = [block.only(key) for block in values], wanted
+    send = partial(_send_rows, field=field)
+    sources = [block.only(field) for block in values], wanted
     return Exchange(send, sources, cuts, counts > 0, is_light=True)
 
 
-def _send_rows(values: Block, sends: Block, span: slice, key: str, take: Callable) -> np.ndarray:
-    return take(values[key], sends["rows"][span])
+def _send_rows(values: Block, sends: Values, span: slice, field: str) -> np.ndarray:
+    return getattr(values, field).take(sends.x[span], axis=0, mode="clip")
 
 
 def with_halo(own: np.ndarray, pieces: Iterable[np.ndarray], n_halo: int) -> np.ndarray:
@@ -71,60 +80,73 @@ def with_halo(own: np.ndarray, pieces: Iterable[np.ndarray], n_halo: int) -> np.
 
 
 def slices(
-    sources: Blocks, keys: Sequence[str], cuts: np.ndarray, receive: Callable = iter
+    sources: Blocks, kind: type[Block], cuts: np.ndarray, receive: Callable = iter
 ) -> Exchange:
-    """The shuffle: target t gets rows `cuts[s, t]` to `cuts[s, t + 1]` of each source s.
+    """Target t gets rows `cuts[s, t]` to `cuts[s, t + 1]` of each source s, as a `kind`.
 
     Every target gets at least one piece, so that it learns the arrays' types.
     """
-    is_sent = np.diff(cuts) > 0
+    is_sent, names = np.diff(cuts) > 0, [field.name for field in fields(kind)]
     unserved = np.flatnonzero(~is_sent.any(axis=0))
     is_sent[unserved * len(sources) // is_sent.shape[1], unserved] = True
-    columns = ([source.only(*keys) for source in sources],)
-    return Exchange(partial(_send_slice, keys=keys), columns, cuts, is_sent, receive)
+    columns = ([source.only(*names) for source in sources],)
+    return Exchange(partial(_send_slice, kind=kind, names=names), columns, cuts, is_sent, receive)
 
 
-def recut(sources: Blocks, key: str, bounds: np.ndarray, new_bounds: np.ndarray) -> Exchange:
-    """The same rows of `key` in blocks that have other bounds."""
+def shuffle(engine: Engine, sources: Blocks, kind: type[Block]) -> Exchange:
+    """`slices` of sources that each hold their own `cuts`."""
+    return slices(sources, kind, np.array(engine.pick(sources, "cuts")))
+
+
+def recut(sources: Blocks[Values], bounds: np.ndarray, new_bounds: np.ndarray) -> Exchange:
+    """The same rows in blocks that have other bounds."""
     cuts = np.clip(new_bounds - bounds[:-1, None], 0, np.diff(bounds)[:, None])
-    return slices(sources, [key], cuts, joined)
+    return slices(sources, Values, cuts, joined)
 
 
-def _send_slice(source: Block, span: slice, keys: Sequence[str]) -> Block:
+def _send_slice(source: Block, span: slice, kind: type[B], names: list[str]) -> B:
     # A copy leaves a spilled source unmapped, and lets a worker free it.
-    return {key: source[key][span].copy() for key in keys}
+    return kind.of_arrays({name: getattr(source, name)[span].copy() for name in names})
 
 
-def joined(pieces: Iterable[Block]) -> Block:
+def joined(pieces: Iterable[B]) -> B:
     """Blocks end to end."""
-    parts = list(pieces)
-    if len(parts) == 1:
-        return dict(parts[0])
-    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    first, *others = pieces
+    if not others:
+        return first
+    return first.of_arrays(
+        {
+            name: np.concatenate([array, *(getattr(other, name) for other in others)])
+            for name, array in first.arrays().items()
+        }
+    )
 
 
 def take_rows(
-    engine: Engine, values: Blocks, key: str, bounds: np.ndarray, numbers: Iterable
-) -> Blocks:
-    """For each array of global row numbers, a block of `key` at those rows. Row −1 is NaN."""
+    engine: Engine, values: Blocks, bounds: np.ndarray, numbers: Iterable, field: str = "x"
+) -> Blocks[Values]:
+    """For each array of global row numbers, a block of the field at those rows. Row −1 is NaN."""
     requests = engine.map(_request, numbers)
-    pieces = fetch(values, key, Wanted.of(engine, requests, bounds))
-    empty = engine.collect(_send_slice, [values[0].only(key)], span=slice(0), keys=[key])[0]
+    pieces = fetch(values, Wanted.of(engine, requests, bounds), field)
+    (empty,) = engine.collect(_no_rows, [values[0].only(field)], field=field)
     return engine.map(_place_rows, requests, pieces, empty=empty)
 
 
-def _request(numbers: np.ndarray) -> Block:
+def _no_rows(values: Block, field: str) -> np.ndarray:
+    return getattr(values, field)[:0].copy()
+
+
+def _request(numbers: np.ndarray) -> _Request:
     places = np.argsort(numbers)
     places = places[np.searchsorted(numbers[places], 0) :]
-    return {"halo": numbers[places], "places": places, "size": np.array(len(numbers))}
+    return _Request(numbers[places], places, np.array(len(numbers)))
 
 
-def _place_rows(request: Block, pieces: Iterable[np.ndarray], empty: Block) -> Block:
-    ((key, like),) = empty.items()
-    rows = np.empty((int(request["size"]), *like.shape[1:]), like.dtype)
-    if len(request["places"]) < len(rows):
+def _place_rows(request: _Request, pieces: Iterable[np.ndarray], empty: np.ndarray) -> Values:
+    rows = np.empty((int(request.size), *empty.shape[1:]), empty.dtype)
+    if len(request.places) < len(rows):
         rows[:] = np.nan
     filled = 0
     for piece in pieces:
-        rows[request["places"][filled : (filled := filled + len(piece))]] = piece
-    return {key: rows}
+        rows[request.places[filled : (filled := filled + len(piece))]] = piece
+    return Values(rows)

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from operator import getitem
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from bigspectral.blocks.engine import HERE, Engine
-from bigspectral.blocks.exchange import slices
-from bigspectral.blocks.refs import Block, Blocks, Held
-from bigspectral.inputs.scratch import spans
+from bigspectral.blocks.exchange import shuffle
+from bigspectral.blocks.records import Values
+from bigspectral.blocks.refs import Blocks, Held
+from bigspectral.blocks.scratch import spans
 from bigspectral.numerics.groups import sort_by_group
 
 #: A NumPy array, or a `PerRow` that stands for one.
@@ -22,9 +22,9 @@ RowValues: TypeAlias = Any
 
 @dataclass(frozen=True, eq=False)
 class PerRow(NDArrayOperatorsMixin):
-    """The blocks' `x` end to end. It is loaded on first use as an array, except by a slice."""
+    """The blocks end to end. It is loaded on first use as an array, except by a slice."""
 
-    blocks: Blocks
+    blocks: Blocks[Values]
     bounds: np.ndarray
 
     @cached_property
@@ -32,7 +32,7 @@ class PerRow(NDArrayOperatorsMixin):
         return self.load(HERE)
 
     def load(self, engine: Engine) -> np.ndarray:
-        whole, parts = np.empty(0), engine.stream(getitem, self.blocks, ["x"] * len(self.blocks))
+        whole, parts = np.empty(0), engine.stream(array_of, self.blocks)
         for part, (start, stop) in zip(parts, pairwise(self.bounds), strict=True):
             whole = whole if len(whole) else np.empty((len(self), *part.shape[1:]), part.dtype)
             whole[start:stop] = part
@@ -42,7 +42,7 @@ class PerRow(NDArrayOperatorsMixin):
     def _part(self) -> Callable[[int], np.ndarray]:
         """Slices come in order, so the last block is kept."""
         blocks = self.blocks
-        return lru_cache(1)(lambda number: blocks[number].load()["x"])
+        return lru_cache(1)(lambda number: blocks[number].load().x)
 
     def __len__(self) -> int:
         return int(self.bounds[-1])
@@ -67,6 +67,10 @@ class PerRow(NDArrayOperatorsMixin):
         return getattr(self.whole, name)
 
 
+def array_of(values: Values) -> np.ndarray:
+    return values.x
+
+
 def loaded(engine: Engine, value: Any, below: float = np.inf) -> Any:
     """A record with an array for each `PerRow` in it that is shorter than `below`."""
     if isinstance(value, PerRow):
@@ -78,40 +82,52 @@ def loaded(engine: Engine, value: Any, below: float = np.inf) -> Any:
     return value
 
 
-def in_blocks(values: RowValues, bounds: np.ndarray) -> Blocks:
-    """Blocks of `x`. A `PerRow` must have these bounds already."""
+def in_blocks(values: RowValues, bounds: np.ndarray) -> Blocks[Values]:
+    """A `PerRow` must have these bounds already."""
     if isinstance(values, PerRow):
         return values.blocks
-    return [Held({"x": values[start:stop]}) for start, stop in pairwise(bounds)]
+    return [Held(Values(values[start:stop])) for start, stop in pairwise(bounds)]
 
 
-def look_up(numbers: Block, table: np.ndarray) -> Block:
-    return {"x": table[numbers["x"]]}
+def look_up(numbers: Values, table: np.ndarray) -> Values:
+    return Values(table[numbers.x])
+
+
+@dataclass(frozen=True)
+class _Placed(Values):
+    #: Each row's place in the block that it goes to.
+    places: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Sorted(_Placed):
+    #: Where the rows for each of those blocks start.
+    cuts: np.ndarray
 
 
 def send_rows(
-    engine: Engine, values: Iterable, numbers: Blocks, n_rows: int, size: int, fill: float
+    engine: Engine, values: Iterable, numbers: Blocks[Values], n_rows: int, size: int, fill: float
 ) -> PerRow:
-    """Each row of `x` at the place that `numbers` has for it, in blocks of `size` rows.
+    """Each row of the values at the place that `numbers` has for it, in blocks of `size` rows.
 
     Places that get no row are filled.
     """
     bounds = np.append(np.arange(0, n_rows, size), n_rows)
     sorted_rows = engine.map(_sort_by_target, values, numbers, size=size, count=len(bounds) - 1)
-    pieces = slices(sorted_rows, ("x", "places"), np.array(engine.pick(sorted_rows, "cuts")))
+    pieces = shuffle(engine, sorted_rows, _Placed)
     return PerRow(engine.map(_fill_places, pieces, np.diff(bounds).tolist(), fill=fill), bounds)
 
 
-def _sort_by_target(values: Block, numbers: Block, size: int, count: int) -> Block:
-    targets, places = np.divmod(numbers["x"], size)
+def _sort_by_target(values: Values, numbers: Values, size: int, count: int) -> _Sorted:
+    targets, places = np.divmod(numbers.x, size)
     order, cuts = sort_by_group(targets, count)
-    return {"x": values["x"].take(order, axis=0), "places": places[order], "cuts": cuts}
+    return _Sorted(values.x.take(order, axis=0), places[order], cuts)
 
 
-def _fill_places(pieces: Iterable[Block], size: int, fill: float) -> Block:
+def _fill_places(pieces: Iterable[_Placed], size: int, fill: float) -> Values:
     rows = np.empty(0)
     for piece in pieces:
         if not len(rows):
-            rows = np.full((size, *piece["x"].shape[1:]), fill, piece["x"].dtype)
-        rows[piece["places"]] = piece["x"]
-    return {"x": rows}
+            rows = np.full((size, *piece.x.shape[1:]), fill, piece.x.dtype)
+        rows[piece.places] = piece.x
+    return Values(rows)

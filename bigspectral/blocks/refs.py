@@ -4,17 +4,16 @@ import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 
 from bigspectral.blocks import codec
-from bigspectral.inputs.scratch import Scratch
+from bigspectral.blocks.records import B
+from bigspectral.blocks.scratch import Scratch
 
-Block = dict[str, np.ndarray]
 
-
-class Ref(ABC):
+class Ref(ABC, Generic[B]):
     """Where one block is. A task that is given a reference receives the block."""
 
     @property
@@ -22,22 +21,22 @@ class Ref(ABC):
         """Whether loading only maps a local file."""
         return False
 
-    def only(self, *names: str) -> "Ref":
+    def only(self, *names: str) -> "Ref[B]":
         """A reference for a task that uses just these arrays, which may be quicker to load."""
         return self
 
     @abstractmethod
-    def load(self) -> Block:
+    def load(self) -> B:
         """The block, which the caller must not change."""
 
-    def delayed(self, key: str) -> Any:
-        """One of the block's arrays as a Dask delayed value."""
+    def delayed(self) -> Any:
+        """The `x` of a block of `Values` as a Dask delayed value."""
         from dask import delayed
 
-        return delayed(lambda: np.array(self.load()[key]), pure=False)()
+        return delayed(lambda: np.array(self.load().arrays()["x"]), pure=False)()
 
 
-Blocks = list[Ref]
+Blocks = list[Ref[B]]
 
 
 def map_blocks(value: Any, change: Callable[[Blocks], Blocks]) -> Any:
@@ -50,27 +49,28 @@ def map_blocks(value: Any, change: Callable[[Blocks], Blocks]) -> Any:
     return change(value) if is_blocks else value
 
 
-class Held(Ref):
+class Held(Ref[B]):
     """A block in this process's memory."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: B) -> None:
         self.block = block
 
-    def load(self) -> Block:
+    def load(self) -> B:
         return self.block
 
 
-class Spilled(Ref):
+class Spilled(Ref[B]):
     """A block in scratch. It is mapped only while in use, and only touched pages are resident."""
 
-    def __init__(self, scratch: Scratch, block: Block) -> None:
-        parts = codec.encode(block)
+    def __init__(self, scratch: Scratch, block: B) -> None:
+        parts, self.kind = codec.encode(block.arrays()), type(block)
         self.scratch, self.size = scratch, sum(map(len, parts))
         self.start = scratch.append(*parts, alignment=mmap.ALLOCATIONGRANULARITY)
 
-    def load(self) -> Block:
+    def load(self) -> B:
         file = self.scratch.file.fileno()
-        return codec.decode(mmap.mmap(file, self.size, access=mmap.ACCESS_COPY, offset=self.start))
+        mapped = mmap.mmap(file, self.size, access=mmap.ACCESS_COPY, offset=self.start)
+        return self.kind.of_arrays(codec.decode(mapped))
 
     def __reduce__(self) -> tuple:
         return Held, (self.load(),)

@@ -13,7 +13,7 @@ import os
 import re
 import uuid
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
@@ -25,10 +25,12 @@ import numpy as np
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from bigspectral.blocks.refs import Block, Ref
+from bigspectral.blocks.records import Block
+from bigspectral.blocks.refs import Ref
 
 # The CRC-32C of any bytes that are followed by their own.
 _RESIDUE = 0x48674BC7
+# Verified at a time, so that the buffer stays in cache.
 _PIECE_BYTES = 1 << 18
 
 
@@ -57,11 +59,15 @@ def printable(path: str) -> str:
     return path.split("?")[0].rsplit("@", 1)[-1] if "://" in path else path
 
 
+#: Makes a block of some kind from its arrays.
+Maker = Callable[[dict[str, np.ndarray]], Block]
+
+
 class Stored(Ref):
     """One block's group. No array is handed out before its checksum has been verified."""
 
-    def __init__(self, files: AbstractFileSystem, path: str) -> None:
-        self.files, self.path = files, path
+    def __init__(self, files: AbstractFileSystem, path: str, make: Maker = Block.of_arrays) -> None:
+        self.files, self.path, self.make = files, path, make
         self._names: list[str] | None = None
         # Both are shared with the references that `only` makes.
         self._record: dict[str, Any] = {}
@@ -75,6 +81,9 @@ class Stored(Ref):
         part = copy.copy(self)
         part._names = list(names)
         return part
+
+    def made_by(self, make: Maker) -> "Stored":
+        return type(self)(self.files, self.path, make)
 
     def exists(self) -> bool:
         return self.files.exists(f"{self.path}/zarr.json")
@@ -90,6 +99,9 @@ class Stored(Ref):
         return self._record
 
     def load(self) -> Block:
+        return self.make(self.read())
+
+    def read(self) -> dict[str, np.ndarray]:
         arrays = self.record["arrays"]
         return {name: self._read(name, **arrays[name]) for name in self._names or arrays}
 
@@ -111,11 +123,11 @@ class Stored(Ref):
                 self._verified.add(state)
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
 
-    def save(self, block: Block, **attributes: Any) -> Block:
-        """Write the block, with any other attributes for its record, and pass it on."""
+    def write(self, named: dict[str, np.ndarray], **attributes: Any) -> None:
+        """Write the arrays, with any other attributes for the group's record."""
         contents: dict[str, list] = {}
         arrays = {}
-        for name, array in block.items():
+        for name, array in named.items():
             array = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
             data = array.reshape(-1).view(np.uint8)
             checksum = google_crc32c.value(data)
@@ -129,7 +141,6 @@ class Stored(Ref):
         record["checksum"] = _record_checksum(record)
         write_whole(self.files, {f"{self.path}/zarr.json": [group_metadata(record)]})
         self._record.clear()
-        return block
 
 
 @dataclass(frozen=True)
@@ -142,8 +153,8 @@ class Checkpoint:
     def __truediv__(self, name: str) -> "Checkpoint":
         return Checkpoint(self.files, f"{self.prefix}.{name}")
 
-    def blocks(self, count: int) -> list[Stored]:
-        return [Stored(self.files, f"{self.prefix}.{number}") for number in range(count)]
+    def blocks(self, count: int, make: Maker = Block.of_arrays) -> list[Stored]:
+        return [Stored(self.files, f"{self.prefix}.{number}", make) for number in range(count)]
 
     def is_whole(self, count: int) -> bool:
         return all(block.exists() for block in self.blocks(count))

@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 from distributed.protocol import dask_deserialize, dask_serialize
 
+from bigspectral.blocks.records import Block
 from bigspectral.blocks.refs import Spilled
-from bigspectral.inputs.scratch import Scratch
+from bigspectral.blocks.scratch import Scratch
 
 # Smaller results are not worth a file of their own.
 _MAPPED_BYTES = 1 << 20
+# Dask does not say when it drops a spilled result, so we look this often.
 _SWEEP_SECONDS = 1
 #: What stands behind the names that Dask has spilled in this process.
 _SPILLED: dict[str, "TaskResults"] = {}
@@ -34,7 +36,7 @@ class TaskResults:
     def __getitem__(self, place: int) -> Any:
         if not isinstance(value := self._values[place], Spilled):
             return value
-        pickled, *buffers = value.load().values()
+        pickled, *buffers = value.load().arrays().values()
         return pickle.loads(pickled.data, buffers=buffers)
 
     def __sizeof__(self) -> int:
@@ -58,16 +60,16 @@ class TaskResults:
 
 
 def _size(value: Any) -> int:
-    if isinstance(value, dict | list | tuple):
-        return sum(map(_size, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, Block | list | tuple):
+        return sum(map(_size, value.arrays().values() if isinstance(value, Block) else value))
     return getattr(value, "nbytes", 0)
 
 
-def _as_block(value: Any) -> dict[str, np.ndarray]:
+def _as_block(value: Any) -> Block:
     buffers: list[pickle.PickleBuffer] = []
     pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
     parts = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
-    return {str(number): np.frombuffer(part, np.uint8) for number, part in enumerate(parts)}
+    return Block.of_arrays({str(n): np.frombuffer(part, np.uint8) for n, part in enumerate(parts)})
 
 
 @dask_serialize.register(TaskResults)

@@ -25,6 +25,7 @@ MNIST_CHECKSUMS = {
     "t10k-images-idx3-ubyte": "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7",
     "t10k-labels-idx1-ubyte": "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2",
 }
+# Just over the largest MNIST file, so that a false download cannot fill the memory.
 _MAX_FILE_BYTES = 50_000_000
 _PARTS = {"all": ["train", "t10k"], "train": ["train"], "test": ["t10k"]}
 

@@ -13,6 +13,7 @@ from bigspectral.outputs.atomic import replacing
 #: Given the first row and the one after the last, their values and their labels.
 MakeBlock = Callable[[int, int], tuple[np.ndarray, np.ndarray]]
 
+# Large enough to compress well, and small beside any memory limit.
 _CHUNK_BYTES = 4 << 20
 
 

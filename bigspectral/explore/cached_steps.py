@@ -22,6 +22,7 @@ GRAPH_KINDS = {
     "ε": "epsilon",
     "full": "rbf",
 }
+#: The end of the slider, and the eigenvalues that one panel has room for.
 MAX_NEIGHBORS = 100
 N_EIGENVALUES = 10
 _OPTIONS = {"random_state": 0, "n_jobs": 1}

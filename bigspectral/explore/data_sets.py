@@ -15,8 +15,10 @@ from bigspectral.pipeline.model import Model
 from bigspectral.plot.sampling import subsample
 from bigspectral.store.folder import CREATOR, Folder
 
+#: Few enough for a dense eigensolve at each move of a slider.
 N_POINTS = 500
 MAX_DIMENSION = 200
+# The embedding's panel needs three vectors, and a result's count is cut to what a slider can show.
 _FEWEST_POINTS = 3
 _MOST_CLUSTERS = 100
 

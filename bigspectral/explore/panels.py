@@ -14,6 +14,7 @@ from bigspectral.plot import charts, matrices, points
 from bigspectral.plot.sampling import Subsample
 
 Box = tuple[float, float, float, float]
+# Pixels a side of the image of W, so that single entries stay visible.
 _CELLS = 125
 
 

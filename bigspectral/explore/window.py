@@ -19,6 +19,7 @@ from bigspectral.plot.style import counted
 
 SIZE = (13.6, 7.6)
 OWN_DATA = "Your data"
+# One fewer than the eigenvalues shown, so that the gap after the last is seen.
 _MOST_CLUSTERS = 9
 #: The second graph's controls end in this.
 _SECOND = "_2"

@@ -7,30 +7,22 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Blocks, Engine, Held, Wanted, fetch, joined, with_halo
+from bigspectral.blocks import Blocks, Engine, Held, Values, Wanted, fetch, with_halo
 from bigspectral.blocks.exchange import locate_halo
+from bigspectral.blocks.per_row import in_blocks
+from bigspectral.graph.graph_blocks import (
+    Csr,
+    GraphBlock,
+)
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.kernels import njit
-
-#: Per-row arrays that add up when rows are merged.
-ADDITIVE = ("volume", "mass", "ground")
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Rows `bounds[b]` to `bounds[b + 1]` of W are block b.
+    """Rows `bounds[b]` to `bounds[b + 1]` of W are block b."""
 
-    A block of m rows holds CSR `indptr`, `indices` and float32 `weights`. A column below m is one
-    of its own rows; column m + i is global row `halo[i]`. Per row it holds:
-
-    - `volume`: the entry of D. On a coarse graph it includes the edges that merging hid.
-    - `mass`: how many distinct input rows it stands for; 0 for a copy.
-    - `ground`, if regularised: what was added to D, so that the Laplacian is D − W.
-    - `radius`, on a neighbour graph's finest level: the distance to the last neighbour.
-    - `spacing`, likewise: the mean distance to the nearest few, for outlier scores.
-    """
-
-    blocks: Blocks
+    blocks: Blocks[GraphBlock]
     bounds: np.ndarray
     #: As `Wanted.cuts`.
     cuts: np.ndarray
@@ -39,7 +31,7 @@ class Graph:
     gathered: bool = False
 
     @classmethod
-    def of(cls, engine: Engine, blocks: Blocks, bounds: np.ndarray) -> "Graph":
+    def of(cls, engine: Engine, blocks: Blocks[GraphBlock], bounds: np.ndarray) -> "Graph":
         cuts, entries = zip(*engine.collect(_measure_block, blocks, bounds=bounds), strict=True)
         return cls(blocks, bounds, np.array(cuts), sum(entries))
 
@@ -47,16 +39,14 @@ class Graph:
     def from_csr(cls, matrix: csr_array, **per_row: np.ndarray) -> "Graph":
         """A gathered graph. `volume` defaults to the degrees and `mass` to ones."""
         n = matrix.shape[0]
-        block = {
-            "indptr": matrix.indptr.astype(np.int64),
-            "indices": matrix.indices.astype(np.int32, copy=False),
-            "weights": matrix.data.astype(np.float32, copy=False),
-            "halo": np.empty(0, np.int32),
-            "mass": np.ones(n),
-            **per_row,
-        }
-        if "volume" not in block:
-            block["volume"] = volumes(block)
+        csr = Csr(
+            matrix.indptr.astype(np.int64),
+            matrix.indices.astype(np.int32, copy=False),
+            matrix.data.astype(np.float32, copy=False),
+        )
+        block = GraphBlock(np.empty(0, np.int32), *csr, **{"mass": np.ones(n)} | per_row)
+        if block.volume is None:
+            block = replace(block, volume=csr.degrees())
         return cls([Held(block)], offsets([n]), np.zeros((1, 2), np.int64), matrix.nnz, True)
 
     @property
@@ -76,14 +66,13 @@ class Graph:
         """One for all exchanges, so that its send lists are made once."""
         return Wanted(self.blocks, self.bounds, self.cuts)
 
-    def halos(self, values: Blocks, key: str) -> Iterable:
-        """Per block, `key` at its halo rows, as pieces for `extended`."""
-        return fetch(values, key, self.wanted)
+    def halos(self, values: Blocks, field: str = "x") -> Iterable:
+        """Per block, the values at its halo rows, as pieces for `extended`."""
+        return fetch(values, self.wanted, field)
 
-    def split(self, **per_row: np.ndarray) -> Blocks:
-        """Whole per-row arrays as blocks."""
-        spans = zip(self.bounds[:-1], self.bounds[1:], strict=True)
-        return [Held({key: a[lo:hi] for key, a in per_row.items()}) for lo, hi in spans]
+    def split(self, values: np.ndarray) -> Blocks[Values]:
+        """A value for each row, as blocks."""
+        return in_blocks(values, self.bounds)
 
     def to_csr(self, engine: Engine) -> csr_array:
         """The whole of W in this process, with columns in no particular order."""
@@ -103,53 +92,31 @@ class Graph:
         """The same graph as one block held by the caller."""
         if self.gathered:
             return self
-        per_row = joined(engine.collect(_per_row_arrays, self.blocks))
+        parts = engine.collect(_per_row_arrays, self.blocks)
+        per_row = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return Graph.from_csr(self.to_csr(engine), **per_row)
 
-    def with_blocks(self, blocks: Blocks) -> "Graph":
+    def with_blocks(self, blocks: Blocks[GraphBlock]) -> "Graph":
         """A graph with the same edges and other weights or per-row values."""
         return replace(self, blocks=blocks)
 
 
-def _measure_block(block: Block, bounds: np.ndarray) -> tuple[np.ndarray, int]:
-    return locate_halo(block, bounds), len(block["indices"])
+def _measure_block(block: GraphBlock, bounds: np.ndarray) -> tuple[np.ndarray, int]:
+    return locate_halo(block, bounds), len(block.indices)
 
 
-def _per_row_arrays(block: Block) -> Block:
-    return {key: np.array(block[key]) for key in (*ADDITIVE, "radius") if key in block}
+def _per_row_arrays(block: GraphBlock) -> dict[str, np.ndarray]:
+    arrays = block.additive() | ({} if block.radius is None else {"radius": block.radius})
+    return {name: np.array(array) for name, array in arrays.items()}
 
 
-def _global_rows(block: Block, start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return block["indptr"][1:].copy(), global_columns(block, start), block["weights"].copy()
+def _global_rows(block: GraphBlock, start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return block.indptr[1:].copy(), block.global_columns(start), block.weights.copy()
 
 
-def size_of(block: Block) -> int:
-    return len(block["indptr"]) - 1
-
-
-def extended(block: Block, own: np.ndarray, halo: Iterable[np.ndarray]) -> np.ndarray:
+def extended(block: GraphBlock, own: np.ndarray, halo: Iterable[np.ndarray]) -> np.ndarray:
     """Per-row values for every column of a graph block."""
-    return with_halo(own, halo, len(block["halo"]))
-
-
-def global_columns(block: Block, start: int) -> np.ndarray:
-    own = np.arange(start, start + size_of(block), dtype=np.int32)
-    return np.concatenate([own, block["halo"]]).take(block["indices"])
-
-
-def entry_rows(block: Block, per_row: np.ndarray | None = None) -> np.ndarray:
-    """Each entry's row number, or its row's value."""
-    values = np.arange(size_of(block), dtype=np.int32) if per_row is None else per_row
-    return np.repeat(values, np.diff(block["indptr"]))
-
-
-def volumes(block: Block) -> np.ndarray:
-    """Degrees, summed in float64: float32 sums alone shift the eigenvalues of large 2-D graphs."""
-    indptr = block["indptr"]
-    sums = np.zeros(size_of(block))
-    filled = np.flatnonzero(indptr[1:] > indptr[:-1])
-    sums[filled] = np.add.reduceat(block["weights"], indptr[filled], dtype=np.float64)
-    return sums
+    return with_halo(own, halo, len(block.halo))
 
 
 def localize(columns: np.ndarray, start: int, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -168,17 +135,13 @@ def localize(columns: np.ndarray, start: int, size: int) -> tuple[np.ndarray, np
 
 def sum_entries(
     rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, shape: tuple[int, int], loops: bool
-) -> Block:
+) -> Csr:
     """CSR arrays from int32 triples. Repeats add up; zero weights and index −1 are dropped."""
     indptr = np.zeros(shape[0] + 2, np.int64)
-    indices, sums = np.empty_like(columns), np.empty_like(weights)
+    out = Csr(indptr, np.empty_like(columns), np.empty_like(weights))
     places = np.full(shape[1], -1, np.int64)
-    count = _sum_entries(rows, columns, weights, loops, indptr, indices, sums, places)
-    return {
-        "indptr": indptr[:-1],
-        "indices": indices[:count].copy(),
-        "weights": sums[:count].copy(),
-    }
+    count = _sum_entries(rows, columns, weights, loops, out, places)
+    return Csr(indptr[:-1], out.indices[:count].copy(), out.weights[:count].copy())
 
 
 @njit(nogil=True, cache=True)
@@ -187,11 +150,10 @@ def _sum_entries(
     columns: np.ndarray,
     weights: np.ndarray,
     loops: bool,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    sums: np.ndarray,
+    out: Csr,
     places: np.ndarray,
 ) -> int:
+    indptr, indices, sums = out
     n_rows = len(indptr) - 2
     for row in rows:
         if row >= 0:

@@ -3,9 +3,14 @@
 import numpy as np
 from pyamg.amg_core import standard_aggregation
 
-from bigspectral.blocks import Block, Engine
-from bigspectral.graph.blocked import Graph, size_of, volumes
+from bigspectral.blocks import Engine
+from bigspectral.graph.blocked import Graph
 from bigspectral.graph.contraction import Contraction, contract
+from bigspectral.graph.graph_blocks import (
+    Aggregates,
+    Csr,
+    GraphBlock,
+)
 from bigspectral.numerics.kernels import njit
 
 #: Entries plus rows of the largest graph that the caller may hold whole.
@@ -50,22 +55,22 @@ def coarsen(engine: Engine, graph: Graph, n_rows: int) -> list[Contraction]:
     return levels
 
 
-def _total_volume(block: Block) -> float:
-    return block["volume"].sum()
+def _total_volume(block: GraphBlock) -> float:
+    return block.volume.sum()
 
 
-def _aggregate(block: Block, largest: float) -> Block:
+def _aggregate(block: GraphBlock, largest: float) -> Aggregates:
     """Spare closed rows, ties to other blocks and heavy rows, as far as the level still shrinks."""
-    size, outward = size_of(block), volumes(block)
+    size, outward = block.n_rows, block.csr.degrees()
     connected = outward > 0
-    conductance = outward / np.where(connected, block["volume"], 1)
+    conductance = outward / np.where(connected, block.volume, 1)
     median = np.median(conductance[connected][:: 1 + size // 4096]) if connected.any() else 0
     # The median alone would follow the many fragments that block borders leave.
-    typical = min(median, outward.sum() / (block["volume"][connected].sum() or 1))
-    if "ground" in block:
+    typical = min(median, outward.sum() / (block.volume[connected].sum() or 1))
+    if block.ground is not None:
         # With regularisation a whole component still has an eigenvalue of its own.
-        connected |= block["volume"] > 1.001 * block["ground"]
-    is_light = block["volume"] < largest
+        connected |= block.volume > 1.001 * block.ground
+    is_light = block.volume < largest
     is_unclosed = is_light & (conductance >= _CLOSED * typical)
     for is_open, sees_halo, share in (
         (is_unclosed, True, _SLOW),
@@ -74,20 +79,19 @@ def _aggregate(block: Block, largest: float) -> Block:
         (np.ones(size, bool), False, _STALLED),
     ):
         # Two rows in different blocks that are each other's strongest would otherwise never merge.
-        weights = block["weights"] if sees_halo else block["weights"] * (block["indices"] < size)
-        group = _group_open_rows(block | {"weights": weights}, is_open, connected)
+        weights = block.weights if sees_halo else block.weights * (block.indices < size)
+        group = _group_open_rows(block.csr._replace(weights=weights), is_open, connected)
         if group.max(initial=-1) < share * size:
             return _in_row_order(group)
     # Nothing in this block is related, and only pairing rows as they come still makes progress.
     return _in_row_order(group // 2)
 
 
-def _group_open_rows(block: Block, is_open: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
-    size = size_of(block)
-    indptr, indices = np.zeros(size + 1, np.int32), np.empty_like(block["indices"])
+def _group_open_rows(csr: Csr, is_open: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
+    size = csr.n_rows
+    indptr, indices = np.zeros(size + 1, np.int32), np.empty_like(csr.indices)
     anchors = -np.arange(1, size + 1)
-    matrix = block["indptr"], block["indices"], block["weights"]
-    _strong_edges(*matrix, is_open, indptr, indices, anchors, np.zeros(size, np.float32))
+    _strong_edges(csr, is_open, indptr, indices, anchors, np.zeros(size, np.float32))
     group, roots = np.full(size, -1, np.int32), np.empty(size, np.int32)
     count = standard_aggregation(size, indptr, indices, group, roots) if indptr[-1] else 0
     # A row left over may still follow its strongest neighbour.
@@ -99,7 +103,7 @@ def _group_open_rows(block: Block, is_open: np.ndarray, is_kept: np.ndarray) -> 
     return group
 
 
-def _in_row_order(group: np.ndarray) -> Block:
+def _in_row_order(group: np.ndarray) -> Aggregates:
     """Renumber groups by their first row, which keeps the coarse rows in locality order."""
     kept = np.flatnonzero(group >= 0)[::-1]
     first = np.full(group.max(initial=-1) + 1, len(group))
@@ -107,14 +111,12 @@ def _in_row_order(group: np.ndarray) -> Block:
     is_first = np.zeros(len(group) + 1, np.int32)
     is_first[first] = 1
     numbers = np.append(np.cumsum(is_first, dtype=np.int32)[first] - 1, np.int32(-1))
-    return {"group": numbers[group], "count": np.array(is_first[:-1].sum())}
+    return Aggregates(numbers[group], np.array(is_first[:-1].sum()))
 
 
 @njit(nogil=True, cache=True)
 def _strong_edges(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    weights: np.ndarray,
+    csr: Csr,
     is_open: np.ndarray,
     strong_indptr: np.ndarray,
     strong_indices: np.ndarray,
@@ -122,6 +124,7 @@ def _strong_edges(
     heaviest: np.ndarray,
 ) -> None:
     """The strong edges between open rows of the block, and each open row's strongest neighbour."""
+    indptr, indices, weights = csr
     for row in range(len(is_open)):
         for entry in range(indptr[row], indptr[row + 1]):
             if is_open[row] and indices[entry] != row and weights[entry] > heaviest[row]:

@@ -5,19 +5,35 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from bigspectral.blocks import Block, Blocks, Engine
-from bigspectral.graph.blocked import Graph, size_of
+from bigspectral.blocks import (
+    Block,
+    Blocks,
+    Engine,
+    Held,
+)
+from bigspectral.graph.blocked import Graph
 from bigspectral.graph.contraction import contract
+from bigspectral.graph.graph_blocks import (
+    Aggregates,
+    Csr,
+    GraphBlock,
+)
 from bigspectral.graph.merging import connected_parts
 from bigspectral.numerics.groups import find_root, number_trees, rank_by_size
 from bigspectral.numerics.kernels import njit
 
 
 @dataclass(frozen=True)
-class Components:
-    """Components numbered by falling mass. Each of `blocks` has `component`, per row."""
+class Membership(Block):
+    #: The number of each row's component.
+    component: np.ndarray
 
-    blocks: Blocks
+
+@dataclass(frozen=True)
+class Components:
+    """Components numbered by falling mass."""
+
+    blocks: Blocks[Membership]
     masses: np.ndarray
     volumes: np.ndarray
 
@@ -30,30 +46,32 @@ def find_components(engine: Engine, graph: Graph) -> Components:
         masses, volumes = (
             np.bincount(labels, engine.gather(graph.blocks, key)) for key in ("mass", "volume")
         )
-        rows = graph.split(component=rank_by_size(masses)[labels])
+        rows = np.split(rank_by_size(masses)[labels], graph.bounds[1:-1])
         order = np.argsort(-masses, kind="stable")
-        return Components(engine.map(dict, rows), masses[order], volumes[order])
+        return Components(
+            engine.scatter([Held(Membership(part)) for part in rows]), masses[order], volumes[order]
+        )
     groups = engine.map(block_components, graph.blocks)
     contraction = contract(engine, graph, groups)
     parts = contraction.coarse.gather(engine)
     count, labels = connected_components(parts.to_csr(engine), directed=False)
     block = parts.blocks[0].load()
-    masses, volumes = (np.bincount(labels, block[key], count) for key in ("mass", "volume"))
+    masses, volumes = (np.bincount(labels, x, count) for x in (block.mass, block.volume))
     order = np.argsort(-masses, kind="stable")
     numbers = np.split(np.argsort(order).astype(np.int32)[labels], contraction.bounds[1:-1])
     return Components(engine.map(_number_rows, groups, numbers), masses[order], volumes[order])
 
 
-def block_components(block: Block, keys: np.ndarray | None = None) -> Block:
+def block_components(block: GraphBlock | Csr, keys: np.ndarray | None = None) -> Aggregates:
     """The components inside a block, over the edges between rows with the same int64 key."""
-    group = np.arange(size_of(block), dtype=np.int32)
+    group = np.arange(block.n_rows, dtype=np.int32)
     keys = np.empty(0, np.int64) if keys is None else keys
-    count = _join(block["indptr"], block["indices"], keys, group)
-    return {"group": group, "count": np.array(count)}
+    count = _join(block.indptr, block.indices, keys, group)
+    return Aggregates(group, np.array(count))
 
 
-def _number_rows(groups: Block, numbers: np.ndarray) -> Block:
-    return {"component": numbers[groups["group"]]}
+def _number_rows(groups: Aggregates, numbers: np.ndarray) -> Membership:
+    return Membership(numbers[groups.group])
 
 
 @njit(nogil=True, cache=True)

@@ -1,4 +1,4 @@
-"""Merges groups of rows, each inside one block, into the rows of a coarser graph."""
+"""Aggregates groups of rows, each inside one block, into the rows of a coarser graph."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -6,17 +6,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine, Held, Pieces, joined, recut
+from bigspectral.blocks import Blocks, Engine, Held, Pieces, Values, joined, recut
 from bigspectral.graph.blocked import (
-    ADDITIVE,
     Graph,
-    entry_rows,
     extended,
-    global_columns,
     localize,
-    size_of,
     sum_entries,
-    volumes,
+)
+from bigspectral.graph.graph_blocks import (
+    Aggregates,
+    GraphBlock,
 )
 from bigspectral.numerics.groups import offsets
 
@@ -25,33 +24,36 @@ from bigspectral.numerics.groups import offsets
 class Contraction:
     """A fine graph, the coarse graph made from it, and the way between them.
 
-    Each of `groups` has `group`, the number within its block of each fine row's coarse row, or −1
-    if the row was dropped, and `count`. `coarse` may have fewer blocks, or be gathered.
+    `coarse` may have fewer blocks, or be gathered.
     """
 
     fine: Graph
     coarse: Graph
-    groups: Blocks
+    groups: Blocks[Aggregates]
     #: The coarse rows that each fine block made.
     bounds: np.ndarray
 
-    def down(self, engine: Engine, parts: Blocks, key: str) -> Blocks:
+    def down(self, engine: Engine, parts: Blocks[Values]) -> Blocks[Values]:
         """Values of the coarse rows, one block per fine block, as blocks of the coarse graph."""
         if self.coarse.gathered and not self.fine.gathered:
-            return [Held({key: engine.gather(parts, key)})]
+            return [Held(Values(engine.gather(parts)))]
         if len(parts) == len(self.coarse.blocks):
             return parts
-        return engine.map(dict, recut(parts, key, self.bounds, self.coarse.bounds))
+        return engine.scatter(recut(parts, self.bounds, self.coarse.bounds))
 
-    def up(self, values: Blocks, key: str) -> Iterable:
+    def up(self, values: Blocks[Values]) -> Iterable:
         """The reverse of `down`, as task arguments. Indexing by `group` gives the fine rows."""
         if len(values) == len(self.fine.blocks):
             return values
-        return recut(values, key, self.coarse.bounds, self.bounds)
+        return recut(values, self.coarse.bounds, self.bounds)
 
 
 def contract(
-    engine: Engine, graph: Graph, groups: Blocks, gather_below: int = 0, block_size: float = 0
+    engine: Engine,
+    graph: Graph,
+    groups: Blocks[Aggregates],
+    gather_below: int = 0,
+    block_size: float = 0,
 ) -> Contraction:
     """Merge the groups. Sizes count entries and rows.
 
@@ -61,9 +63,7 @@ def contract(
     bounds = offsets([int(count) for count in engine.pick(groups, "count")])
     starts = bounds[:-1].tolist()
     numbered = engine.map(_number_groups, groups, starts)
-    blocks = engine.map(
-        _contract_block, graph.blocks, groups, graph.halos(numbered, "number"), starts
-    )
+    blocks = engine.map(_contract_block, graph.blocks, groups, graph.halos(numbered), starts)
     coarse = replace(Graph.of(engine, blocks, bounds), gathered=graph.gathered)
     if (size := coarse.n_entries + coarse.n_rows) < gather_below:
         coarse = coarse.gather(engine)
@@ -77,7 +77,7 @@ def contract(
     return Contraction(graph, coarse, groups, bounds)
 
 
-def _share_out(engine: Engine, blocks: Blocks, block_size: float) -> list[int]:
+def _share_out(engine: Engine, blocks: Blocks[GraphBlock], block_size: float) -> list[int]:
     """Where each run of blocks up to the size starts, and the end."""
     firsts, filled = [0], 0
     for number, size in enumerate(engine.collect(_measure_size, blocks)):
@@ -88,54 +88,56 @@ def _share_out(engine: Engine, blocks: Blocks, block_size: float) -> list[int]:
     return [*firsts, len(blocks)]
 
 
-def _measure_size(block: Block) -> int:
-    return len(block["indices"]) + size_of(block)
+def _measure_size(block: GraphBlock) -> int:
+    return len(block.indices) + block.n_rows
 
 
-def _join_blocks(blocks: Iterable[Block], start: int) -> Block:
+def _join_blocks(blocks: Iterable[GraphBlock], start: int) -> GraphBlock:
     parts, size = [], 0
     for block in blocks:
-        part = {key: block[key] for key in ("weights", *ADDITIVE) if key in block}
-        part |= {"indices": global_columns(block, start + size), "indptr": np.diff(block["indptr"])}
-        parts.append(part)
-        size += size_of(block)
+        # Each row's length and the global columns, which can be put end to end.
+        edges = np.diff(block.indptr), block.global_columns(start + size), block.weights
+        parts.append(GraphBlock(block.halo[:0], *edges, **block.additive()))
+        size += block.n_rows
     whole = joined(parts)
-    indices, halo = localize(whole["indices"], start, size)
-    return whole | {"indptr": offsets(whole["indptr"]), "indices": indices, "halo": halo}
+    indices, halo = localize(whole.indices, start, size)
+    return replace(whole, indptr=offsets(whole.indptr), indices=indices, halo=halo)
 
 
-def _number_groups(groups: Block, first: int) -> Block:
-    group = groups["group"]
-    return {"number": np.where(group >= 0, group + np.int32(first), group)}
+def _number_groups(groups: Aggregates, first: int) -> Values:
+    group = groups.group
+    return Values(np.where(group >= 0, group + np.int32(first), group))
 
 
-def _contract_block(block: Block, groups: Block, halo: Iterable[np.ndarray], first: int) -> Block:
-    group, count = groups["group"], int(groups["count"])
-    numbers = extended(block, _number_groups(groups, first)["number"], halo)
+def _contract_block(
+    block: GraphBlock, groups: Aggregates, halo: Iterable[np.ndarray], first: int
+) -> GraphBlock:
+    group, count = groups.group, int(groups.count)
+    numbers = extended(block, _number_groups(groups, first).x, halo)
     columns, coarse_halo = localize(numbers, first, count)
     coarse = sum_entries(
-        entry_rows(block, group),
-        columns.take(block["indices"]),
-        block["weights"],
+        block.csr.entry_rows(group),
+        columns.take(block.indices),
+        block.weights,
         (count, count + len(coarse_halo)),
         loops=False,
     )
-    sums = {k: np.bincount(group + 1, block[k], count + 1)[1:] for k in ADDITIVE if k in block}
-    return {**coarse, **sums, "halo": coarse_halo}
+    sums = {name: np.bincount(group + 1, x, count + 1)[1:] for name, x in block.additive().items()}
+    return GraphBlock(coarse_halo, *coarse, **sums)
 
 
 def subgraph(engine: Engine, graph: Graph, is_kept: np.ndarray) -> Graph:
     """The graph among some of the rows, without self-loops."""
-    groups = engine.map(_number_kept, graph.split(is_kept=is_kept))
+    groups = engine.map(_number_kept, graph.split(is_kept))
     kept = contract(engine, graph, groups).coarse
     return kept.with_blocks(engine.map(_restore_rows, kept.blocks, graph.blocks, groups))
 
 
-def _number_kept(block: Block) -> Block:
-    group = np.where(block["is_kept"], np.cumsum(block["is_kept"], dtype=np.int32) - 1, -1)
-    return {"group": group, "count": np.array(block["is_kept"].sum())}
+def _number_kept(is_kept: Values) -> Aggregates:
+    group = np.where(is_kept.x, np.cumsum(is_kept.x, dtype=np.int32) - 1, -1)
+    return Aggregates(group, np.array(is_kept.x.sum()))
 
 
-def _restore_rows(kept: Block, whole: Block, groups: Block) -> Block:
-    radius = {"radius": whole["radius"][groups["group"] >= 0]} if "radius" in whole else {}
-    return kept | radius | {"volume": volumes(kept)}
+def _restore_rows(kept: GraphBlock, whole: GraphBlock, groups: Aggregates) -> GraphBlock:
+    radius = None if whole.radius is None else whole.radius[groups.group >= 0]
+    return replace(kept, radius=radius, volume=kept.csr.degrees())

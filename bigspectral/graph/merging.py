@@ -1,4 +1,4 @@
-"""Merges and connects the rows of a network, whose groups may lie across any number of blocks.
+"""Aggregates and connects the rows of a network, whose groups may lie across any number of blocks.
 
 No order of a network's rows keeps its edges inside their blocks. So the caller holds a value for
 every row, and each task looks up those of its own columns.
@@ -9,28 +9,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine, Held, joined, slices
+from bigspectral.blocks import (
+    Blocks,
+    Engine,
+    Held,
+    Values,
+    joined,
+    slices,
+)
+from bigspectral.blocks.records import B
 from bigspectral.graph import coarsening
-from bigspectral.graph.blocked import Graph, entry_rows, localize, size_of, sum_entries
+from bigspectral.graph.blocked import Graph, localize, sum_entries
+from bigspectral.graph.graph_blocks import (
+    Csr,
+    Entries,
+    GraphBlock,
+)
 from bigspectral.numerics.groups import find_root, number_trees, offsets
 from bigspectral.numerics.kernels import njit
 
-_ENTRIES = ("rows", "columns", "weights")
+
+def for_all(engine: Engine, graph: Graph, whole: B) -> Blocks[B]:
+    """A task argument that gives one record, about all rows, to each of the graph's blocks."""
+    return [engine.share(whole) if len(graph.blocks) > 1 else Held(whole)] * len(graph.blocks)
 
 
-def for_all(engine: Engine, graph: Graph, **arrays: np.ndarray) -> Blocks:
-    """A task argument that gives these whole arrays to each of the graph's blocks."""
-    return [engine.share(arrays) if len(graph.blocks) > 1 else Held(arrays)] * len(graph.blocks)
-
-
-def at_columns(block: Block, start: int, values: np.ndarray) -> np.ndarray:
+def at_columns(block: GraphBlock, start: int, values: np.ndarray) -> np.ndarray:
     """A new array of the values at a block's columns, from those of all rows."""
-    return np.concatenate([values[start : start + size_of(block)], values.take(block["halo"])])
-
-
-def csr_of(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """With unsigned indices, which spare a kernel the check for negative ones."""
-    return block["indptr"].view(np.uint64), block["indices"].view(np.uint32), block["weights"]
+    return np.concatenate([values[start : start + block.n_rows], values.take(block.halo)])
 
 
 def even_bounds(costs: np.ndarray, n_blocks: int) -> np.ndarray:
@@ -78,37 +84,37 @@ def _localize(
 
 def merge(engine: Engine, graph: Graph, groups: np.ndarray) -> Graph:
     """The edges between int32 groups of rows, in as few blocks as will hold them."""
-    count, shared = int(groups.max()) + 1, for_all(engine, graph, groups=groups)
+    count, shared = int(groups.max()) + 1, for_all(engine, graph, Values(groups))
     if len(graph.blocks) == 1:
         (edges,) = engine.collect(_merge_block, graph.blocks, shared, graph.starts, count=count)
-        return _held(engine, edges | {"halo": groups[:0]})
+        return _held(engine, GraphBlock(groups[:0], *edges))
     parts = engine.map(_list_entries, graph.blocks, shared, graph.starts, count=count)
     costs = np.ones(count, np.int64)
     for present, sizes in engine.stream(_row_sizes, parts):
         costs[present] += sizes
     room = max((graph.n_entries + graph.n_rows) / len(graph.blocks), coarsening.GATHER_BELOW)
     bounds = even_bounds(costs, int(np.ceil(costs.sum() / room)))
-    pieces = slices(parts, _ENTRIES, np.array(engine.collect(_find_cuts, parts, bounds=bounds)))
+    pieces = slices(parts, Entries, np.array(engine.collect(_find_cuts, parts, bounds=bounds)))
     blocks = engine.map(
         _add_up, pieces, bounds[:-1].tolist(), np.diff(bounds).tolist(), count=count
     )
     return Graph.of(engine, blocks, bounds) if len(blocks) > 1 else _held(engine, blocks[0].load())
 
 
-def _held(engine: Engine, block: Block) -> Graph:
-    return replace(Graph.of(engine, [Held(block)], offsets([size_of(block)])), gathered=True)
+def _held(engine: Engine, block: GraphBlock) -> Graph:
+    return replace(Graph.of(engine, [Held(block)], offsets([block.n_rows])), gathered=True)
 
 
-def _merge_block(block: Block, shared: Block, start: int, count: int) -> Block:
-    groups, room = at_columns(block, start, shared["groups"]), len(block["indices"]) + 1
+def _merge_block(block: GraphBlock, shared: Values, start: int, count: int) -> Csr:
+    groups, room = at_columns(block, start, shared.x), len(block.indices) + 1
     rows, columns, weights = (np.empty(room, kind) for kind in (np.int32, np.int32, np.float32))
-    end = _find_crossings(csr_of(block), groups, rows, columns, weights)
+    end = _find_crossings(block.csr.unsigned(), groups, rows, columns, weights)
     return sum_entries(rows[:end], columns[:end], weights[:end], (count, count), loops=False)
 
 
 @njit(nogil=True, cache=True)
 def _find_crossings(
-    csr: tuple, groups: np.ndarray, rows: np.ndarray, columns: np.ndarray, totals: np.ndarray
+    csr: Csr, groups: np.ndarray, rows: np.ndarray, columns: np.ndarray, totals: np.ndarray
 ) -> int:
     indptr, indices, weights = csr
     end = np.uint64(0)
@@ -121,31 +127,31 @@ def _find_crossings(
     return int(end)
 
 
-def _list_entries(block: Block, shared: Block, start: int, count: int) -> Block:
+def _list_entries(block: GraphBlock, shared: Values, start: int, count: int) -> Entries:
     edges = _merge_block(block, shared, start, count)
-    return {"rows": entry_rows(edges), "columns": edges["indices"], "weights": edges["weights"]}
+    return Entries(edges.entry_rows(), edges.indices, edges.weights)
 
 
-def _row_sizes(entries: Block) -> tuple[np.ndarray, np.ndarray]:
-    rows = entries["rows"]
+def _row_sizes(entries: Entries) -> tuple[np.ndarray, np.ndarray]:
+    rows = entries.rows
     firsts = np.flatnonzero(np.diff(rows, prepend=np.int32(-1)) != 0)
     return rows[firsts], np.diff(firsts, append=len(rows))
 
 
-def _find_cuts(entries: Block, bounds: np.ndarray) -> np.ndarray:
-    return np.searchsorted(entries["rows"], bounds.astype(np.int32))
+def _find_cuts(entries: Entries, bounds: np.ndarray) -> np.ndarray:
+    return np.searchsorted(entries.rows, bounds.astype(np.int32))
 
 
-def _add_up(pieces: Iterable[Block], start: int, size: int, count: int) -> Block:
+def _add_up(pieces: Iterable[Entries], start: int, size: int, count: int) -> GraphBlock:
     entries = joined(pieces)
-    columns, halo = localize_all(entries["columns"], start, size, count)
-    rows, shape = entries["rows"] - np.int32(start), (size, size + len(halo))
-    return sum_entries(rows, columns, entries["weights"], shape, loops=False) | {"halo": halo}
+    columns, halo = localize_all(entries.columns, start, size, count)
+    rows, shape = entries.rows - np.int32(start), (size, size + len(halo))
+    return GraphBlock(halo, *sum_entries(rows, columns, entries.weights, shape, loops=False))
 
 
 def connected_parts(engine: Engine, graph: Graph, keys: np.ndarray) -> np.ndarray:
     """Each row's connected part of the rows that share its key, numbered by their first rows."""
-    shared = for_all(engine, graph, keys=keys.astype(np.int64, copy=False))
+    shared = for_all(engine, graph, Values(keys.astype(np.int64, copy=False)))
     forests = engine.stream(_span_block, graph.blocks, shared, graph.starts)
     parents = np.arange(graph.n_rows, dtype=np.int32)
     for tails, heads in forests:
@@ -154,20 +160,22 @@ def connected_parts(engine: Engine, graph: Graph, keys: np.ndarray) -> np.ndarra
     return parents
 
 
-def _span_block(block: Block, shared: Block, start: int) -> tuple[np.ndarray, np.ndarray]:
+def _span_block(block: GraphBlock, shared: Values, start: int) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of rows that connect whatever the block's edges to earlier rows do."""
-    keys, size = at_columns(block, start, shared["keys"]), size_of(block)
+    keys, size = at_columns(block, start, shared.x), block.n_rows
     parents = np.arange(len(keys), dtype=np.int32)
-    n_earlier = int(np.searchsorted(block["halo"], np.int32(start)))
-    _join_columns(csr_of(block), keys, size + n_earlier, parents, np.empty(len(keys) + 1, np.int32))
-    numbers = np.concatenate([np.arange(start, start + size, dtype=np.int32), block["halo"]])
+    n_earlier = int(np.searchsorted(block.halo, np.int32(start)))
+    _join_columns(
+        block.csr.unsigned(), keys, size + n_earlier, parents, np.empty(len(keys) + 1, np.int32)
+    )
+    numbers = np.concatenate([np.arange(start, start + size, dtype=np.int32), block.halo])
     joins = np.flatnonzero(parents != np.arange(len(keys), dtype=np.int32))
     return numbers[joins], numbers[parents[joins]]
 
 
 @njit(nogil=True, cache=True)
 def _join_columns(
-    csr: tuple, keys: np.ndarray, end: int, parents: np.ndarray, ties: np.ndarray
+    csr: Csr, keys: np.ndarray, end: int, parents: np.ndarray, ties: np.ndarray
 ) -> None:
     indptr, indices, _ = csr
     size = len(indptr) - 1

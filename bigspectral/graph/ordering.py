@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from bigspectral.blocks import Block, Engine
-from bigspectral.graph.blocked import Graph, global_columns
+from bigspectral.blocks import Engine
+from bigspectral.graph.blocked import Graph
+from bigspectral.graph.graph_blocks import (
+    Csr,
+    GraphBlock,
+)
 from bigspectral.numerics.groups import find_root, number_trees, offsets
 from bigspectral.numerics.kernels import njit
 
@@ -29,11 +33,11 @@ def is_small_world(engine: Engine, graph: Graph, hub: int) -> bool:
     return False
 
 
-def _neighbors(block: Block, start: int, rows: np.ndarray) -> np.ndarray:
-    firsts = block["indptr"][rows - start]
-    sizes = block["indptr"][rows - start + 1] - firsts
+def _neighbors(block: GraphBlock, start: int, rows: np.ndarray) -> np.ndarray:
+    firsts = block.indptr[rows - start]
+    sizes = block.indptr[rows - start + 1] - firsts
     entries = np.repeat(firsts - offsets(sizes)[:-1], sizes) + np.arange(sizes.sum())
-    return global_columns(block | {"indices": block["indices"][entries]}, start)
+    return block.global_columns(start, entries)
 
 
 def strongest_links(
@@ -41,26 +45,18 @@ def strongest_links(
 ) -> np.ndarray:
     """The columns of each CSR row's heaviest entries, heaviest first, padded with −1."""
     links = np.full((len(indptr) - 1, LINKS), -1, np.int32)
-    _strongest(
+    csr = Csr(
         indptr.astype(np.int64),
         indices.astype(np.int32, copy=False),
         weights.astype(np.float32, copy=False),
-        start,
-        links,
-        np.empty(LINKS, np.float32),
     )
+    _strongest(csr, start, links, np.empty(LINKS, np.float32))
     return links
 
 
 @njit(nogil=True, cache=True)
-def _strongest(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    weights: np.ndarray,
-    start: int,
-    links: np.ndarray,
-    best: np.ndarray,
-) -> None:
+def _strongest(csr: Csr, start: int, links: np.ndarray, best: np.ndarray) -> None:
+    indptr, indices, weights = csr
     for row in range(len(links)):
         for place in range(LINKS):
             best[place] = 0

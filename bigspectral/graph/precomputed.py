@@ -1,14 +1,31 @@
 """Reads a user's own affinities or distances into blocks in locality order."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Blocks, Engine, Pieces, joined, slices, take_rows
-from bigspectral.graph.blocked import Graph, entry_rows, localize, volumes
+from bigspectral.blocks import (
+    Blocks,
+    Engine,
+    Nearest,
+    NeighborLists,
+    Pieces,
+    Values,
+    joined,
+    shuffle,
+    take_rows,
+)
+from bigspectral.graph.blocked import Graph, localize
+from bigspectral.graph.graph_blocks import (
+    Csr,
+    DirectedEdges,
+    Entries,
+    GraphBlock,
+)
 from bigspectral.graph.merging import even_bounds, localize_all
 from bigspectral.graph.ordering import (
     LINKS,
@@ -33,6 +50,12 @@ _RAGGED_SHARE = 0.1
 _NETWORK_ENTRIES = 4_000_000
 # Under this many, a second block costs more than its thread gains.
 _THREADED_ENTRIES = 1_000_000
+
+
+@dataclass(frozen=True)
+class _Routed(Entries):
+    #: Where the entries of each block of the graph start.
+    cuts: np.ndarray
 
 
 def is_ragged(row_entries: np.ndarray) -> bool:
@@ -84,10 +107,10 @@ def read_graph(
     windows = surveyed_windows(engine, rows, found)
     order = locality_order(np.concatenate(engine.collect(_find_links, windows, starts, unit=unit)))
     bounds = even_bounds(found.row_entries[order] + _ROW_COST, n_blocks)
-    places = [engine.share({"places": invert(order)})] * len(starts)
+    places = [engine.share(Values(invert(order)))] * len(starts)
     windows = surveyed_windows(engine, rows, found)
     sources = engine.map(_route_entries, windows, starts, places, bounds=bounds, unit=unit)
-    pieces = slices(sources, ("rows", "columns", "weights"), np.array(engine.pick(sources, "cuts")))
+    pieces = shuffle(engine, sources, Entries)
     directed = engine.map(_collect_entries, pieces, bounds[:-1].tolist(), np.diff(bounds).tolist())
     del sources, pieces
     if found.is_symmetric:
@@ -108,7 +131,7 @@ def _read_as_given(engine: Engine, rows: Rows, found: Survey, n_blocks: int) -> 
     )
 
 
-def _read_block(windows: Iterable, first: int, span: tuple[int, int], unit: float) -> Block:
+def _read_block(windows: Iterable, first: int, span: tuple[int, int], unit: float) -> GraphBlock:
     """The graph block of the rows in the span, from chunks that start at row `first`."""
     parts = []
     for window in windows:
@@ -120,17 +143,21 @@ def _read_block(windows: Iterable, first: int, span: tuple[int, int], unit: floa
         part = csr_array((weights, part.indices, part.indptr), part.shape, copy=has_zeros)
         if has_zeros:
             part.eliminate_zeros()
-        parts.append({"sizes": np.diff(part.indptr), "indices": part.indices, "weights": part.data})
+        parts.append((np.diff(part.indptr), part.indices, part.data))
         first += chunk.shape[0]
-    block, size = joined(parts), span[1] - span[0]
-    indices, halo = localize_all(block["indices"], span[0], size, chunk.shape[1])
-    block = {"indptr": offsets(block["sizes"]), "indices": indices, "weights": block["weights"]}
-    return block | {"halo": halo, "mass": np.ones(size), "volume": volumes(block)}
+    sizes, columns, weights = (
+        np.concatenate(arrays) if len(parts) > 1 else arrays[0]
+        for arrays in zip(*parts, strict=True)
+    )
+    indices, halo = localize_all(columns, span[0], len(sizes), chunk.shape[1])
+    csr = Csr(offsets(sizes), indices, weights)
+    return GraphBlock(halo, *csr, volume=csr.degrees(), mass=np.ones(len(sizes)))
 
 
-def _list_entries(block: Block) -> Block:
-    kept = {key: block[key] for key in ("weights", "halo", "mass")}
-    return kept | {"rows": entry_rows(block), "columns": block["indices"]}
+def _list_entries(block: GraphBlock) -> DirectedEdges:
+    return DirectedEdges(
+        block.halo, block.csr.entry_rows(), block.indices, block.weights, block.mass
+    )
 
 
 def _find_links(window: Any, start: int, unit: float) -> np.ndarray:
@@ -139,33 +166,29 @@ def _find_links(window: Any, start: int, unit: float) -> np.ndarray:
 
 
 def _route_entries(
-    window: Any, start: int, shared: Block, bounds: np.ndarray, unit: float
-) -> Block:
-    matrix, places = csr_array(read(window)), shared["places"]
+    window: Any, start: int, shared: Values, bounds: np.ndarray, unit: float
+) -> _Routed:
+    matrix, places = csr_array(read(window)), shared.x
     numbers = places[start : start + matrix.shape[0]]
     by_place = np.argsort(numbers)
     matrix, numbers = matrix[by_place], numbers[by_place]
-    return {
-        "rows": np.repeat(numbers, np.diff(matrix.indptr)),
-        "columns": places.take(matrix.indices),
-        "weights": (matrix.data / unit).astype(np.float32),
-        "cuts": matrix.indptr[np.searchsorted(numbers, bounds)],
-    }
+    return _Routed(
+        rows=np.repeat(numbers, np.diff(matrix.indptr)),
+        columns=places.take(matrix.indices),
+        weights=(matrix.data / unit).astype(np.float32),
+        cuts=matrix.indptr[np.searchsorted(numbers, bounds)],
+    )
 
 
-def _collect_entries(pieces: Iterable[Block], start: int, size: int) -> Block:
+def _collect_entries(pieces: Iterable[Entries], start: int, size: int) -> DirectedEdges:
     entries = joined(pieces)
-    columns, halo = localize(entries["columns"], start, size)
-    return entries | {
-        "rows": entries["rows"] - np.int32(start),
-        "columns": columns,
-        "halo": halo,
-        "mass": np.ones(size),
-    }
+    columns, halo = localize(entries.columns, start, size)
+    rows = entries.rows - np.int32(start)
+    return DirectedEdges(halo, rows, columns, entries.weights, np.ones(size))
 
 
-def nearest_entries(chunk: Chunk, k: int, start: int | None) -> Block:
-    """`found` and `distances` of each row's k smallest entries, ignoring the diagonal if `start`.
+def nearest_entries(chunk: Chunk, k: int, start: int | None) -> Nearest:
+    """Each row's k smallest entries, ignoring the diagonal if `start`.
 
     Every entry of a dense row is a distance; of a sparse row, every stored one, zeros included.
     """
@@ -189,12 +212,12 @@ def nearest_entries(chunk: Chunk, k: int, start: int | None) -> Block:
         columns[order[kept]],
         values[order[kept]],
     )
-    return {"found": found, "distances": distances}
+    return Nearest(found, distances)
 
 
 def read_lists(
     engine: Engine, rows: Rows, found: Survey, k: int, n_blocks: int
-) -> tuple[Blocks, np.ndarray, np.ndarray]:
+) -> tuple[Blocks[NeighborLists], np.ndarray, np.ndarray]:
     """Neighbour lists from a matrix of distances, their block bounds, and their input numbers."""
     sources = engine.map(
         _read_distances, surveyed_windows(engine, rows, found), found.bounds[:-1].tolist(), k=k
@@ -202,21 +225,21 @@ def read_lists(
     order = locality_order(np.concatenate(engine.collect(_closest_links, sources)))
     bounds = np.unique(np.linspace(0, len(order), n_blocks + 1).astype(np.int64))
     parts = [
-        take_rows(engine, sources, key, found.bounds, np.split(order, bounds[1:-1]))
-        for key in ("found", "distances")
+        take_rows(engine, sources, found.bounds, np.split(order, bounds[1:-1]), field)
+        for field in ("found", "distances")
     ]
-    places = engine.share({"places": invert(order)})
+    places = engine.share(Values(invert(order)))
     return engine.map(_renumber_lists, *parts, [places] * len(parts[0])), bounds, order
 
 
-def _read_distances(window: Any, start: int, k: int) -> Block:
+def _read_distances(window: Any, start: int, k: int) -> Nearest:
     return nearest_entries(read(window), k, start)
 
 
-def _closest_links(lists: Block) -> np.ndarray:
-    return lists["found"][:, :LINKS].copy()
+def _closest_links(lists: Nearest) -> np.ndarray:
+    return lists.found[:, :LINKS].copy()
 
 
-def _renumber_lists(found: Block, distances: Block, shared: Block) -> Block:
-    numbers = np.where(found["found"] < 0, np.int32(-1), shared["places"][found["found"]])
-    return distances | {"found": numbers, "original": np.full(len(numbers), -1, np.int32)}
+def _renumber_lists(found: Values, distances: Values, shared: Values) -> NeighborLists:
+    numbers = np.where(found.x < 0, np.int32(-1), shared.x[found.x])
+    return NeighborLists(numbers, distances.x, np.full(len(numbers), -1, np.int32))

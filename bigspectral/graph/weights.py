@@ -1,11 +1,27 @@
 """Edge weights."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from bigspectral.numerics.kernels import njit
 
 # At the last neighbour the local weight has fallen to exp(−_DECAY).
 _DECAY = 4.0
+
+
+class Weighting(NamedTuple):
+    """How distances become weights."""
+
+    #: Whether each row has a scale of its own. Otherwise the weights are `fixed_weights`.
+    is_local: bool
+    gamma: float | None
+    #: Turns searched distances into those of the user's metric.
+    to_metric: Callable[[np.ndarray], np.ndarray]
+
+    def fixed(self, distances: np.ndarray) -> np.ndarray:
+        return fixed_weights(self.to_metric(distances), self.gamma)
 
 
 def fixed_weights(distances: np.ndarray, gamma: float | None) -> np.ndarray:

@@ -9,9 +9,9 @@ from typing import IO
 
 import numpy as np
 
+from bigspectral.blocks.scratch import Once, Scratch, fill
 from bigspectral.inputs.errors import InputError
 from bigspectral.inputs.rows import PIECE_BYTES
-from bigspectral.inputs.scratch import Once, Scratch, fill
 
 Box = tuple[slice, ...]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from bigspectral.blocks.scratch import Once, Scratch, Spool, scratch_in
 from bigspectral.inputs.rows import Chunk, Reopening, Rows, View
-from bigspectral.inputs.scratch import Once, Scratch, Spool, scratch_in
 from bigspectral.inputs.sparse import sorted_rows, transposed_entries
 
 

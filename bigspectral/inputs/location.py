@@ -18,6 +18,7 @@ from bigspectral.inputs.errors import InputError, MissingInputError, reading, re
 #: The parts of a URL that can hold credentials: the user and password, and the query.
 _SECRET = re.compile(r"(?<=://)[^/]*@|\?.*")
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
+# A million columns fit. A file with no line breaks is refused before it fills the memory.
 _MAX_LINE = 1 << 24
 
 
@@ -67,17 +68,17 @@ class Location:
     def open(self) -> IO[bytes]:
         return Path(self.path).open("rb") if self.is_local else self.fs.open(self.path, "rb")
 
-    def text_blocks(self, size: int) -> Iterator[str]:
+    def text_passages(self, size: int) -> Iterator[str]:
         """Whole lines of UTF-8 text, about `size` characters at a time, unpacked if need be."""
         with self.open() as file, self._unpacked(file) as unpacked:
             text = io.TextIOWrapper(unpacked, "utf-8-sig", newline="")
             try:
-                while block := text.read(size):
+                while passage := text.read(size):
                     if len(rest := text.readline(_MAX_LINE)) == _MAX_LINE:
                         raise ValueError(f"a line is longer than {_MAX_LINE:,} characters")
-                    if "\0" in block:
+                    if "\0" in passage:
                         raise UnicodeError
-                    yield block + rest
+                    yield passage + rest
             except UnicodeError:
                 raise InputError(f"{self.name} is not UTF-8 text. Save it as UTF-8.") from None
 

@@ -19,6 +19,7 @@ TARGET = re.compile(r"(target|dst|to)[\W_]?(node)?[\W_]?(id)?|(node|id|vertex)[\
 
 #: A negative value this small, as a share of its row's largest, is a rounding error.
 _ROUNDING = 1e-4
+# What is read to judge a matrix, which keeps that quick. In a tiny one, any pattern may be chance.
 _SAMPLE_ROWS = 100
 _FEWEST_JUDGED = 10
 _SAMPLE_EDGES = 50_000

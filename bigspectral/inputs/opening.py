@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from bigspectral.blocks.scratch import current_folder
 from bigspectral.inputs.dense import find_feature_axis
 from bigspectral.inputs.derived import Guarded, derive, transposed, with_columns
 from bigspectral.inputs.errors import InputError
 from bigspectral.inputs.objects import open_object
 from bigspectral.inputs.rows import Reopening, Rows, View
-from bigspectral.inputs.scratch import current_folder
 from bigspectral.inputs.selection import FeatureAxis, Selection, check_size, find_names
 
 

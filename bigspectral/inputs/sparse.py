@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
+from bigspectral.blocks.scratch import Scratch
 from bigspectral.inputs.binary import RawArray
 from bigspectral.inputs.rows import Rows
-from bigspectral.inputs.scratch import Scratch
 from bigspectral.inputs.selection import check_size
 from bigspectral.inputs.values import float_type, number_type
 

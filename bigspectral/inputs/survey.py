@@ -10,14 +10,16 @@ from xxhash import xxh3_128
 
 from bigspectral.blocks import Call, Engine
 from bigspectral.inputs import open_rows
-from bigspectral.inputs.errors import listed
+from bigspectral.inputs.demands import Demands, complete_rows, refuse_negative
 from bigspectral.inputs.rows import Chunk, Rows, stack
 from bigspectral.numerics.kernels import njit
-from bigspectral.pipeline.settings import Settings
 
+# A chunk is long enough to repay a task, and small beside the least useful memory limit.
 _CHUNK_BYTES = 16_000_000
 _CHUNK_ROWS = 1 << 17
+# 20 MB, which is enough for principal components and for the regions.
 _SAMPLE_VALUES = 5_000_000
+# Enough to tell a dry run how wide the searched rows will be.
 _GLANCE_CHUNKS = 16
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -114,7 +116,7 @@ def sample_size(rows: Rows) -> int:
 
 
 def survey(
-    engine: Engine, rows: Rows, settings: Settings, glance: bool = False, boost: int = 1
+    engine: Engine, rows: Rows, demands: Demands, glance: bool = False, boost: int = 1
 ) -> Survey:
     """Raises ValueError, naming the place, at the first value that cannot be clustered.
 
@@ -123,13 +125,13 @@ def survey(
     bounds = chunk_bounds(rows)
     step = 1 + len(bounds) // _GLANCE_CHUNKS if glance else 1
     share = boost * step * sample_size(rows) / rows.shape[0]
-    inspect = _check_graph if settings.is_precomputed else _check_features
+    inspect = _check_graph if demands.is_graph else _check_features
     parts = engine.collect(
         inspect,
         windows(engine, rows, bounds)[::step],
         bounds[:-1:step].tolist(),
         share=share,
-        settings=settings,
+        demands=demands,
         columns=rows.columns,
     )
     kept = np.array([part.kept for part in parts])
@@ -137,7 +139,7 @@ def survey(
         raise ValueError("Every row has a missing value, so nan_policy='omit' leaves nothing.")
     digests = [part.digest for part in parts]
     whole = xxh3_128(repr((rows.shape, rows.columns)).encode() + b"".join(digests)).hexdigest()
-    if settings.is_precomputed:
+    if demands.is_graph:
         skews, sizes = np.transpose([part.sums for part in parts])
         entries = np.concatenate([part.row_entries for part in parts])
         largest = max(part.largest for part in parts)
@@ -148,78 +150,11 @@ def survey(
     sample = stack([part.sample for part in parts])
     if sample.shape[0] < min(sample_size(rows), kept.sum()) / 4 and share < 1:
         # Most rows were omitted, so a larger share of the others is needed.
-        return survey(engine, rows, settings, glance, 8 * boost)
-    moments = _pooled(kept, parts) if settings.standardize else None
+        return survey(engine, rows, demands, glance, 8 * boost)
+    moments = _pooled(kept, parts) if demands.standardize else None
     if is_narrowed := all(part.is_narrowed for part in parts):
         sample = sample.astype(np.float32)
     return Survey(bounds, kept, digests, whole, sample, moments, None, 0, True, is_narrowed)
-
-
-def complete_rows(
-    chunk: Chunk, start: int, omit: bool, columns: tuple[str, ...] | None = None
-) -> np.ndarray | None:
-    """Which rows have no missing value, or None if all do. Other non-finite values raise."""
-    values = chunk if isinstance(chunk, np.ndarray) else chunk.data
-    if values.dtype.kind != "f" or np.isfinite(values).all():
-        return None
-    refused = np.isinf(values) if omit else ~np.isfinite(values)
-    if refused.any():
-        lines, places, found = _flagged(chunk, refused)
-        row, column = lines[0], places[0]
-        name = repr(columns[column]) if columns else column
-        if np.isinf(found[0]):
-            raise ValueError(f"Input contains infinity at row {start + row}, column {name}.")
-        others = [c for c in np.unique(places).tolist() if c != column]
-        more = listed(columns[c] if columns else c for c in others)
-        raise ValueError(
-            f"Input contains NaN (a missing value) at row {start + row}, column {name}"
-            f"{f', and also in {more}' if others else ''}. "
-            "For rows of features, nan_policy='omit' leaves such rows out and labels them -1."
-        )
-    if isinstance(chunk, np.ndarray):
-        return ~np.isnan(chunk.max(axis=1))
-    return ~np.isnan(chunk @ np.zeros(chunk.shape[1]))
-
-
-def refuse_unmeasurable(chunk: Chunk, numbers: np.ndarray, settings: Settings) -> None:
-    """Raise at the first row from which the metric gives no distance."""
-    if settings.metric == "cosine" and not settings.standardize:
-        _refuse_zero_rows(chunk, numbers)
-    elif settings.metric == "haversine":
-        angles = chunk if isinstance(chunk, np.ndarray) else chunk.toarray()
-        if (is_beyond := np.abs(angles) > np.array([0.5, 2]) * 3.1416).any():
-            row = int(is_beyond.any(axis=1).argmax())
-            raise ValueError(
-                f"Row {numbers[row]} is ({angles[row, 0]:g}, {angles[row, 1]:g}), but "
-                "metric='haversine' takes latitude and then longitude, in radians. "
-                "If these are degrees, convert them with numpy.radians."
-            )
-
-
-def _refuse_zero_rows(chunk: Chunk, numbers: np.ndarray) -> None:
-    filled = chunk.any(axis=1) if isinstance(chunk, np.ndarray) else chunk.count_nonzero(axis=1) > 0
-    if not filled.all():
-        raise ValueError(
-            f"Row {numbers[filled.argmin()]} is all zeros, so its cosine distance is undefined. "
-            "Remove such rows or use metric='euclidean'."
-        )
-
-
-def refuse_negative(chunk: Chunk, start: int) -> None:
-    values = chunk if isinstance(chunk, np.ndarray) else chunk.data
-    if values.min(initial=0) < 0:
-        row, column, value = (part[0] for part in _flagged(chunk, values < 0))
-        raise ValueError(
-            f"Negative values in data: entry ({start + row}, {column}) is {value:g}, "
-            "but affinities and distances cannot be negative."
-        )
-
-
-def _flagged(chunk: Chunk, flags: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The rows, columns and values of the flagged entries."""
-    if isinstance(chunk, np.ndarray):
-        return *np.nonzero(flags), chunk[flags]
-    return chunk.tocoo().row[flags], chunk.indices[flags], chunk.data[flags]
 
 
 def _digest(chunk: Chunk) -> bytes:
@@ -234,18 +169,15 @@ def _digest(chunk: Chunk) -> bytes:
 
 
 def _check_features(
-    window: Any, start: int, share: float, settings: Settings, columns: tuple[str, ...] | None
+    window: Any, start: int, share: float, demands: Demands, columns: tuple[str, ...] | None
 ) -> _Part:
     chunk = read(window)
-    digest, numbers = _digest(chunk), start + np.arange(chunk.shape[0])
-    complete = complete_rows(chunk, start, settings.nan_policy == "omit", columns)
-    if complete is not None:
-        chunk, numbers = chunk[complete], numbers[complete]
-    refuse_unmeasurable(chunk, numbers, settings)
+    digest = _digest(chunk)
+    chunk, numbers = demands.usable_rows(chunk, start, columns)
     # The sample follows neither the chunks, so that every format gives one result, nor the seed,
     # which a resumed run learns only from the fingerprint.
     picked = np.flatnonzero(np.abs(_scrambled(numbers)) <= share)
-    moments = _moments(chunk) if settings.standardize and len(numbers) else None
+    moments = _moments(chunk) if demands.standardize and len(numbers) else None
     return _Part(digest, len(numbers), chunk[picked], moments, _can_narrow(chunk))
 
 
@@ -279,7 +211,7 @@ def _pooled(kept: np.ndarray, parts: list[_Part]) -> tuple[np.ndarray, np.ndarra
 
 
 def _check_graph(
-    window: Any, start: int, share: float, settings: Settings, columns: tuple[str, ...] | None
+    window: Any, start: int, share: float, demands: Demands, columns: tuple[str, ...] | None
 ) -> _Part:
     chunk = read(window)
     complete_rows(chunk, start, omit=False)

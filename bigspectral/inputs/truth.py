@@ -43,7 +43,9 @@ def read_labels(source: str | os.PathLike, key: str | None = None) -> np.ndarray
 
                 table, names = open_table(location, Selection())
                 place = names.index(_choose(key, names, location))
-                rows = (cells for block in table.blocks() for _, cells in table.records(block))
+                rows = (
+                    cells for passage in table.passages() for _, cells in table.records(passage)
+                )
                 labels = np.array([cells[place].strip() for cells in rows], object)
             case "parquet":
                 from bigspectral.inputs.tables.arrow import HEAD_ROWS

@@ -13,6 +13,7 @@ from bigspectral.pipeline.model import Model
 # Sampled rows are read this many at a time, or fewer if they are wide.
 _BATCH_ROWS = 5000
 _BATCH_VALUES = 5_000_000
+# The fewest sampled, so that the typical rows are a choice among several.
 _ROWS_A_CLUSTER = 12
 # This confidence prints as 1.00.
 _SURE = 0.995

@@ -10,12 +10,18 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.linalg import eigh
 
-from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.graph import coarsening
-from bigspectral.graph.blocked import Graph, extended, size_of
+from bigspectral.graph.blocked import Graph, extended
+from bigspectral.graph.graph_blocks import (
+    Aggregates,
+    Csr,
+    GraphBlock,
+)
 from bigspectral.numerics.kernels import njit
 from bigspectral.numerics.seeds import generator
 
+# Few enough for a dense spectral start.
 _COARSEST_ROWS = 300
 # Each row feels this many repellers in a sweep, from a pool that is drawn afresh for each sweep.
 _REPELLERS = 64
@@ -25,6 +31,7 @@ _REPULSION = 5.0
 # A level gets the sweeps that this many pulls and pushes pay for, within these bounds.
 _WORK = 300_000_000
 _SWEEPS = (8, 120)
+# The scale at which UMAP starts, whose forces these are.
 _START_RADIUS = 10.0
 
 
@@ -35,15 +42,13 @@ def lay_out(engine: Engine, graph: Graph, seed: int) -> np.ndarray:
         graph = graph.gather(engine)
     levels = coarsening.coarsen(engine, graph, _COARSEST_ROWS)
     coarsest = levels[-1].coarse if levels else graph
-    points = coarsest.split(xy=_spectral_start(engine, coarsest, seed))
+    points = coarsest.split(_spectral_start(engine, coarsest, seed))
     points = _settle(engine, coarsest, points, seed)
     while levels:
         level = levels.pop()
-        points = engine.map(
-            _inherit, level.up(points, "xy"), level.groups, level.fine.starts, seed=seed
-        )
+        points = engine.map(_inherit, level.up(points), level.groups, level.fine.starts, seed=seed)
         points = _settle(engine, level.fine, points, seed)
-    return engine.gather(points, "xy")
+    return engine.gather(points)
 
 
 def _spectral_start(engine: Engine, graph: Graph, seed: int) -> np.ndarray:
@@ -59,18 +64,18 @@ def _spectral_start(engine: Engine, graph: Graph, seed: int) -> np.ndarray:
     return (_START_RADIUS / 2 * points).astype(np.float32)
 
 
-def _inherit(coarse: Block, groups: Block, start: int, seed: int) -> Block:
+def _inherit(coarse: Values, groups: Aggregates, start: int, seed: int) -> Values:
     """Rows start beside their coarse row. One that has none has no edges, and starts anywhere."""
-    group, rng = groups["group"], generator(seed, "map start", start)
+    group, rng = groups.group, generator(seed, "map start", start)
     points = rng.standard_normal((len(group), 2), np.float32)
-    points[group >= 0] = coarse["xy"][group[group >= 0]] + 0.1 * points[group >= 0]
+    points[group >= 0] = coarse.x[group[group >= 0]] + 0.1 * points[group >= 0]
     # Not far out, or one small island would leave most of the picture empty.
     lengths = np.hypot(*points[group < 0].T)[:, None]
     points[group < 0] *= 1.5 * _START_RADIUS / np.hypot(lengths, 1)
-    return {"xy": points}
+    return Values(points)
 
 
-def _settle(engine: Engine, graph: Graph, points: Blocks, seed: int) -> Blocks:
+def _settle(engine: Engine, graph: Graph, points: Blocks[Values], seed: int) -> Blocks[Values]:
     if not graph.n_rows:
         return points
     rng = generator(seed, "map sweeps", graph.n_rows)
@@ -80,30 +85,26 @@ def _settle(engine: Engine, graph: Graph, points: Blocks, seed: int) -> Blocks:
         owned = np.split(chosen, np.searchsorted(chosen, graph.bounds[1:-1]))
         pool = np.concatenate(engine.collect(_take, points, owned, graph.starts))
         pool = pool[rng.permutation(len(pool))].T.copy()
-        halos = graph.halos(points, "xy")
+        halos = graph.halos(points)
         points = engine.map(_sweep, graph.blocks, points, halos, pool=pool, rate=rate)
     return points
 
 
-def _take(points: Block, rows: np.ndarray, start: int) -> np.ndarray:
-    return points["xy"][rows - start]
+def _take(points: Values, rows: np.ndarray, start: int) -> np.ndarray:
+    return points.x[rows - start]
 
 
-def _sweep(block: Block, points: Block, halo: Iterable, pool: np.ndarray, rate: float) -> Block:
-    moved = np.array(extended(block, points["xy"], halo))
-    _move_rows(block["indptr"], block["indices"], block["weights"], moved, pool, rate)
-    return {"xy": moved[: size_of(block)].copy()}
+def _sweep(
+    block: GraphBlock, points: Values, halo: Iterable, pool: np.ndarray, rate: float
+) -> Values:
+    moved = np.array(extended(block, points.x, halo))
+    _move_rows(block.csr, moved, pool, rate)
+    return Values(moved[: block.n_rows].copy())
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-def _move_rows(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    weights: np.ndarray,
-    points: np.ndarray,
-    pool: np.ndarray,
-    rate: float,
-) -> None:
+def _move_rows(csr: Csr, points: np.ndarray, pool: np.ndarray, rate: float) -> None:
+    indptr, indices, weights = csr
     one, softening = np.float32(1), np.float32(0.01)
     repulsion, room = np.float32(_REPULSION / _REPELLERS), pool.shape[1] - _REPELLERS
     for row in range(len(indptr) - 1):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.sparse import csr_array
 
+# As many as fit one line of the report.
 _KEYWORDS = 8
 # A word that scores under this share of its cluster's best is no keyword.
 _FAINT = 0.04

@@ -22,6 +22,7 @@ _ONE_WAY = 0.5
 # Rows of each model that the other one places: this many, or as many a cluster if that is more.
 _PROBES = 30_000
 _PROBES_A_CLUSTER = 12
+# Rebuilt at a time, which bounds the memory for wide rows.
 _BATCH_VALUES = 4_000_000
 
 

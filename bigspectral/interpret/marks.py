@@ -10,6 +10,7 @@ from bigspectral.inputs.rows import Chunk
 #: Some rows, their labels, and how many rows each stands for.
 Piece = tuple[Chunk, np.ndarray, np.ndarray]
 
+# As many as fit one line of the report.
 _MARKS = 3
 # After a cluster's first mark, another must be this many standard deviations from the mean.
 _NOTABLE = 0.25

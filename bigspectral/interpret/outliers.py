@@ -11,9 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Engine
-from bigspectral.graph.blocked import extended, size_of
+from bigspectral.blocks import Engine, Values
+from bigspectral.graph.blocked import extended
 from bigspectral.graph.build import radii, spacings
+from bigspectral.graph.graph_blocks import (
+    GraphBlock,
+    NewEdges,
+)
 from bigspectral.labels.hierarchy import Hierarchy
 from bigspectral.numerics.groups import sort_by_group
 from bigspectral.pipeline.result import Affinity, Clustering
@@ -48,9 +52,8 @@ class Gauge:
     @classmethod
     def of(cls, engine: Engine, affinity: Affinity, clustering: Clustering) -> "Gauge":
         graph, layout = affinity.graph, affinity.layout
-        # Stores of format 1 have only the radius.
-        keys = engine.collect(list, graph.blocks[:1])[0]
-        source = next(key for key in ("spacing", "radius", "volume") if key in keys)
+
+        source = engine.collect(_best_source, graph.blocks[:1])[0]
         gaps = _gaps(engine.gather(graph.blocks, source), source)
         gaps[layout.copies] = gaps[layout.originals]
         is_finite = np.isfinite(gaps)
@@ -58,8 +61,8 @@ class Gauge:
         bounds = np.add(_BOUNDS, np.median(gaps[is_finite])) if is_finite.any() else (0, 0)
         gaps = gaps.clip(*np.array(bounds, np.float32))
 
-        own = engine.map(dict, graph.split(gap=gaps))
-        around = engine.stream(_gaps_around, graph.blocks, own, graph.halos(own, "gap"))
+        own = engine.scatter(graph.split(gaps))
+        around = engine.stream(_gaps_around, graph.blocks, own, graph.halos(own))
         labels, confidence = clustering.labels[layout.order], clustering.confidence[layout.order]
         remoteness = _remoteness(gaps, np.concatenate(list(around)), confidence, source)
         remoteness[layout.copies] = remoteness[layout.originals]
@@ -76,17 +79,22 @@ class Gauge:
         """The fitted rows' scores. An omitted row has 1, as a new row with no neighbours has."""
         return affinity.layout.to_input(self.scores, 1)
 
-    def rate(self, edges: Block, labels: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    def rate(self, edges: NewEdges, labels: np.ndarray, confidence: np.ndarray) -> np.ndarray:
         """Scores of new rows, from their edges. A row that has none scores 1."""
-        found, weights = edges["found"], edges["weights"].astype(np.float64)
+        found, weights = edges.found, edges.weights.astype(np.float64)
         total = weights.sum(axis=1)
         measure = {"spacing": spacings, "radius": radii}.get(self.source)
-        gaps = _gaps(measure(edges["distances"]) if measure else total, self.source)
+        gaps = _gaps(measure(edges.distances) if measure else total, self.source)
         around = (weights * self.gaps[found]).sum(axis=1) / np.where(total > 0, total, 1)
         remoteness = _remoteness(gaps, around, confidence, self.source)
         scores = _score((remoteness - self.baselines[labels]) / self.margin)
-        scores[edges["is_same"]] = self.scores[found[edges["is_same"], 0]]
+        scores[edges.is_same] = self.scores[found[edges.is_same, 0]]
         return np.where(total > 0, scores, np.float32(1))
+
+
+def _best_source(block: GraphBlock) -> str:
+    # Stores of format 1 have only the radius.
+    return next(name for name in ("spacing", "radius", "volume") if name in block.arrays())
 
 
 def _gaps(values: np.ndarray, source: str) -> np.ndarray:
@@ -94,12 +102,12 @@ def _gaps(values: np.ndarray, source: str) -> np.ndarray:
         return (-1 if source == "volume" else 1) * np.log(values).astype(np.float32)
 
 
-def _gaps_around(block: Block, own: Block, halo: Iterable) -> np.ndarray:
+def _gaps_around(block: GraphBlock, own: Values, halo: Iterable) -> np.ndarray:
     """The weighted mean gap of each row's neighbours; its own if it has none."""
-    gaps = extended(block, own["gap"], halo)
-    edges = block["weights"], block["indices"], block["indptr"]
-    sums = csr_array(edges, shape=(size_of(block), len(gaps))) @ gaps
-    return np.divide(sums, block["volume"], out=own["gap"].copy(), where=block["volume"] > 1e-30)
+    gaps = extended(block, own.x, halo)
+    edges = block.weights, block.indices, block.indptr
+    sums = csr_array(edges, shape=(block.n_rows, len(gaps))) @ gaps
+    return np.divide(sums, block.volume, out=own.x.copy(), where=block.volume > 1e-30)
 
 
 def _remoteness(

@@ -14,6 +14,7 @@ from bigspectral.pipeline.model import Model
 
 logger = logging.getLogger(__name__)
 
+# Rows compared to see whether a file still holds the fitted data.
 _PROBES = 16
 
 

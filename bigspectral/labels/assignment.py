@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks
+from bigspectral.blocks import Blocks, Values
 from bigspectral.blocks.per_row import PerRow, RowValues, in_blocks, look_up
 from bigspectral.labels import networks, path
 from bigspectral.labels.confidence import assess
@@ -81,7 +81,7 @@ def cut(cutter: Cutter, n_clusters: int | None, max_clusters: int) -> Labelling:
 def describe(cutter: Cutter, labels: np.ndarray) -> Labelling:
     """The hierarchy and confidence that go with given labels, from 0 up and all used."""
     count = int(labels.max()) + 1
-    grouping, rows = cutter.grouping(cutter.n_groups(count)), cutter.graph.split(labels=labels)
+    grouping, rows = cutter.grouping(cutter.n_groups(count)), cutter.graph.split(labels)
     found = _around(cutter, grouping, rows, count, cutter.n_solid(count), 0, count, mend=False)
     return replace(found, candidates=[])
 
@@ -89,7 +89,7 @@ def describe(cutter: Cutter, labels: np.ndarray) -> Labelling:
 def _around(
     cutter: Cutter,
     grouping: Grouping,
-    labels: Blocks,
+    labels: Blocks[Values],
     count: int,
     n_solid: int,
     n_joined: int,
@@ -124,6 +124,6 @@ def assessed(cutter: Cutter, hierarchy: Hierarchy, count: int, is_joined: np.nda
     return Labelling(hierarchy, count, confidence, conductances[clusters], modularity)
 
 
-def _doubt_strays(confidence: Block, leaves: Block, is_joined: np.ndarray) -> Block:
+def _doubt_strays(confidence: Values, leaves: Values, is_joined: np.ndarray) -> Values:
     """No walk leaves a stray, yet nothing ties it to the cluster that it joined."""
-    return {"x": confidence["x"] * ~is_joined[leaves["x"]]}
+    return Values(confidence.x * ~is_joined[leaves.x])

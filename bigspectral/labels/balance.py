@@ -1,19 +1,24 @@
 """Moves nodes between parts of bounded size: out of those too large, and to where less is cut."""
 
+from dataclasses import dataclass
 from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
 
 from bigspectral.blocks import Block, Engine, Held
-from bigspectral.graph.blocked import Graph, size_of
-from bigspectral.graph.merging import at_columns, csr_of
+from bigspectral.graph.blocked import Graph
+from bigspectral.graph.graph_blocks import (
+    Csr,
+    GraphBlock,
+)
+from bigspectral.graph.merging import at_columns
 from bigspectral.numerics.kernels import njit
 
 # A search gives up this many moves after its last gain, or once it has lost the second's share of
 # its first node's degree.
 _PATIENCE, _DEPTH = 40, 0.7
-# A node with more edges is priced when its turn comes, and not whenever a neighbour moves.
+# The gain of a node with more edges is found when its turn comes, not whenever a neighbour moves.
 _MANY_EDGES = 32
 # Passes end once one gains under this share of what all have, or after so many.
 _LAST_GAIN, _PASSES = 0.05, 6
@@ -54,14 +59,22 @@ class Level(NamedTuple):
         for block, start, stop in zip(
             self.graph.blocks, self.graph.starts, self.graph.bounds[1:], strict=True
         ):
-            state = Held({"labels": labels, "rows": self.rows[start:stop], "sizes": sizes})
+            state = Held(_State(labels, self.rows[start:stop], sizes))
             ((labels[start:stop], sizes),) = self.engine.collect(
                 _move_block, [block], [state], start=start, parts=parts, seed=seed, jumps=may_jump
             )
 
 
+@dataclass(frozen=True)
+class _State(Block):
+    #: Every node's part, the rows of each node of one block, and the rows of each part.
+    labels: np.ndarray
+    rows: np.ndarray
+    sizes: np.ndarray
+
+
 class _Search(NamedTuple):
-    csr: tuple
+    csr: Csr
     labels: np.ndarray
     rows: np.ndarray
     sizes: np.ndarray
@@ -73,11 +86,11 @@ class _Search(NamedTuple):
 
 
 def _move_block(
-    block: Block, state: Block, start: int, parts: Parts, seed: int | None, jumps: bool
+    block: GraphBlock, state: _State, start: int, parts: Parts, seed: int | None, jumps: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    labels, sizes = at_columns(block, start, state["labels"]), state["sizes"].copy()
-    search = _Search(csr_of(block), labels, state["rows"].copy(), sizes, *parts, 0 * sizes)
-    size = size_of(block)
+    labels, sizes = at_columns(block, start, state.labels), state.sizes.copy()
+    search = _Search(block.csr.unsigned(), labels, state.rows.copy(), sizes, *parts, 0 * sizes)
+    size = block.n_rows
     if seed is None:
         firsts = np.searchsorted(parts.families, np.arange(parts.families[-1] + 1))
         _shed(search, firsts if jumps else firsts[:0])

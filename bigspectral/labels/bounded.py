@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigspectral.blocks import Block, Engine
+from bigspectral.blocks import Engine
 from bigspectral.graph.blocked import Graph
+from bigspectral.graph.graph_blocks import (
+    GraphBlock,
+)
 from bigspectral.graph.merging import merge
 from bigspectral.labels.balance import Level, Parts
 from bigspectral.labels.communities import settle
@@ -233,8 +236,8 @@ def _pair_up(level: Level, labels: np.ndarray) -> np.ndarray:
     return groups.astype(np.int32)
 
 
-def _sum_weights(block: Block) -> float:
-    return block["weights"].sum(dtype=float)
+def _sum_weights(block: GraphBlock) -> float:
+    return block.weights.sum(dtype=float)
 
 
 def _without_empty_parts(labels: np.ndarray, count: int) -> np.ndarray:

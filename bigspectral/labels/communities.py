@@ -10,8 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bigspectral.blocks import HERE, Block, Engine
-from bigspectral.graph.blocked import Graph, size_of
-from bigspectral.graph.merging import at_columns, csr_of, for_all, merge
+from bigspectral.graph.blocked import Graph
+from bigspectral.graph.graph_blocks import (
+    Csr,
+    GraphBlock,
+)
+from bigspectral.graph.merging import at_columns, for_all, merge
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.small_graph import SmallGraph
 from bigspectral.numerics.kernels import njit
@@ -104,11 +108,11 @@ def settle(
         # Two blocks in one wave can swap each other's labels for ever, so the waves vary.
         order = np.roll(np.arange(n_blocks), sweep)
         for wave in np.array_split(order, n_waves) if n_waves > 1 else [order]:
-            state = {"labels": labels, "shares": shares, "totals": totals, "pending": is_pending}
+            state = _State(labels, shares, is_pending, totals)
             results = engine.collect(
                 _sweep_block,
                 [graph.blocks[b] for b in wave],
-                for_all(engine, graph, **state)[: len(wave)],
+                for_all(engine, graph, state)[: len(wave)],
                 [starts[b] for b in wave],
                 rule=_Rule(
                     np.float32(resolution * volumes.sum()),
@@ -129,36 +133,54 @@ def settle(
     return labels
 
 
+@dataclass(frozen=True)
+class _State(Block):
+    #: Per node: its community, its share of the volume, and whether it is due a visit.
+    labels: np.ndarray
+    shares: np.ndarray
+    is_pending: np.ndarray
+    #: Each community's share.
+    totals: np.ndarray
+
+
+class _Nodes(NamedTuple):
+    """As in `_State`, for the columns of one block."""
+
+    labels: np.ndarray
+    shares: np.ndarray
+    is_pending: np.ndarray
+
+
 class _Rule(NamedTuple):
     #: The resolution times the total volume.
-    price: np.float32
+    penalty: np.float32
     largest: np.float32
     #: Whether to mark the neighbours of a node that moves. After a first sweep, all would be.
     wakes: bool
 
 
 def _sweep_block(
-    block: Block, state: Block, start: int, rule: _Rule
+    block: GraphBlock, state: _State, start: int, rule: _Rule
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows that move, their new labels, and the rows that should now be visited."""
-    size = size_of(block)
-    own, labels = slice(start, start + size), at_columns(block, start, state["labels"])
+    size = block.n_rows
+    own, labels = slice(start, start + size), at_columns(block, start, state.labels)
     is_pending = np.zeros(len(labels), bool)
-    is_pending[:size] = state["pending"][own]
+    is_pending[:size] = state.is_pending[own]
     # Side by side, so that one read finds both: each community's volume, and its pull on a node.
-    communities = np.zeros((len(state["totals"]), 2), np.float32)
-    communities[:, 0] = state["totals"]
-    nodes = labels.view(np.uint32), state["shares"][own].copy(), is_pending
+    communities = np.zeros((len(state.totals), 2), np.float32)
+    communities[:, 0] = state.totals
+    nodes = _Nodes(labels.view(np.uint32), state.shares[own].copy(), is_pending)
     touched = np.empty(len(labels) + 1, np.uint32)
-    _move_nodes(csr_of(block), nodes, communities.reshape(-1), touched, rule)
-    moved = np.flatnonzero(labels[:size] != state["labels"][own])
-    woken = [start + np.flatnonzero(is_pending[:size]), block["halo"][is_pending[size:]]]
+    _move_nodes(block.csr.unsigned(), nodes, communities.reshape(-1), touched, rule)
+    moved = np.flatnonzero(labels[:size] != state.labels[own])
+    woken = [start + np.flatnonzero(is_pending[:size]), block.halo[is_pending[size:]]]
     return start + moved, labels[moved], np.concatenate(woken, dtype=np.int32)
 
 
 @njit(nogil=True, cache=True)
 def _move_nodes(
-    csr: tuple, nodes: tuple, communities: np.ndarray, touched: np.ndarray, rule: _Rule
+    csr: Csr, nodes: _Nodes, communities: np.ndarray, touched: np.ndarray, rule: _Rule
 ) -> None:
     """Each pending node joins the community whose pull most exceeds what chance would give."""
     indptr, indices, weights = csr
@@ -174,7 +196,7 @@ def _move_nodes(
         for tie in range(degree):
             pulls[touched[tie]] += weights[first + tie] * np.float32(indices[first + tie] != node)
         volumes[own] -= share
-        best, rate = own, rule.price * share
+        best, rate = own, rule.penalty * share
         # The margin keeps rounding from moving a node back and forth.
         highest = pulls[own] - rate * (volumes[own] - np.float32(1e-7))
         for tie in range(degree):

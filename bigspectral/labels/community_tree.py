@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from bigspectral.blocks import Block
-from bigspectral.graph.blocked import entry_rows, global_columns, size_of, volumes
-from bigspectral.graph.merging import at_columns, connected_parts, csr_of, for_all, merge
+from bigspectral.blocks import Block, Values
+from bigspectral.graph.graph_blocks import (
+    Csr,
+    GraphBlock,
+)
+from bigspectral.graph.merging import at_columns, connected_parts, for_all, merge
 from bigspectral.labels.communities import Levels, settle
 from bigspectral.labels.dendrogram import EVEN_POWER, Dendrogram, link
 from bigspectral.labels.small_graph import SmallGraph, from_edges
@@ -72,7 +75,7 @@ class CommunityTree:
         communities = connected_parts(engine, leaves, communities)
         communities = settle(engine, leaves, totals, communities, resolution)
         communities = connected_parts(engine, leaves, communities)
-        shared = for_all(engine, leaves, labels=communities)
+        shared = for_all(engine, leaves, Values(communities))
         parts = engine.collect(_inner_edges, leaves.blocks, shared, leaves.starts)
         tails, heads, weights, leaving = map(np.concatenate, zip(*parts, strict=True))
         masses = np.maximum(totals, 1e-100)
@@ -170,21 +173,28 @@ def _around_hubs(levels: Levels, pieces: np.ndarray, count: int) -> np.ndarray:
     labels = np.where(n_hubs == 1, firsts, ~np.arange(len(rows))).astype(np.int32)[pieces]
     labels[hubs] = np.arange(len(hubs))
     while labels.min() < 0:
-        shared = for_all(engine, graph, labels=labels, owners=owners)
+        shared = for_all(engine, graph, _Growth(labels, owners))
         labels = np.concatenate(engine.collect(_grow_block, graph.blocks, shared, graph.starts))
     return labels
 
 
-def _grow_block(block: Block, shared: Block, start: int) -> np.ndarray:
-    if (own := shared["labels"][start : start + size_of(block)]).min() >= 0:
+@dataclass(frozen=True)
+class _Growth(Block):
+    #: Each row's leaf so far, and each leaf's piece.
+    labels: np.ndarray
+    owners: np.ndarray
+
+
+def _grow_block(block: GraphBlock, shared: _Growth, start: int) -> np.ndarray:
+    if (own := shared.labels[start : start + block.n_rows]).min() >= 0:
         return own.copy()
-    labels = at_columns(block, start, shared["labels"])
-    _grow(csr_of(block), labels, shared["owners"].copy())
-    return labels[: size_of(block)].copy()
+    labels = at_columns(block, start, shared.labels)
+    _grow(block.csr.unsigned(), labels, shared.owners.copy())
+    return labels[: block.n_rows].copy()
 
 
 @njit(nogil=True, cache=True)
-def _grow(csr: tuple, labels: np.ndarray, owners: np.ndarray) -> None:
+def _grow(csr: Csr, labels: np.ndarray, owners: np.ndarray) -> None:
     """Each row without a leaf joins its closest neighbour's, if that is a part of its own piece."""
     indptr, indices, weights = csr
     for row in range(len(indptr) - 1):
@@ -197,10 +207,10 @@ def _grow(csr: tuple, labels: np.ndarray, owners: np.ndarray) -> None:
                         labels[row], heaviest = leaf, weights[entry]
 
 
-def _inner_edges(block: Block, shared: Block, start: int) -> tuple[np.ndarray, ...]:
+def _inner_edges(block: GraphBlock, shared: Values, start: int) -> tuple[np.ndarray, ...]:
     """The ends and weights of the edges inside the labels, and the degrees over all edges."""
-    labels = at_columns(block, start, shared["labels"])
-    tails = entry_rows(block)
-    kept = np.flatnonzero(labels.take(block["indices"]) == labels.take(tails))
-    heads = global_columns(block | {"indices": block["indices"][kept]}, start)
-    return tails[kept] + np.int32(start), heads, block["weights"][kept], volumes(block)
+    labels = at_columns(block, start, shared.x)
+    tails = block.csr.entry_rows()
+    kept = np.flatnonzero(labels.take(block.indices) == labels.take(tails))
+    heads = block.global_columns(start, kept)
+    return tails[kept] + np.int32(start), heads, block.weights[kept], block.csr.degrees()

@@ -51,6 +51,7 @@ _THICK_ROWS = 4
 # A real border is certain too if this share of either side's weight crosses it, or less.
 _CLOSED = 0.01
 
+# As many as a report's line has room for.
 _MOST_LEVELS, _N_CANDIDATES = 8, 5
 # A level has the best score of the counts within this factor of it.
 _NEARBY = 1.25

@@ -53,7 +53,7 @@ class Criterion(NamedTuple):
     discount: float = 0.0
     deepest: float = _DEEPEST
     slope: float = _SLOPE
-    #: The price of the log of how many times smaller than the mean a cluster is.
+    #: The weight of the log of how many times smaller than the mean a cluster is.
     small: float = 0.0
 
     @classmethod

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bigspectral.blocks import Blocks, Engine
+from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.components import Components
 from bigspectral.graph.contraction import Contraction
@@ -40,9 +40,9 @@ class Grouping:
     """The rows in groups, each inside one component."""
 
     level: CoarseLevel
-    #: The group of each node of the level, and blocks of `labels`: that of each row.
+    #: The group of each node of the level, and that of each row.
     of_nodes: np.ndarray
-    of_rows: Blocks
+    of_rows: Blocks[Values]
     groups: GroupGraph
 
     @cached_property
@@ -66,7 +66,7 @@ class Cutter:
     stray_rows: int
     #: The rows' intrinsic dimension; None for a network, whose nodes have no positions.
     dimension: float | None
-    #: Gives the mean row of each of so many groups, from blocks of `labels`.
+    #: Gives the mean row of each of so many groups, from each row's group.
     locate: Callable[[Blocks, int], np.ndarray] | None
     #: Raises MemoryError if there is no room for so many groups.
     reserve: Callable[[int], None]

@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Engine
-from bigspectral.graph.blocked import Graph, size_of
+from bigspectral.blocks import Engine
+from bigspectral.graph.blocked import Graph
+from bigspectral.graph.graph_blocks import (
+    GraphBlock,
+)
 from bigspectral.graph.precomputed import is_ragged
 
 
@@ -24,10 +27,10 @@ class Degrees(NamedTuple):
         return cls(of_rows, edges / graph.n_rows, is_ragged(np.concatenate(entries)))
 
 
-def _measure_rows(block: Block) -> tuple[np.ndarray, np.ndarray, float]:
+def _measure_rows(block: GraphBlock) -> tuple[np.ndarray, np.ndarray, float]:
     """The degrees, the entries of each row, and the sum of the roots of the weights."""
-    size, indptr = size_of(block), block["indptr"].astype(np.int32)
-    shape = size, size + len(block["halo"])
-    loops = csr_array((block["weights"], block["indices"], indptr), shape).diagonal()
-    roots = np.sqrt(block["weights"]).sum(dtype=float) - np.sqrt(loops).sum(dtype=float)
-    return np.maximum(block["volume"] - block.get("ground", 0) - loops, 0), np.diff(indptr), roots
+    size, indptr = block.n_rows, block.indptr.astype(np.int32)
+    shape = size, size + len(block.halo)
+    loops = csr_array((block.weights, block.indices, indptr), shape).diagonal()
+    roots = np.sqrt(block.weights).sum(dtype=float) - np.sqrt(loops).sum(dtype=float)
+    return np.maximum(block.volume - block.ground_or_zero - loops, 0), np.diff(indptr), roots

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from bigspectral.labels.edge_chains import Chains, compact, join
 from bigspectral.labels.small_graph import SmallGraph
-from bigspectral.numerics.groups import find_root, number_in_order
+from bigspectral.numerics.groups import number_in_order
 from bigspectral.numerics.kernels import njit
 
 #: The power that gives branches of about even size.
@@ -94,34 +96,33 @@ def link(graph: SmallGraph, power: float = 1.0) -> Dendrogram:
 
     A power above 1 keeps the branches more even.
     """
-    n, indptr = graph.n_nodes, graph.indptr
-    # Each branch's edges are a linked list, which a merge joins and the next scan compacts.
-    filled = indptr[1:] > indptr[:-1]
-    following = np.arange(1, indptr[-1] + 1, dtype=np.int32)
-    following[indptr[1:][filled] - 1] = -1
-    first, last, places = np.full((3, 2 * n), -1, np.int32)
-    first[:n] = np.where(filled, indptr[:-1], -1)
+    n, chains = graph.n_nodes, Chains.of(graph, graph.weights.astype(np.float64).reshape(-1, 1))
     sizes, bulks = np.zeros((2, 2 * n))
     sizes[:n], bulks[:n] = graph.masses, graph.masses**power
     children, (links, scores) = np.empty((n, 2), np.int32), np.empty((2, n))
-    credits = np.pad(_SCANS * np.diff(indptr).astype(np.int64), (0, n))
-    count = _link(
-        (first, last, following, graph.indices.copy(), graph.weights.astype(np.float64)),
-        (children, links, sizes, scores),
-        (np.arange(2 * n, dtype=np.int32), places, np.empty(n + 1, np.int32), bulks, credits),
-        float(power),
-    )
-    branches = slice(n + count)
-    return Dendrogram(children[:count], links[:count], sizes[branches], scores[:count])
+    credits = np.pad(_SCANS * np.diff(graph.indptr).astype(np.int64), (0, n))
+    forest = _Forest(children, links, sizes, scores, bulks, credits)
+    count = _link(chains, forest, np.empty(n + 1, np.int32), float(power))
+    return Dendrogram(children[:count], links[:count], sizes[: n + count], scores[:count])
+
+
+class _Forest(NamedTuple):
+    """A `Dendrogram` as it grows."""
+
+    children: np.ndarray
+    links: np.ndarray
+    sizes: np.ndarray
+    scores: np.ndarray
+    #: Per branch: its mass to the power, and how many more entries of long lists it may scan.
+    bulks: np.ndarray
+    credits: np.ndarray
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
-def _link(edges: tuple, tree: tuple, scratch: tuple, power: float) -> int:
+def _link(chains: Chains, forest: _Forest, path: np.ndarray, power: float) -> int:
     """The nearest-neighbour chain: follow best partners until two choose each other."""
-    first, last, following, targets, weights = edges
-    children, links, sizes, scores = tree
-    parents, places, chain, bulks, credits = scratch
-    n = made = len(children)
+    first, parents, credits = chains.first, chains.parents, forest.credits
+    n = made = len(forest.children)
     depth = start = floor = 0
     while True:
         if depth == 0:
@@ -133,57 +134,58 @@ def _link(edges: tuple, tree: tuple, scratch: tuple, power: float) -> int:
                 # Only hubs are left, and they join one another whatever their credit.
                 start, floor = 0, -(1 << 62)
                 continue
-            chain[0], depth = start, 1
-        branch = chain[depth - 1]
+            path[0], depth = start, 1
+        branch = path[depth - 1]
         if credits[branch] < floor:
             depth -= 1
             start += depth == 0
             continue
-        entry, tail, length, first[branch] = first[branch], -1, 0, -1
-        while entry >= 0:
-            other = find_root(parents, targets[entry])
-            if places[other] >= 0:
-                weights[places[other]] += weights[entry]
-            elif other != branch:
-                places[other], targets[entry] = entry, other
-                if tail < 0:
-                    first[branch] = entry
-                else:
-                    following[tail] = entry
-                tail = entry
-            entry, length = following[entry], length + 1
+        length = compact(chains, branch)
         credits[branch] -= length * (length > _LONG_LIST)
-        if tail < 0:
+        if first[branch] < 0:
             depth -= 1
             continue
-        following[tail], last[branch] = -1, tail
-        before = chain[depth - 2] if depth > 1 else -1
-        entry, best, highest = first[branch], tail, -1.0
-        while entry >= 0:
-            other = targets[entry]
-            places[other] = -1
-            # Favouring the way back ends the chain despite ties and rounding.
-            score = weights[entry] / bulks[other] * (1.001 if other == before else 1.0)
-            if score > highest:
-                best, highest = entry, score
-            entry = following[entry]
-        other = targets[best]
+        before = path[depth - 2] if depth > 1 else -1
+        best, highest = _best_entry(chains, forest.bulks, branch, before)
+        other = chains.targets[best]
         if other != before and credits[other] >= floor:
-            chain[depth] = other
+            path[depth] = other
             depth += 1
             continue
         depth -= 1 + (other == before)
-        children[made - n, 0], children[made - n, 1] = branch, other
-        links[made - n], score = weights[best], highest / bulks[branch]
-        for child in (branch, other):
-            if child >= n:
-                score = min(score, scores[child - n])
-        scores[made - n] = score
-        sizes[made] = sizes[branch] + sizes[other]
-        bulks[made], credits[made] = sizes[made] ** power, credits[branch] + credits[other]
-        parents[branch] = parents[other] = made
-        first[made], following[tail], last[made] = first[branch], first[other], last[other]
+        forest.children[made - n, 0], forest.children[made - n, 1] = branch, other
+        forest.links[made - n] = chains.sums[best, 0]
+        _record(forest, made, highest / forest.bulks[branch], power)
+        join(chains, branch, other, made)
         made += 1
+
+
+@njit(forceinline=True, _nrt=False, error_model="numpy")
+def _best_entry(chains: Chains, bulks: np.ndarray, branch: int, before: int) -> tuple[int, float]:
+    entry, best, highest = chains.first[branch], chains.last[branch], -1.0
+    while entry >= 0:
+        other = chains.targets[entry]
+        chains.places[other] = -1
+        # Favouring the way back ends the chain despite ties and rounding.
+        score = chains.sums[entry, 0] / bulks[other] * (1.001 if other == before else 1.0)
+        if score > highest:
+            best, highest = entry, score
+        entry = chains.following[entry]
+    return best, highest
+
+
+@njit(forceinline=True, _nrt=False, error_model="numpy")
+def _record(forest: _Forest, made: int, score: float, power: float) -> None:
+    """Describe a new branch from its children. It never scores above them."""
+    n = len(forest.children)
+    branch, other = forest.children[made - n, 0], forest.children[made - n, 1]
+    for child in (branch, other):
+        if child >= n:
+            score = min(score, forest.scores[child - n])
+    forest.scores[made - n] = score
+    forest.sizes[made] = forest.sizes[branch] + forest.sizes[other]
+    forest.bulks[made] = forest.sizes[made] ** power
+    forest.credits[made] = forest.credits[branch] + forest.credits[other]
 
 
 @njit(nogil=True, cache=True)

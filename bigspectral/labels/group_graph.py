@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine
-from bigspectral.graph.blocked import Graph, extended, size_of
+from bigspectral.blocks import Blocks, Engine, Values
+from bigspectral.graph.blocked import Graph, extended
+from bigspectral.graph.graph_blocks import (
+    GraphBlock,
+)
 from bigspectral.labels.borders import Borders, Densities
 from bigspectral.labels.small_graph import SmallGraph
 from bigspectral.numerics.groups import offsets
@@ -31,19 +34,19 @@ class Scale:
         radii = np.concatenate(engine.collect(_sample_radii, graph.blocks))
         return cls(float(np.median(radii)) if len(radii) else 1.0, dimension)
 
-    def closeness(self, block: Block) -> np.ndarray:
+    def closeness(self, block: GraphBlock) -> np.ndarray:
         """Per row, log(median radius / its radius): its log density over the dimension."""
-        return -np.log(np.clip(block["radius"] / np.float32(self.radius), 1e-6, 1e6))
+        return -np.log(np.clip(block.radius / np.float32(self.radius), 1e-6, 1e6))
 
 
-def _sample_radii(block: Block) -> np.ndarray:
-    radii = block["radius"][:: 1 + size_of(block) // 2000]
+def _sample_radii(block: GraphBlock) -> np.ndarray:
+    radii = block.radius[:: 1 + block.n_rows // 2000]
     return radii[radii > 0]
 
 
 @dataclass(frozen=True)
 class GroupGraph:
-    """Weights are in mean degrees, and priced by density where the rows have positions."""
+    """Weights are in mean degrees, and scaled by density where the rows have positions."""
 
     graph: SmallGraph
     densities: Densities
@@ -94,15 +97,15 @@ def _assemble(
 
 
 def sum_groups(
-    engine: Engine, graph: Graph, groups: Blocks, count: int, scale: Scale | None
+    engine: Engine, graph: Graph, groups: Blocks[Values], count: int, scale: Scale | None
 ) -> GroupGraph:
-    """Each of `groups` has `labels`: the group of each row."""
+    """`groups` has the group of each row."""
     own = engine.map(_row_values, graph.blocks, groups, scale=scale)
     # Along a line every cut is thin, and only the density tells a valley from a chance gap.
-    cheapest = _DENSITY_RANGE ** -(4.0 if scale and scale.dimension < 1.3 else 1.0)
+    least_factor = _DENSITY_RANGE ** -(4.0 if scale and scale.dimension < 1.3 else 1.0)
     parts, totals = [], np.zeros((count, 3))
     for edges, present, sums in engine.stream(
-        _sum_block, graph.blocks, own, graph.halos(own, "values"), count=count, cheapest=cheapest
+        _sum_block, graph.blocks, own, graph.halos(own), count=count, least_factor=least_factor
     ):
         parts.append(edges)
         totals[present] += sums
@@ -121,25 +124,25 @@ def sum_groups(
 _ROW = np.dtype([("group", np.int32), ("nearness", np.float32), ("closeness", np.float32)])
 
 
-def _row_values(block: Block, groups: Block, scale: Scale | None) -> Block:
-    values = np.empty(size_of(block), _ROW)
-    values["group"] = groups["labels"]
+def _row_values(block: GraphBlock, groups: Values, scale: Scale | None) -> Values:
+    values = np.empty(block.n_rows, _ROW)
+    values["group"] = groups.x
     values["closeness"] = closeness = scale.closeness(block) if scale else np.float32(0)
     values["nearness"] = np.exp(closeness)
-    return {"values": values.view(np.int32).reshape(-1, 3)}
+    return Values(values.view(np.int32).reshape(-1, 3))
 
 
 def _sum_block(
-    block: Block, own: Block, halo: Iterable, count: int, cheapest: float
+    block: GraphBlock, own: Values, halo: Iterable, count: int, least_factor: float
 ) -> tuple[_Edges, np.ndarray, np.ndarray]:
-    values = extended(block, own["values"], halo).view(_ROW).reshape(-1)
-    graph = SmallGraph(block["indptr"], block["indices"], block["weights"], block["mass"])
-    groups = own["values"][:, 0]
+    values = extended(block, own.x, halo).view(_ROW).reshape(-1)
+    graph = SmallGraph(*block.csr, block.mass)
+    groups = own.x[:, 0]
     order = np.argsort(groups.astype(np.uint16) if count <= 1 << 16 else groups, kind="stable")
     room = min(len(graph.indices), count * count)
     edges = _Edges(np.empty(room, np.int32), np.empty(room, np.int32), *np.empty((2, room)))
     sums = np.zeros((count, 3))
-    size = _sum_edges(graph, values, order, edges, sums, np.full(count, -1), cheapest)
+    size = _sum_edges(graph, values, order, edges, sums, np.full(count, -1), least_factor)
     tails, heads, weights, weighted = (x[:size].copy() for x in edges)
     present = np.flatnonzero(sums.any(axis=1))
     return (
@@ -157,7 +160,7 @@ def _sum_edges(
     edges: _Edges,
     sums: np.ndarray,
     places: np.ndarray,
-    cheapest: float,
+    least_factor: float,
 ) -> int:
     """Add up the edges between groups, and per group its rows, volume and closeness."""
     indptr, indices, weights, masses = graph
@@ -169,10 +172,10 @@ def _sum_edges(
             current, first = here.group, size
         for entry in range(indptr[row], indptr[row + 1]):
             there = values[indices[entry]]
-            # The sparser end prices an edge, and one between unlike densities counts for little.
+            # The sparser end scales an edge, and one between unlike densities counts for little.
             low, high = min(here.nearness, there.nearness), max(here.nearness, there.nearness)
-            price = min(max(low, cheapest), _DENSITY_RANGE) * (low / high) ** 2
-            weight = weights[entry] * price
+            factor = min(max(low, least_factor), _DENSITY_RANGE) * (low / high) ** 2
+            weight = weights[entry] * factor
             degree += weight * (indices[entry] != row)
             if there.group != current:
                 if places[there.group] < first:

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.blocks.per_row import PerRow, look_up
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.components import block_components
+from bigspectral.graph.graph_blocks import (
+    GraphBlock,
+)
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.group_graph import GroupGraph, Scale, sum_groups
 from bigspectral.labels.small_graph import largest_parts, spread, within
@@ -25,8 +28,19 @@ class Leaves:
     of_groups: np.ndarray
 
 
+@dataclass(frozen=True)
+class _Pieces(Values):
+    #: Each piece's group, above its cluster.
+    kinds: np.ndarray
+
+
 def find_leaves(
-    engine: Engine, graph: Graph, groups: Blocks, labels: Blocks, scale: Scale | None, mend: bool
+    engine: Engine,
+    graph: Graph,
+    groups: Blocks[Values],
+    labels: Blocks[Values],
+    scale: Scale | None,
+    mend: bool,
 ) -> Leaves:
     """With `mend`, a fragment that lies apart from its cluster goes to a cluster that it touches.
 
@@ -51,14 +65,14 @@ def find_leaves(
     return Leaves(between.merged(leaf), clusters, of_rows, leaf[largest_per_key(group, rows)])
 
 
-def _find_pieces(block: Block, groups: Block, labels: Block) -> Block:
+def _find_pieces(block: GraphBlock, groups: Values, labels: Values) -> _Pieces:
     """The connected sets of the block's rows that share a group and a cluster."""
-    group, cluster = groups["labels"], labels["labels"]
+    group, cluster = groups.x, labels.x
     found = block_components(block, group.astype(np.int64) << 32 | (cluster + 1))
-    per_piece = np.empty((2, int(found["count"])), np.int32)
-    per_piece[0, found["group"]], per_piece[1, found["group"]] = group, cluster
-    return {"x": found["group"], "kinds": per_piece}
+    per_piece = np.empty((2, int(found.count)), np.int32)
+    per_piece[0, found.group], per_piece[1, found.group] = group, cluster
+    return _Pieces(found.group, per_piece)
 
 
-def _number_pieces(pieces: Block, first: int) -> Block:
-    return {"labels": pieces["x"] + np.int32(first)}
+def _number_pieces(pieces: Values, first: int) -> Values:
+    return Values(pieces.x + np.int32(first))

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bigspectral.labels.chance import Chance
+from bigspectral.labels.edge_chains import Chains, compact, join
 from bigspectral.labels.group_graph import GroupGraph
 from bigspectral.labels.hierarchy import apply_merges, first_leaves
-from bigspectral.numerics.groups import find_root
 from bigspectral.numerics.kernels import njit
 
 # `growth` in many dimensions and in a plane, and the valley's weight in a plane.
@@ -80,34 +80,13 @@ class _Weights(NamedTuple):
     valley: float
 
 
-class _Lists(NamedTuple):
-    """Each branch's borders as a linked list, which a merge joins and the next scan compacts."""
-
-    first: np.ndarray
-    last: np.ndarray
-    following: np.ndarray
-    targets: np.ndarray
-    #: Per entry, its weight, and that times the log density along it.
-    sums: np.ndarray
-    #: Per branch: the one that it has become part of, and its entry in the list being scanned.
-    parents: np.ndarray
-    places: np.ndarray
-
-
 def merge_groups(groups: GroupGraph, chance: Chance, labels: np.ndarray) -> Merges:
     """Groups that share a label merge before any others do."""
     graph, (inside, along), flat = groups.graph, groups.densities, chance.flatness
-    n, indptr, degrees = graph.n_nodes, graph.indptr, graph.degrees()
+    n, degrees = graph.n_nodes, graph.degrees()
     # In many dimensions single rows' densities are mostly noise, and their groups' say more.
     along = flat * along + (1 - flat) * (inside[graph.tails()] + inside[graph.indices]) / 2
-    is_tied = indptr[1:] > indptr[:-1]
-    following = np.arange(1, indptr[-1] + 1, dtype=np.int32)
-    following[indptr[1:][is_tied] - 1] = -1
-    first, last, places = np.full((3, 2 * n), -1, np.int32)
-    first[:n] = np.where(is_tied, indptr[:-1], -1)
-    sums = np.column_stack([graph.weights, graph.weights * along])
-    parents = np.arange(2 * n, dtype=np.int32)
-    lists = _Lists(first, last, following, graph.indices.copy(), sums, parents, places)
+    chains = Chains.of(graph, np.column_stack([graph.weights, graph.weights * along]))
 
     totals = graph.masses, graph.masses * inside, groups.rows, groups.volumes, degrees, labels
     branches = np.pad(np.column_stack(totals), ((0, n), (0, 0))).view(_BRANCH).reshape(-1)
@@ -119,7 +98,7 @@ def merge_groups(groups: GroupGraph, chance: Chance, labels: np.ndarray) -> Merg
     weights = _Weights(_FLOOR_SHARE * chance.floor, *mixed)
     children, lowest = np.empty((n, 2), np.int32), np.zeros(2 * n, _BORDER)
     borders = np.empty(n, _BORDER)
-    count = _merge(lists, branches, weights, lowest, children, borders)
+    count = _merge(chains, branches, weights, lowest, children, borders)
     is_across = borders["height"][:count] > _ACROSS / 2
     borders["height"][:count] -= _ACROSS * is_across
     return Merges(children[:count], borders[:count], branches[: n + count], int(is_across.sum()))
@@ -127,26 +106,11 @@ def merge_groups(groups: GroupGraph, chance: Chance, labels: np.ndarray) -> Merg
 
 @njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 def _scan(
-    lists: _Lists, branches: np.ndarray, weights: _Weights, lowest: np.ndarray, branch: int
+    chains: Chains, branches: np.ndarray, weights: _Weights, lowest: np.ndarray, branch: int
 ) -> int:
     """Put the branch's lowest border in `lowest`, and return the branch across it."""
-    first, last, following, targets, sums, parents, places = lists
-    entry, tail, first[branch] = first[branch], -1, -1
-    while entry >= 0:
-        other = find_root(parents, targets[entry])
-        if places[other] >= 0:
-            sums[places[other], 0] += sums[entry, 0]
-            sums[places[other], 1] += sums[entry, 1]
-        elif other != branch:
-            places[other], targets[entry] = entry, other
-            if tail < 0:
-                first[branch] = entry
-            else:
-                following[tail] = entry
-            tail = entry
-        entry = following[entry]
-    if tail >= 0:
-        following[tail], last[branch] = -1, tail
+    compact(chains, branch)
+    first, _, following, targets, sums, _, places = chains
     own, best, entry, partner = branches[branch], lowest[branch], first[branch], -1
     best.height = np.inf
     while entry >= 0:
@@ -167,7 +131,7 @@ def _scan(
 
 @njit(nogil=True, cache=True, no_cfunc_wrapper=True)
 def _merge(
-    lists: _Lists,
+    chains: Chains,
     branches: np.ndarray,
     weights: _Weights,
     lowest: np.ndarray,
@@ -186,7 +150,8 @@ def _merge(
         elif lowest[branch].height == np.inf:
             return made - n
         elif (
-            lists.parents[branch] == branch and lists.parents[partners[branch]] == partners[branch]
+            chains.parents[branch] == branch
+            and chains.parents[partners[branch]] == partners[branch]
         ):
             other = partners[branch]
             children[made - n, 0], children[made - n, 1] = branch, other
@@ -199,13 +164,10 @@ def _merge(
             )
             new.volume, new.cut = a.volume + b.volume, a.cut + b.cut - 2 * lowest[branch].tie
             new.label = a.label
-            lists.parents[branch] = lists.parents[other] = made
-            lists.first[made] = lists.first[branch]
-            lists.following[lists.last[branch]] = lists.first[other]
-            lists.first[branch] = lists.first[other] = -1
+            join(chains, branch, other, made)
             made += 1
             continue
-        partners[branch] = _scan(lists, branches, weights, lowest, branch)
+        partners[branch] = _scan(chains, branches, weights, lowest, branch)
         node = 2 * n + branch
         winners[node] = branch
         while node > 1:

@@ -8,8 +8,9 @@ from bigspectral.labels.criterion import Criterion, Partition, border_cost, nege
 from bigspectral.labels.small_graph import SmallGraph
 from bigspectral.numerics.kernels import njit
 
+# A bound on the time. Later sweeps visit only the neighbours of nodes that moved.
 _SWEEPS = 8
-# A cluster that pulls a node less than this share of its own cluster's pull is not worth pricing.
+# A cluster that pulls a node less than this share of its own cluster's pull is passed over.
 _WEAK_PULL = 0.25
 
 
@@ -35,9 +36,9 @@ def improve(graph: SmallGraph, partition: Partition, criterion: Criterion) -> No
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
-def _cost(size: float, cut: float, price: float, criterion: Criterion) -> float:
+def _cost(size: float, cut: float, slope: float, criterion: Criterion) -> float:
     """The cut stands in for the tie, and the prior is linear, so no other cluster matters."""
-    return border_cost(size, cut, max(cut, 0.0), criterion) + price * negentropy(size, criterion)
+    return border_cost(size, cut, max(cut, 0.0), criterion) + slope * negentropy(size, criterion)
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
@@ -48,7 +49,7 @@ def move_nodes(
     indptr, indices, weights, masses = graph
     labels, sizes, cuts, _ = partition
     is_pending, is_open, pulls, touched = moves
-    price = (size_cost(1e-6, criterion) - size_cost(0.0, criterion)) / 1e-6
+    slope = (size_cost(1e-6, criterion) - size_cost(0.0, criterion)) / 1e-6
     for _ in range(_SWEEPS):
         is_settled = True
         for node in nodes:
@@ -75,15 +76,15 @@ def move_nodes(
                 pull, pulls[cluster] = pulls[cluster], 0.0
                 if pull >= _WEAK_PULL * inside:
                     joined = cuts[cluster] + degree - 2 * pull
-                    rise = _cost(sizes[cluster] + mass, joined, price, criterion)
-                    rise -= _cost(sizes[cluster], cuts[cluster], price, criterion)
+                    rise = _cost(sizes[cluster] + mass, joined, slope, criterion)
+                    rise -= _cost(sizes[cluster], cuts[cluster], slope, criterion)
                     if rise < lowest:
                         best, best_cut, lowest = cluster, joined, rise
             if best == own or sizes[own] - mass < 1e-3:
                 continue
             left = cuts[own] + 2 * inside - degree
-            fall = _cost(sizes[own], cuts[own], price, criterion)
-            fall -= _cost(sizes[own] - mass, left, price, criterion)
+            fall = _cost(sizes[own], cuts[own], slope, criterion)
+            fall -= _cost(sizes[own] - mass, left, slope, criterion)
             # The margin keeps rounding from moving a node back and forth.
             if lowest < fall - 1e-12:
                 labels[node], cuts[own], cuts[best] = best, left, best_cut

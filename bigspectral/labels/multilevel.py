@@ -6,10 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine
-from bigspectral.graph.blocked import Graph, extended, size_of
+from bigspectral.blocks import Blocks, Engine, Values
+from bigspectral.graph.blocked import Graph, extended
 from bigspectral.graph.coarsening import GATHER_BELOW
 from bigspectral.graph.contraction import Contraction
+from bigspectral.graph.graph_blocks import (
+    Aggregates,
+    GraphBlock,
+)
 from bigspectral.labels.communities import find_communities
 from bigspectral.labels.criterion import Criterion, Partition
 from bigspectral.labels.dendrogram import EVEN_POWER, Dendrogram, link
@@ -37,9 +41,9 @@ class Masses:
     def of(cls, mean_degree: float, is_network: bool) -> "Masses":
         return cls(1 - BY_DEGREE, BY_DEGREE / mean_degree) if is_network else cls(1.0, 0.0)
 
-    def graph(self, block: Block) -> SmallGraph:
-        masses = self.per_row * block["mass"] + self.per_degree * _degrees(block)
-        return SmallGraph(block["indptr"], block["indices"], block["weights"], masses)
+    def graph(self, block: GraphBlock) -> SmallGraph:
+        masses = self.per_row * block.mass + self.per_degree * _degrees(block)
+        return SmallGraph(*block.csr, masses)
 
 
 @dataclass(frozen=True)
@@ -114,11 +118,11 @@ class CoarseLevel:
     def n_distinct(self) -> int:
         return int(np.count_nonzero(self.graph.masses))
 
-    def to_rows(self, labels: np.ndarray) -> Blocks:
-        """Blocks of `labels`: each row's, from each node's."""
+    def to_rows(self, labels: np.ndarray) -> Blocks[Values]:
+        """Each row's label, from each node's."""
         return self._carry(labels, None, None)
 
-    def refined(self, labels: np.ndarray, n_groups: int, mean_degree: float) -> Blocks:
+    def refined(self, labels: np.ndarray, n_groups: int, mean_degree: float) -> Blocks[Values]:
         """As `to_rows`, but on each level nodes move to where they cost least."""
         between = contract(self.graph, labels)
         partition = Partition(
@@ -138,19 +142,19 @@ class CoarseLevel:
 
     def _carry(
         self, labels: np.ndarray, totals: Partition | None, criterion: Criterion | None
-    ) -> Blocks:
+    ) -> Blocks[Values]:
         kept, *dropped = np.split(labels.astype(np.int32), self.bounds[:-1])
-        blocks = (self.contractions[-1].coarse if self.contractions else self.rows).split(
-            labels=kept
+        blocks: Blocks = (self.contractions[-1].coarse if self.contractions else self.rows).split(
+            kept
         )
         for level in reversed(self.contractions):
             fine, engine = level.fine, self.engine
             dropped, here = dropped[: -len(fine.blocks)], dropped[-len(fine.blocks) :]
-            blocks = engine.map(_prolong_labels, level.up(blocks, "labels"), level.groups, here)
+            blocks = engine.map(_prolong_labels, level.up(blocks), level.groups, here)
             if totals is not None:
                 # Each block moves its own nodes, and takes the others' as fixed.
                 shared = {"totals": totals._replace(labels=kept[:0]), "criterion": criterion}
-                halos = fine.halos(blocks, "labels")
+                halos = fine.halos(blocks)
                 moved = engine.map(
                     _refine, fine.blocks, blocks, halos, masses=self.masses, **shared
                 )
@@ -161,34 +165,40 @@ class CoarseLevel:
         return blocks
 
 
-def _degrees(block: Block) -> np.ndarray:
-    return np.maximum(block["volume"] - block.get("ground", 0), 0)
+@dataclass(frozen=True)
+class _Moved(Values):
+    #: Per cluster, what the block's moves added to its size and to its cut.
+    changes: np.ndarray
+
+
+def _degrees(block: GraphBlock) -> np.ndarray:
+    return np.maximum(block.volume - block.ground_or_zero, 0)
 
 
 def is_small(graph: Graph) -> bool:
     return graph.n_rows <= COARSE_NODES and graph.n_entries <= GATHER_BELOW
 
 
-def _dropped(block: Block, groups: Block, masses: Masses) -> np.ndarray:
-    return masses.graph(block).masses[groups["group"] < 0]
+def _dropped(block: GraphBlock, groups: Aggregates, masses: Masses) -> np.ndarray:
+    return masses.graph(block).masses[groups.group < 0]
 
 
-def _prolong_labels(coarse: Block, groups: Block, dropped: np.ndarray) -> Block:
-    labels = np.append(coarse["labels"], np.int32(0))[groups["group"]]
-    labels[groups["group"] < 0] = dropped
-    return {"labels": labels}
+def _prolong_labels(coarse: Values, groups: Aggregates, dropped: np.ndarray) -> Values:
+    labels = np.append(coarse.x, np.int32(0))[groups.group]
+    labels[groups.group < 0] = dropped
+    return Values(labels)
 
 
 def _refine(
-    block: Block,
-    own: Block,
+    block: GraphBlock,
+    own: Values,
     halo: Iterable,
     totals: Partition,
     criterion: Criterion,
     masses: Masses,
-) -> Block:
-    labels = extended(block, own["labels"], halo)
+) -> _Moved:
+    labels = extended(block, own.x, halo)
     partition = Partition(labels, totals.sizes.copy(), totals.cuts.copy(), totals.squares)
     improve(masses.graph(block), partition, criterion)
     changes = np.array([partition.sizes - totals.sizes, partition.cuts - totals.cuts])
-    return {"labels": labels[: size_of(block)].copy(), "changes": changes}
+    return _Moved(labels[: block.n_rows].copy(), changes)

@@ -1,9 +1,11 @@
 """The classic roundings of the eigenvectors. Each is fitted on a sample and applied by block."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.linalg import qr
 
-from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.numerics.groups import group_sums
 from bigspectral.numerics.kmeans import lloyd, move_centers, nearest, spread_centers
 from bigspectral.numerics.seeds import generator
@@ -12,14 +14,22 @@ from bigspectral.numerics.seeds import generator
 _BATCH_ROWS, _ROWS_PER_CLUSTER, _N_BATCHES = 4096, 10, 16
 # Values in the sample, unless one batch needs more.
 _SAMPLE_VALUES = 4_000_000
+# scikit-learn's number.
 _RESTARTS = 10
 # Fewer restarts are made once rows × clusters × columns × restarts would pass this.
 _RESTART_WORK = 2e8
+# A bound for roundings that never quite settle.
 _MAX_ITERATIONS = 100
 
 
+@dataclass(frozen=True)
+class _Assigned(Values):
+    #: The sum of the rows' squared distances to their centres.
+    inertia: np.ndarray
+
+
 def round_vectors(
-    engine: Engine, vectors: Blocks, method: str, count: int, seed: int
+    engine: Engine, vectors: Blocks[Values], method: str, count: int, seed: int
 ) -> tuple[np.ndarray, float | None]:
     """A label per row, and for k-means the sum of squared distances to the centres."""
     batch = max(_BATCH_ROWS, _ROWS_PER_CLUSTER * count)
@@ -43,24 +53,22 @@ def round_vectors(
             for part in np.array_split(rng.permutation(len(rows)), size // batch):
                 move_centers(rows[part] - mean, weights[part], centers, seen)
         found = engine.map(_nearest_centers, vectors, centers=centers, mean=mean)
-        return engine.gather(found, "labels"), float(sum(engine.pick(found, "inertia")))
+        return engine.gather(found), float(sum(engine.pick(found, "inertia")))
     rows, signed = rows[:, :count], method == "discretize"
     axes = _discrete_axes(rows, weights, rng) if signed else _pivot_axes(rows)
-    return engine.gather(
-        engine.map(_nearest_axes, vectors, axes=axes, signed=signed), "labels"
-    ), None
+    return engine.gather(engine.map(_nearest_axes, vectors, axes=axes, signed=signed)), None
 
 
-def _measure_vectors(vectors: Block) -> tuple[int, int, float]:
-    x = vectors["x"]
+def _measure_vectors(vectors: Values) -> tuple[int, int, float]:
+    x = vectors.x
     return len(x), x.shape[1], float(np.einsum("ij,ij", x, x, dtype=np.float64))
 
 
 def _sample_rows(
-    vectors: Block, number: int, n_rows: int, squares: float, size: int, seed: int
+    vectors: Values, number: int, n_rows: int, squares: float, size: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows and their inverse chances. Long rows mark small clusters, so they are favoured."""
-    x = vectors["x"]
+    x = vectors.x
     if n_rows <= size:
         return x.astype(np.float64), np.ones(len(x))
     chances = np.minimum(size / 2 * (1 / n_rows + np.einsum("ij,ij->i", x, x) / squares), 1)
@@ -82,11 +90,11 @@ def _restarted_centers(
     return min((converged() for _ in range(restarts)), key=cost)
 
 
-def _nearest_centers(vectors: Block, centers: np.ndarray, mean: np.ndarray) -> Block:
-    rows = vectors["x"] - mean.astype(vectors["x"].dtype)
+def _nearest_centers(vectors: Values, centers: np.ndarray, mean: np.ndarray) -> _Assigned:
+    rows = vectors.x - mean.astype(vectors.x.dtype)
     labels = nearest(rows, centers)
     rows -= centers.astype(rows.dtype)[labels]
-    return {"labels": labels, "inertia": np.array(np.einsum("ij,ij", rows, rows, dtype=np.float64))}
+    return _Assigned(labels, np.array(np.einsum("ij,ij", rows, rows, dtype=np.float64)))
 
 
 def _pivot_axes(rows: np.ndarray) -> np.ndarray:
@@ -118,6 +126,6 @@ def _nearest_rotation(matrix: np.ndarray) -> np.ndarray:
     return left @ right
 
 
-def _nearest_axes(vectors: Block, axes: np.ndarray, signed: bool) -> Block:
-    scores = vectors["x"][:, : len(axes)] @ axes.astype(vectors["x"].dtype)
-    return {"labels": (scores if signed else np.abs(scores)).argmax(axis=1).astype(np.int32)}
+def _nearest_axes(vectors: Values, axes: np.ndarray, signed: bool) -> Values:
+    scores = vectors.x[:, : len(axes)] @ axes.astype(vectors.x.dtype)
+    return Values((scores if signed else np.abs(scores)).argmax(axis=1).astype(np.int32))

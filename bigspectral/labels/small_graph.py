@@ -9,6 +9,9 @@ from scipy.sparse.csgraph import dijkstra
 from bigspectral.blocks import Engine
 from bigspectral.graph.blocked import Graph, sum_entries
 from bigspectral.graph.components import block_components
+from bigspectral.graph.graph_blocks import (
+    Csr,
+)
 from bigspectral.numerics.groups import largest_per_key
 
 
@@ -23,15 +26,19 @@ class SmallGraph(NamedTuple):
     @classmethod
     def of(cls, engine: Engine, graph: Graph, masses: np.ndarray) -> "SmallGraph":
         block = graph.gather(engine).blocks[0].load()
-        return cls(block["indptr"], block["indices"], block["weights"], masses)
+        return cls(*block.csr, masses)
 
     @property
     def n_nodes(self) -> int:
         return len(self.masses)
 
+    @property
+    def csr(self) -> Csr:
+        return Csr(self.indptr, self.indices, self.weights)
+
     def tails(self) -> np.ndarray:
         """The node at which each entry starts."""
-        return np.repeat(np.arange(self.n_nodes, dtype=np.int32), np.diff(self.indptr))
+        return self.csr.entry_rows()
 
     def degrees(self) -> np.ndarray:
         return np.bincount(self.tails(), self.weights, self.n_nodes).astype(np.float64)
@@ -42,7 +49,7 @@ class SmallGraph(NamedTuple):
     def components(self, labels: np.ndarray | None = None) -> np.ndarray:
         """Each node's connected component or, given labels, its connected part of its cluster."""
         keys = None if labels is None else labels.astype(np.int64)
-        return block_components({"indptr": self.indptr, "indices": self.indices}, keys)["group"]
+        return block_components(self.csr, keys).group
 
 
 def from_edges(
@@ -51,7 +58,7 @@ def from_edges(
     """The graph of edges that come in both directions. Loops and the node −1 are dropped."""
     ends = tails.astype(np.int32, copy=False), heads.astype(np.int32, copy=False)
     csr = sum_entries(*ends, weights.astype(np.float32, copy=False), (len(masses),) * 2, False)
-    return SmallGraph(csr["indptr"], csr["indices"], csr["weights"], masses)
+    return SmallGraph(*csr, masses)
 
 
 def contract(graph: SmallGraph, groups: np.ndarray, count: int = 0) -> SmallGraph:

@@ -6,6 +6,7 @@ from scipy.linalg import eigh
 from bigspectral.labels.small_graph import SmallGraph, largest_parts, spread
 from bigspectral.numerics import kmeans
 
+# Few, since regrouping follows.
 _LLOYD_STEPS = 5
 
 

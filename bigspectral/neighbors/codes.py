@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from bigspectral.blocks import Block
 from bigspectral.neighbors import scan
-from bigspectral.neighbors.lists import empty_lists, found_of, insert, make_key, offer, square_of
+from bigspectral.neighbors.lists import empty_keys, found_of, insert, make_key, offer, square_of
+from bigspectral.neighbors.table_blocks import (
+    SearchBlock,
+)
 from bigspectral.numerics import simd
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.kernels import njit
@@ -50,8 +52,8 @@ class Hosts(NamedTuple):
     factors: np.ndarray
 
 
-class _Party(NamedTuple):
-    """Workspace for four rows that visit a cell together."""
+class _Workspace(NamedTuple):
+    """For four rows that visit a cell together."""
 
     words: np.ndarray
     #: Per row: the offset's squared length, the length of a unit of its code, and the number from
@@ -64,7 +66,7 @@ class _Party(NamedTuple):
     reaches: np.ndarray
 
     @classmethod
-    def to(cls, hosts: Hosts) -> "_Party":
+    def to(cls, hosts: Hosts) -> "_Workspace":
         lines = simd.aligned_zeros((5, int(np.diff(hosts.lanes).max())))
         words = np.zeros((4, hosts.rows.shape[1] // 4), np.int32)
         squares, units = np.zeros((2, 4), np.float32)
@@ -83,14 +85,19 @@ def pad(rows: np.ndarray) -> np.ndarray:
     return np.concatenate([rows, np.zeros((len(rows), spare), np.float32)], axis=1)
 
 
-def encode(table: Block, rows: np.ndarray) -> Hosts:
-    """An opened block of a table, given its padded rows."""
-    cells, centers = table["cells"], table["centers"]
+def encode(table: SearchBlock, rows: np.ndarray) -> Hosts:
+    """A block of a table, given its padded rows."""
+    return _encode_cells(rows, table.numbers, table.cells, table.centers)
+
+
+def _encode_cells(
+    rows: np.ndarray, numbers: np.ndarray, cells: np.ndarray, centers: np.ndarray
+) -> Hosts:
     lanes = offsets(-(-np.diff(cells) // _LANES) * _LANES)
     words = simd.aligned_zeros((lanes[-1] // _LANES, -(-centers.shape[1] // 4), _LANES))
     terms = np.full(lanes[-1], np.inf, np.float32), np.zeros(lanes[-1], np.float32)
-    hosts = Hosts(rows, table["numbers"], pad(centers), cells, lanes, words.view(np.int32), *terms)
-    _encode_hosts(hosts, _Party.to(hosts))
+    hosts = Hosts(rows, numbers, pad(centers), cells, lanes, words.view(np.int32), *terms)
+    _encode_hosts(hosts, _Workspace.to(hosts))
     return hosts
 
 
@@ -98,11 +105,11 @@ def as_one_cell(rows: np.ndarray) -> Hosts:
     """A few rows, numbered so that no row of a table is any of them."""
     numbers = np.iinfo(np.int32).max - np.arange(len(rows), dtype=np.int32)
     center = rows.mean(axis=0, keepdims=True)
-    return encode({"cells": offsets([len(rows)]), "centers": center, "numbers": numbers}, pad(rows))
+    return _encode_cells(pad(rows), numbers, offsets([len(rows)]), center)
 
 
 @njit(nogil=True, cache=True, _nrt=False)
-def _encode(rows: np.ndarray, row: int, center: np.ndarray, party: _Party, slot: int) -> None:
+def _encode(rows: np.ndarray, row: int, center: np.ndarray, work: _Workspace, slot: int) -> None:
     stride = rows.shape[1]
     squares = peaks = sums = simd.zeros(rows, _WIDTH)
     for column in range(0, stride, _LANES):
@@ -116,46 +123,46 @@ def _encode(rows: np.ndarray, row: int, center: np.ndarray, party: _Party, slot:
     for column in range(0, stride, _LANES):
         offset = simd.load(rows, row * stride + column, _WIDTH) - simd.load(center, column, _WIDTH)
         code = offset * scale + _ROUNDER - _ROUNDER
-        simd.store_bytes(party.words, (slot * stride + column) // 4, code)
+        simd.store_bytes(work.words, (slot * stride + column) // 4, code)
         sums = sums + code
-    party.squares[slot], party.units[slot] = square * _SHRINK, unit
-    party.starts[slot] = (_SLACK - _SHIFT * np.int32(simd.total(sums))) & 0xFFFF
+    work.squares[slot], work.units[slot] = square * _SHRINK, unit
+    work.starts[slot] = (_SLACK - _SHIFT * np.int32(simd.total(sums))) & 0xFFFF
 
 
 @njit(nogil=True, cache=True, _nrt=False)
-def _encode_hosts(hosts: Hosts, party: _Party) -> None:
+def _encode_hosts(hosts: Hosts, work: _Workspace) -> None:
     for cell in range(len(hosts.centers)):
         for row in range(hosts.cells[cell], hosts.cells[cell + 1]):
             if hosts.numbers[row] >= 0:
                 lane = np.uint64(hosts.lanes[cell] + row - hosts.cells[cell])
-                _encode(hosts.rows, row, hosts.centers[cell], party, np.int64(0))
-                hosts.squares[lane], hosts.factors[lane] = party.squares[0], -2 * party.units[0]
+                _encode(hosts.rows, row, hosts.centers[cell], work, np.int64(0))
+                hosts.squares[lane], hosts.factors[lane] = work.squares[0], -2 * work.units[0]
                 tile = hosts.words[lane // np.uint64(_LANES)]
                 for word in range(len(tile)):
                     # Adds `_SHIFT` to each byte, with no carry from one to the next.
-                    shifted = (party.words[0, word] & 0x7F7F7F7F) ^ 0x40404040
+                    shifted = (work.words[0, word] & 0x7F7F7F7F) ^ 0x40404040
                     tile[word, lane % np.uint64(_LANES)] = shifted
 
 
 @njit(nogil=True, cache=True, _nrt=False)
-def _bound(hosts: Hosts, cell: int, party: _Party) -> None:
-    """Fill the party's `bounds`."""
+def _bound(hosts: Hosts, cell: int, work: _Workspace) -> None:
+    """Fill the workspace's `bounds`."""
     words, n_words, start = hosts.words, hosts.words.shape[1], hosts.lanes[cell]
     for first in range(start, hosts.lanes[cell + 1], _LANES):
-        a, b = simd.full(party.starts[0], _WIDTH), simd.full(party.starts[1], _WIDTH)
-        c, d = simd.full(party.starts[2], _WIDTH), simd.full(party.starts[3], _WIDTH)
+        a, b = simd.full(work.starts[0], _WIDTH), simd.full(work.starts[1], _WIDTH)
+        c, d = simd.full(work.starts[2], _WIDTH), simd.full(work.starts[3], _WIDTH)
         for word in range(n_words):
             codes = simd.load(words, first * n_words + word * _LANES, _WIDTH)
-            a = simd.add_byte_products(a, codes, party.words[0, word])
-            b = simd.add_byte_products(b, codes, party.words[1, word])
-            c = simd.add_byte_products(c, codes, party.words[2, word])
-            d = simd.add_byte_products(d, codes, party.words[3, word])
+            a = simd.add_byte_products(a, codes, work.words[0, word])
+            b = simd.add_byte_products(b, codes, work.words[1, word])
+            c = simd.add_byte_products(c, codes, work.words[2, word])
+            d = simd.add_byte_products(d, codes, work.words[3, word])
         squares = simd.load(hosts.squares, first, _WIDTH)
         factors = simd.load(hosts.factors, first, _WIDTH)
         for slot, sums in ((0, a), (1, b), (2, c), (3, d)):
-            products = simd.byte_totals(sums) * party.units[slot]
-            bounds = products * factors + (squares + party.squares[slot])
-            simd.store(party.bounds, slot * party.bounds.shape[1] + first - start, bounds)
+            products = simd.byte_totals(sums) * work.units[slot]
+            bounds = products * factors + (squares + work.squares[slot])
+            simd.store(work.bounds, slot * work.bounds.shape[1] + first - start, bounds)
 
 
 def rank(hosts: Hosts, cell: int, others: scan.Queries, picks: np.ndarray) -> None:
@@ -163,20 +170,22 @@ def rank(hosts: Hosts, cell: int, others: scan.Queries, picks: np.ndarray) -> No
 
     The others' `selves` are added to those squares, and their `keys` are the hosts' lists.
     """
-    _rank(hosts, cell, others, picks, _Party.to(hosts))
+    _rank(hosts, cell, others, picks, _Workspace.to(hosts))
 
 
 @njit(nogil=True, cache=True, _nrt=False)
-def _rank(hosts: Hosts, cell: int, others: scan.Queries, picks: np.ndarray, party: _Party) -> None:
-    (rows, handicaps, keys), bounds, reaches = others, party.bounds, party.reaches
+def _rank(
+    hosts: Hosts, cell: int, others: scan.Queries, picks: np.ndarray, work: _Workspace
+) -> None:
+    (rows, handicaps, keys), bounds, reaches = others, work.bounds, work.reaches
     start, size = hosts.cells[cell], hosts.cells[cell + 1] - hosts.cells[cell]
     for lane in range(len(reaches)):
         reaches[lane] = np.inf
     for at in range(0, len(picks), 4):
         for slot in range(min(4, len(picks) - at)):
-            _encode(rows, np.int64(picks[at + slot]), hosts.centers[cell], party, slot)
-            party.squares[slot] += handicaps[picks[at + slot]]
-        _bound(hosts, cell, party)
+            _encode(rows, np.int64(picks[at + slot]), hosts.centers[cell], work, slot)
+            work.squares[slot] += handicaps[picks[at + slot]]
+        _bound(hosts, cell, work)
         for slot in range(min(4, len(picks) - at)):
             for first in range(0, size, _LANES):
                 lowest = simd.load(bounds, slot * bounds.shape[1] + first, _WIDTH)
@@ -202,7 +211,7 @@ def visit(
     """
     host_keys = queries.keys[:0] if host_keys is None else host_keys
     starts = np.searchsorted(cells, np.arange(len(hosts.cells), dtype=cells.dtype))
-    _visit(queries, visitors, starts, hosts, host_keys, _Party.to(hosts))
+    _visit(queries, visitors, starts, hosts, host_keys, _Workspace.to(hosts))
 
 
 def visit_all(queries: scan.Queries, hosts: Hosts, host_keys: np.ndarray | None = None) -> None:
@@ -214,7 +223,7 @@ def nearest(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """Each row's nearest centre, by codes if they repay the coding."""
     if min(centers.shape) < _MANY:
         return scan.nearest(rows, centers)
-    nobody, keys = np.zeros(len(rows), np.int32), empty_lists(len(rows), 1)["keys"]
+    nobody, keys = np.zeros(len(rows), np.int32), empty_keys(len(rows), 1)
     visit_all(scan.Queries(pad(rows), nobody, keys), as_one_cell(centers))
     return np.minimum(np.iinfo(np.int32).max - found_of(keys[:, 0]).clip(0), len(centers) - 1)
 
@@ -226,25 +235,25 @@ def _visit(
     starts: np.ndarray,
     hosts: Hosts,
     host_keys: np.ndarray,
-    party: _Party,
+    work: _Workspace,
 ) -> None:
     rows, k = queries.rows, queries.keys.shape[1]
     for cell in range(len(starts) - 1):
         lo, hi = starts[cell], starts[cell + 1]
         for host in range(hosts.cells[cell + 1] - hosts.cells[cell] if hi > lo else 0):
             row = hosts.cells[cell] + host
-            party.reaches[host] = square_of(host_keys[row, k - 1]) if len(host_keys) else -np.inf
+            work.reaches[host] = square_of(host_keys[row, k - 1]) if len(host_keys) else -np.inf
         for at in range(lo, hi, 4):
             for slot in range(min(4, hi - at)):
-                _encode(rows, np.int64(visitors[at + slot]), hosts.centers[cell], party, slot)
+                _encode(rows, np.int64(visitors[at + slot]), hosts.centers[cell], work, slot)
             for query in visitors[at + 4 : at + 8]:
                 simd.prefetch(queries.keys, query * k + k - 1)
                 for column in range(0, rows.shape[1], _LANES):
                     simd.prefetch(rows, query * rows.shape[1] + column)
-            _bound(hosts, cell, party)
+            _bound(hosts, cell, work)
             for slot in range(min(4, hi - at)):
                 _measure(
-                    queries, np.uint32(visitors[at + slot]), slot, hosts, cell, host_keys, party
+                    queries, np.uint32(visitors[at + slot]), slot, hosts, cell, host_keys, work
                 )
 
 
@@ -256,25 +265,25 @@ def _measure(
     hosts: Hosts,
     cell: int,
     host_keys: np.ndarray,
-    party: _Party,
+    work: _Workspace,
 ) -> None:
     """Measure the hosts whose bound is within the reach of the query, or within their own."""
     (rows, selves, keys), start, last = queries, hosts.cells[cell], queries.keys.shape[1] - 1
     for first in range(0, hosts.cells[cell + 1] - start, _LANES):
-        lowest = simd.load(party.bounds, slot * party.bounds.shape[1] + first, _WIDTH)
+        lowest = simd.load(work.bounds, slot * work.bounds.shape[1] + first, _WIDTH)
         reach = simd.full(square_of(keys[query, last]), _WIDTH)
-        hits = simd.below(lowest, simd.maximum(simd.load(party.reaches, first, _WIDTH), reach))
+        hits = simd.below(lowest, simd.maximum(simd.load(work.reaches, first, _WIDTH), reach))
         while hits:
             host = np.uint64(first + trailing_zeros(hits))
             hits &= hits - 1
             row = np.uint64(start) + host
             square = _square_between(rows, query, hosts.rows, row)
             # A pair whose bound is too high is always left out, so that chance plays no part.
-            if square >= party.bounds[slot, host] and hosts.numbers[row] != selves[query]:
+            if square >= work.bounds[slot, host] and hosts.numbers[row] != selves[query]:
                 offer(keys, query, make_key(square, hosts.numbers[row]))
-                if square <= party.reaches[host]:
+                if square <= work.reaches[host]:
                     offer(host_keys, row, make_key(square, selves[query]))
-                    party.reaches[host] = square_of(host_keys[row, last])
+                    work.reaches[host] = square_of(host_keys[row, last])
 
 
 @njit(forceinline=True, _nrt=False)

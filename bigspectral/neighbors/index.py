@@ -1,15 +1,20 @@
 """A table made ready for searching: its cells in one list, and the rows that take part."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Call, Engine, Ref, joined
+from bigspectral.blocks import Blocks, Call, Engine, Ref, joined
+from bigspectral.blocks.records import Originals
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.table import Table
+from bigspectral.neighbors.table_blocks import (
+    CellBlock,
+    CellList,
+    SearchBlock,
+)
 from bigspectral.numerics.groups import offsets
 
-_CELL_KEYS = ("centers", "radii", "spreads")
 # A diffuse cell's centre is near everything, so this share of its squared spread counts against it.
 _HANDICAP = 0.4
 
@@ -17,12 +22,11 @@ _HANDICAP = 0.4
 @dataclass(frozen=True)
 class Index:
     table: Table
-    #: Blocks whose `original` is −1 for the rows that can be found, under any other `number`.
+    #: The `Originals` of each block.
     copies: Blocks
-    #: `centers`, `radii`, `spreads`, `starts` (row numbers) and findable `sizes` of all cells, and
-    #: their `center_tiles` and `handicaps`. Tasks take them by the reference.
-    cells: Block
-    shared_cells: Ref
+    #: Tasks take the cells by the reference.
+    cells: CellList
+    shared_cells: Ref[CellList]
     #: The first cell of each block, and the end.
     cell_bounds: np.ndarray
 
@@ -30,14 +34,12 @@ class Index:
     def of(cls, engine: Engine, table: Table, copies: Blocks) -> "Index":
         parts = engine.collect(_list_cells, table.blocks, copies, table.bounds[:-1].tolist())
         cells = joined(parts)
-        cells |= {"first_cell": np.array(0), "center_tiles": scan.pack(cells["centers"])}
-        handicaps = _HANDICAP * cells["spreads"] ** 2
-        cells["handicaps"] = np.where(cells["sizes"] > 0, handicaps, np.float32(np.inf))
-        bounds = offsets([len(part["radii"]) for part in parts])
+        cells = replace(cells, center_tiles=scan.pack(cells.centers))
+        bounds = offsets([len(part.radii) for part in parts])
         return cls(table, copies, cells, engine.share(cells), bounds)
 
     def blocks(self) -> list[Call]:
-        """Task arguments that arrive as table blocks with `numbers` and `first_cell`."""
+        """Task arguments that arrive as a `SearchBlock` each."""
         columns = (
             self.table.blocks,
             self.copies,
@@ -50,21 +52,20 @@ class Index:
         return np.unique(np.searchsorted(self.cell_bounds, wanted_cells, "right") - 1)
 
 
-def _list_cells(block: Block, copies: Block, start: int) -> Block:
-    cells = block["cells"]
-    return {key: block[key].copy() for key in _CELL_KEYS} | {
-        "starts": start + cells[:-1],
-        "sizes": np.add.reduceat(copies["original"][: cells[-1]] < 0, cells[:-1], dtype=np.int64),
-    }
+def _list_cells(block: CellBlock, copies: Originals, start: int) -> CellList:
+    firsts = block.cells[:-1]
+    sizes = np.add.reduceat(copies.original[: block.cells[-1]] < 0, firsts, dtype=np.int64)
+    handicaps = np.where(sizes > 0, _HANDICAP * block.spreads**2, np.float32(np.inf))
+    return CellList(block.centers.copy(), block.radii.copy(), start + firsts, sizes, handicaps)
 
 
-def _open_block(block: Block, copies: Block, start: int, first_cell: int) -> Block:
-    original = copies["original"]
-    numbers = copies.get("number", np.arange(start, start + len(original), dtype=np.int32))
-    return block | {
-        "numbers": np.where(original < 0, numbers, np.int32(-1)),
-        "first_cell": np.array(first_cell),
-        # These make the block its own queries.
-        "spans": block["cells"],
-        "homes": first_cell + np.arange(len(block["centers"])),
-    }
+def _open_block(block: CellBlock, copies: Originals, start: int, first_cell: int) -> SearchBlock:
+    if (numbers := copies.number) is None:
+        numbers = np.arange(start, start + len(copies.original), dtype=np.int32)
+    return SearchBlock(
+        **block.arrays(),
+        numbers=np.where(copies.original < 0, numbers, np.int32(-1)),
+        first_cell=np.array(first_cell),
+        spans=block.cells,
+        homes=first_cell + np.arange(len(block.centers)),
+    )

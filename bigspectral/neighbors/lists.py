@@ -8,15 +8,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine
+from bigspectral.blocks import Blocks, Engine
 from bigspectral.numerics.kernels import njit
 
 #: Infinitely far, with row number −1.
 EMPTY = 0x7F800000FFFFFFFF
 
 
-def empty_lists(n_rows: int, k: int) -> Block:
-    return {"keys": np.full((n_rows, k), EMPTY, np.int64)}
+def empty_keys(n_rows: int, k: int) -> np.ndarray:
+    return np.full((n_rows, k), EMPTY, np.int64)
 
 
 def to_keys(found: np.ndarray, squares: np.ndarray) -> np.ndarray:

@@ -5,20 +5,25 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import HERE, Block, Blocks, Engine, Held
+from bigspectral.blocks import HERE, Blocks, Engine, Held
 from bigspectral.blocks.refs import resolve
+from bigspectral.inputs.demands import complete_rows
 from bigspectral.inputs.rows import Chunk, Rows, stack
-from bigspectral.inputs.survey import Survey, complete_rows, read, surveyed_windows
+from bigspectral.inputs.survey import Survey, read, surveyed_windows
 from bigspectral.neighbors.descent import nn_descent, smallest
-from bigspectral.neighbors.lists import empty_lists, to_keys
+from bigspectral.neighbors.lists import empty_keys, to_keys
 from bigspectral.neighbors.probes import N_PROBES
-from bigspectral.neighbors.projection import Projection, is_projected, row_hashes
+from bigspectral.neighbors.projection import Projection, row_hashes
 from bigspectral.neighbors.search import Method
+from bigspectral.neighbors.space import EUCLIDEAN_METRICS, Space
 from bigspectral.neighbors.table import Table, first_equal
+from bigspectral.neighbors.table_blocks import (
+    Keys,
+    WholeBlock,
+)
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.kernels import njit
 from bigspectral.numerics.seeds import generator
-from bigspectral.pipeline.settings import EUCLIDEAN_METRICS, Settings
 
 # Sparse rows this narrow take little more room dense.
 _NARROW = 256
@@ -28,19 +33,17 @@ _EXACT_ROWS = 30_000
 _BATCH = 1 << 22
 
 
-def needs_pairwise(rows: Rows, settings: Settings) -> bool:
-    if settings.metric not in EUCLIDEAN_METRICS:
+def needs_pairwise(rows: Rows, space: Space) -> bool:
+    if space.metric not in EUCLIDEAN_METRICS:
         return True
-    stays_whole = not is_projected(settings) or (
-        settings.projection != "auto" and settings.projection >= rows.shape[1]
+    stays_whole = not space.is_projected or (
+        space.projection != "auto" and space.projection >= rows.shape[1]
     )
-    return (
-        rows.nnz is not None and rows.shape[1] > _NARROW and stays_whole and settings.uses_neighbors
-    )
+    return rows.nnz is not None and rows.shape[1] > _NARROW and stays_whole and space.uses_neighbors
 
 
 def whole_table(rows: Rows, found: Survey, projection: Projection, metric: str) -> Table:
-    """One block in input order, with `rows` or the CSR arrays in place of tiles and cells."""
+    """A table that is one `WholeBlock`."""
     chunks, numbers = [], []
     for window, start in zip(surveyed_windows(HERE, rows, found), found.bounds, strict=False):
         chunk = read(resolve(window))
@@ -51,22 +54,15 @@ def whole_table(rows: Rows, found: Survey, projection: Projection, metric: str) 
         numbers.append(index)
     data = stack(chunks)
     if isinstance(data, np.ndarray):
-        block, sketch = {"rows": data}, data
+        matrix, sketch = {"rows": data}, data
     else:
-        block = {
-            "data": data.data,
-            "indices": data.indices,
-            "indptr": data.indptr,
-            "shape": np.array(data.shape),
+        matrix = {
+            name: np.asarray(getattr(data, name)) for name in ("data", "indices", "indptr", "shape")
         }
         sketch = data @ generator(0, "sketch").standard_normal((data.shape[1], 4), np.float32)
     first = first_equal(row_hashes(sketch))
     original = np.where(first == np.arange(len(first)), -1, first).astype(np.int32)
-    block |= {
-        "index": np.concatenate(numbers),
-        "original": original,
-        "n_distinct": np.array((original < 0).sum()),
-    }
+    block = WholeBlock(original, np.concatenate(numbers), np.array((original < 0).sum()), **matrix)
     return Table(projection, [Held(block)], offsets([len(first)]), is_pairwise=True)
 
 
@@ -79,33 +75,25 @@ def prepare(chunk: Chunk, projection: Projection, metric: str) -> Chunk:
     )
 
 
-def rows_of(table: Block) -> Chunk:
-    if "rows" in table:
-        return table["rows"]
-    return csr_array(
-        (table["data"], table["indices"], table["indptr"]), shape=tuple(table["shape"])
-    )
-
-
 def search_pairwise(
-    engine: Engine, table: Table, settings: Settings, k: int, seed: int
-) -> tuple[Blocks, Method]:
+    engine: Engine, table: Table, metric: str, k: int, method: str, seed: int
+) -> tuple[Blocks[Keys], Method]:
     block = table.blocks[0].load()
-    distinct = np.flatnonzero(block["original"] < 0)
-    method = settings.neighbor_search
+    distinct = np.flatnonzero(block.original < 0)
+
     if method == "auto" or len(distinct) <= 4 * k:
         method = "exact" if len(distinct) <= _EXACT_ROWS else "nndescent"
     probes = generator(seed, "probes").permutation(len(distinct))[
         : None if method == "exact" else N_PROBES
     ]
-    rows = rows_of(block)[distinct]
+    rows = block.matrix[distinct]
     parts = np.array_split(probes, min(engine.threads, len(probes)))
     exact = engine.collect(
         nearest_pairwise,
         [rows[part] for part in parts],
         parts,
         rows=rows,
-        metric=settings.metric,
+        metric=metric,
         k=k,
     )
     found, distances = (np.concatenate(arrays) for arrays in zip(*exact, strict=True))
@@ -115,12 +103,12 @@ def search_pairwise(
             "PyNNDescent compiles for this kind of data in every process, for up to a minute."
         )
         last = distances[:, -1:]
-        metric = "euclidean" if settings.metric == "cosine" else settings.metric
+        metric = "euclidean" if metric == "cosine" else metric
         found, distances = nn_descent(rows, k, metric, seed, effort=2)
         recall, probes = float(np.mean(distances[probes] <= last * 1.001)), np.arange(len(distinct))
-    lists = empty_lists(len(block["original"]), k)
-    lists["keys"][distinct[probes]] = to_keys(np.append(distinct, -1)[found], distances**2)
-    return [Held(lists)], Method(method, recall)
+    keys = empty_keys(len(block.original), k)
+    keys[distinct[probes]] = to_keys(np.append(distinct, -1)[found], distances**2)
+    return [Held(Keys(keys))], Method(method, recall)
 
 
 def nearest_pairwise(

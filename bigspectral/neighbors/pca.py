@@ -13,8 +13,10 @@ from bigspectral.inputs.rows import Chunk
 _DIRECT = 256
 # Under this many rows, their inner products cost less than passes over wider rows do.
 _FEW_ROWS = 1000
+# Subspace iteration needs few passes if it carries some more vectors than are wanted.
 _SPARE = 12
 _ITERATIONS = 3
+# Very wide rows meet the basis in parts, since each product is as long as a row.
 _COLUMN_BATCHES = 8
 #: More columns than this far outnumber the rows of a sample.
 VERY_WIDE = 50_000

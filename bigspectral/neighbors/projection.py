@@ -18,9 +18,9 @@ from bigspectral.neighbors.denoising import (
     is_counts,
 )
 from bigspectral.neighbors.pca import principal_axes
+from bigspectral.neighbors.space import Space
 from bigspectral.numerics.kernels import njit
 from bigspectral.numerics.seeds import generator
-from bigspectral.pipeline.settings import Settings
 
 # Values per batch, sized to stay in cache.
 _BATCH = 1 << 18
@@ -178,31 +178,23 @@ def _hash(words: np.ndarray, factors: np.ndarray, hashes: np.ndarray) -> None:
         hashes[row] = total
 
 
-def searched_width(n_columns: int, settings: Settings) -> int:
+def searched_width(n_columns: int, space: Space) -> int:
     """The columns that a plan counts on until the sample has shown how many are searched."""
-    if not is_projected(settings):
+    if not space.is_projected:
         return n_columns
-    return min(n_columns, MOST_COMPONENTS if settings.projection == "auto" else settings.projection)
+    return min(n_columns, MOST_COMPONENTS if space.projection == "auto" else space.projection)
 
 
-def is_projected(settings: Settings) -> bool:
-    return (
-        settings.uses_neighbors
-        and settings.projection is not None
-        and settings.metric in ("euclidean", "cosine")
-    )
-
-
-def fit_projection(found: Survey, settings: Settings, seed: int) -> Projection:
+def fit_projection(found: Survey, space: Space, seed: int) -> Projection:
     """Scale, centre and choose axes, all from the survey's sample."""
     assert found.sample is not None
-    projection = _fit_scaling(found.sample, found.moments, settings)
+    projection = _fit_scaling(found.sample, found.moments, space)
     n, d = found.sample.shape
-    is_automatic = settings.projection == "auto"
+    is_automatic = space.projection == "auto"
     if (
-        not is_projected(settings)
+        not space.is_projected
         or n < 3
-        or d <= (FEWEST_NOISE_COLUMNS if is_automatic else settings.projection)
+        or d <= (FEWEST_NOISE_COLUMNS if is_automatic else space.projection)
     ):
         return projection
     rng = generator(seed, "projection")
@@ -215,7 +207,7 @@ def fit_projection(found: Survey, settings: Settings, seed: int) -> Projection:
             sample, int(found.kept.sum()), is_counts(found.sample), rng
         )
     else:
-        components, is_signal = principal_axes(sample, settings.projection, rng), False
+        components, is_signal = principal_axes(sample, space.projection, rng), False
         count = len(components.variances)
     if not (count and components.total > 0):
         return projection
@@ -230,9 +222,9 @@ def fit_projection(found: Survey, settings: Settings, seed: int) -> Projection:
 
 
 def _fit_scaling(
-    sample: Chunk, moments: tuple[np.ndarray, np.ndarray] | None, settings: Settings
+    sample: Chunk, moments: tuple[np.ndarray, np.ndarray] | None, space: Space
 ) -> Projection:
-    is_dense, is_cosine = isinstance(sample, np.ndarray), settings.metric == "cosine"
+    is_dense, is_cosine = isinstance(sample, np.ndarray), space.metric == "cosine"
     if moments is not None:
         mean, deviation = moments
         # Rounding gives a constant column a tiny deviation, which must not be blown up.
@@ -240,10 +232,10 @@ def _fit_scaling(
         return Projection(
             mean if is_dense else None, 1 / np.where(varies, deviation, 1), 1.0, is_cosine
         )
-    if settings.metric == "haversine":
+    if space.metric == "haversine":
         middle = np.median(_on_sphere(sample), axis=0)
         return Projection(middle, None, 1.0, False, is_spherical=True)
-    if settings.metric not in ("euclidean", "cosine"):
+    if space.metric not in ("euclidean", "cosine"):
         return Projection(None, None, 1.0, False)
     few = sample[:: 1 + sample.shape[0] // 128].astype(np.float64)
     # The median, since one far outlier in the mean would round the other rows away.

@@ -10,6 +10,9 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from bigspectral.neighbors.lists import insert, make_key, square_of
+from bigspectral.neighbors.table_blocks import (
+    SearchBlock,
+)
 from bigspectral.numerics import simd
 from bigspectral.numerics.kernels import njit
 
@@ -29,7 +32,7 @@ class Queries(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """All cells of a block, as `table.Table` describes them. Rows numbered −1 cannot be found."""
+    """All cells of a block, as `CellBlock` describes them. Rows numbered −1 cannot be found."""
 
     tiles: np.ndarray
     numbers: np.ndarray
@@ -38,8 +41,8 @@ class Cells(NamedTuple):
     radii: np.ndarray
 
     @classmethod
-    def of(cls, table: dict[str, np.ndarray]) -> "Cells":
-        return cls(*(table[key] for key in cls._fields))
+    def of(cls, table: SearchBlock) -> "Cells":
+        return cls(table.tiles, table.numbers, table.cells, table.centers, table.radii)
 
 
 class Visits(NamedTuple):

@@ -13,20 +13,37 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Blocks, Call, Engine, Pieces, joined, slices
+from bigspectral.blocks import (
+    Block,
+    Blocks,
+    Call,
+    Engine,
+    Pieces,
+    Values,
+    joined,
+    slices,
+)
+from bigspectral.inputs.demands import complete_rows
 from bigspectral.inputs.rows import Chunk, Rows
-from bigspectral.inputs.survey import Survey, complete_rows, read, surveyed_windows
+from bigspectral.inputs.survey import Survey, read, surveyed_windows
 from bigspectral.neighbors import codes, scan
 from bigspectral.neighbors.lists import found_of
 from bigspectral.neighbors.projection import Projection
 from bigspectral.neighbors.regions import order_regions
+from bigspectral.neighbors.table_blocks import (
+    CellBlock,
+    WholeBlock,
+)
 from bigspectral.neighbors.witnesses import Witnesses, nearest_of
 from bigspectral.numerics import kmeans
 from bigspectral.numerics.groups import group_sums, offsets, sort_by_group
 from bigspectral.numerics.seeds import generator
 
+#: A cell's codes stay in cache while its visitors pass.
 CELL_ROWS = 256
+# Enough for the distances between the means of groups.
 _FOLDED_COLUMNS = 256
+# Cells need only be compact, so k-means makes a few steps on a few rows for each.
 _ITERATIONS = 4
 _TRAINING_ROWS_PER_CELL = 48
 
@@ -35,19 +52,33 @@ _TRAINING_ROWS_PER_CELL = 48
 class Table:
     """The searched rows, in locality order. A row's place in that order is its number,
     which the graph keeps unless it is `renumbered`.
-
-    Each block holds `tiles` (see `scan.pack`) and, per row, `index` in the input, `to_center`, and
-    `original`: the number of the row that it copies, or −1. Copies come last, outside any cell.
-    Per cell it holds `cells` (offsets), `centers`, `radii`, and `spreads` (root mean square radii).
     """
 
     projection: Projection
     blocks: Blocks
     bounds: np.ndarray
-    #: Whether it is instead the single block of `pairwise.whole_table`.
+    #: Whether it is one `WholeBlock`. Otherwise each block is a `CellBlock`.
     is_pairwise: bool = False
     #: If the rows are projected, the true neighbours of the `witnesses`.
     truth: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class _Projected(Block):
+    rows: np.ndarray
+    #: Per row: a hash that its copies share, its number in the input, and its region.
+    hash: np.ndarray
+    index: np.ndarray
+    region: np.ndarray
+
+
+@dataclass(frozen=True)
+class _ByRegion(_Projected):
+    """Projected rows in the order of their regions."""
+
+    counts: np.ndarray
+    #: The witnesses' nearest among these rows.
+    truth: np.ndarray
 
 
 def build_table(
@@ -90,7 +121,7 @@ def build_table(
         n_regions=len(regions),
     )
     bounds, cuts = _cut_into_blocks(np.array(engine.pick(sources, "counts")), n_blocks)
-    pieces = slices(sources, ("rows", "hash", "index", "region"), cuts)
+    pieces = slices(sources, _Projected, cuts)
     return Table(
         projection,
         engine.map(_sort_into_cells, pieces, bounds[:-1].tolist(), merge_copies=k > 0, seed=seed),
@@ -142,23 +173,25 @@ def _project(
     regions: np.ndarray,
     witnesses: Witnesses | None,
     omit: bool,
-) -> Block:
+) -> tuple[_Projected, np.ndarray]:
     chunk = read(window)
     index = np.arange(start, start + chunk.shape[0], dtype=np.int32)
     if omit and (complete := complete_rows(chunk, start, omit)) is not None:
         chunk, index = chunk[complete], index[complete]
-    truth = witnesses.empty_lists() if witnesses else np.empty((0, 0), np.int64)
+    truth = witnesses.empty_keys() if witnesses else np.empty((0, 0), np.int64)
     watch = witnesses and partial(witnesses.watch, truth, index)
     rows, hashes = project(chunk, index, projection, watch)
     region = codes.nearest(rows, regions)
-    return {"rows": rows, "hash": hashes, "index": index, "region": region, "truth": truth[None]}
+    return _Projected(rows, hashes, index, region), truth
 
 
-def _project_rows(chunks: Iterable[Block], n_regions: int) -> Block:
-    block = joined(chunks)
-    order, starts = sort_by_group(block["region"], n_regions)
-    sums = {"truth": nearest_of(list(block.pop("truth"))), "counts": np.diff(starts)}
-    return {key: array.take(order, axis=0) for key, array in block.items()} | sums
+def _project_rows(chunks: Iterable[tuple[_Projected, np.ndarray]], n_regions: int) -> _ByRegion:
+    parts, truths = zip(*chunks, strict=True)
+    block = joined(parts)
+    del parts
+    order, starts = sort_by_group(block.region, n_regions)
+    ordered = {name: array.take(order, axis=0) for name, array in block.arrays().items()}
+    return _ByRegion(**ordered, counts=np.diff(starts), truth=nearest_of(list(truths)))
 
 
 def _cut_into_blocks(counts: np.ndarray, n_blocks: int) -> tuple[np.ndarray, np.ndarray]:
@@ -188,13 +221,15 @@ def first_equal(hashes: np.ndarray) -> np.ndarray:
     return first[inverse]
 
 
-def _sort_into_cells(pieces: Iterable[Block], start: int, merge_copies: bool, seed: int) -> Block:
+def _sort_into_cells(
+    pieces: Iterable[_Projected], start: int, merge_copies: bool, seed: int
+) -> CellBlock:
     block = joined(pieces)
-    rows, first = block.pop("rows"), first_equal(block["hash"])
+    rows, first = block.rows, first_equal(block.hash)
     is_repeat = first != np.arange(len(rows))
     is_copy = is_repeat & merge_copies
     distinct = np.flatnonzero(~is_copy)
-    by_region, borders = sort_by_group(block["region"][distinct], int(block["region"].max()) + 1)
+    by_region, borders = sort_by_group(block.region[distinct], int(block.region.max()) + 1)
     rng = generator(seed, "cells", start)
     orders, centers, sizes, to_center = [], [], [], []
     for members in np.split(distinct[by_region], borders[1:-1]):
@@ -212,23 +247,23 @@ def _sort_into_cells(pieces: Iterable[Block], start: int, merge_copies: bool, se
     cells, lengths = offsets(np.concatenate(sizes)), np.concatenate(to_center)
     numbers = np.empty(len(order), np.int32)
     numbers[order] = np.arange(start, start + len(order))
-    return {
-        "tiles": scan.pack(rows, order),
-        "index": block["index"][order],
-        "original": np.where(is_copy, numbers[first], np.int32(-1))[order],
-        "to_center": np.pad(lengths, (0, len(order) - len(lengths))),
-        "n_distinct": np.array(len(rows) - is_repeat.sum()),
-        "cells": cells,
-        "centers": np.concatenate(centers),
-        "radii": np.maximum.reduceat(lengths, cells[:-1]) * np.float32(1.0001),
-        "spreads": np.sqrt(np.add.reduceat(lengths**2, cells[:-1]) / np.diff(cells)).astype(
+    return CellBlock(
+        original=np.where(is_copy, numbers[first], np.int32(-1))[order],
+        index=block.index[order],
+        n_distinct=np.array(len(rows) - is_repeat.sum()),
+        tiles=scan.pack(rows, order),
+        to_center=np.pad(lengths, (0, len(order) - len(lengths))),
+        cells=cells,
+        centers=np.concatenate(centers),
+        radii=np.maximum.reduceat(lengths, cells[:-1]) * np.float32(1.0001),
+        spreads=np.sqrt(np.add.reduceat(lengths**2, cells[:-1]) / np.diff(cells)).astype(
             np.float32
         ),
-    }
+    )
 
 
-def group_means(engine: Engine, table: Table, groups: Blocks, count: int) -> np.ndarray:
-    """The mean searched row of each group, from blocks of `labels`. Group −1 is left out."""
+def group_means(engine: Engine, table: Table, groups: Blocks[Values], count: int) -> np.ndarray:
+    """The mean searched row of each group. Group −1 is left out."""
     totals = np.zeros(())
     for present, sums in engine.stream(_sum_rows, table.blocks, groups):
         totals = totals if totals.ndim else np.zeros((count, sums.shape[1]))
@@ -236,17 +271,17 @@ def group_means(engine: Engine, table: Table, groups: Blocks, count: int) -> np.
     return totals[:, :-1] / totals[:, -1:]
 
 
-def _sum_rows(table: Block, groups: Block) -> tuple[np.ndarray, np.ndarray]:
-    labels = groups["labels"]
-    if "tiles" in table:
-        rows = scan.unpack(table["tiles"], len(labels))
-    elif "rows" in table:
-        rows = table["rows"]
+def _sum_rows(table: CellBlock | WholeBlock, groups: Values) -> tuple[np.ndarray, np.ndarray]:
+    labels = groups.x
+    if isinstance(table, CellBlock):
+        rows = scan.unpack(table.tiles, len(labels))
+    elif table.rows is not None:
+        rows = table.rows
     else:
         # Wide sparse rows are folded into few columns with random signs, which keeps distances.
-        columns, width = table["indices"], _FOLDED_COLUMNS
-        signs = generator(0, "fold").choice(np.array([-1, 1], np.float32), int(table["shape"][1]))
-        parts = table["data"] * signs[columns], columns % width, table["indptr"]
+        columns, width = table.indices, _FOLDED_COLUMNS
+        signs = generator(0, "fold").choice(np.array([-1, 1], np.float32), int(table.shape[1]))
+        parts = table.data * signs[columns], columns % width, table.indptr
         rows = csr_array(parts, shape=(len(labels), width)).toarray()
     sizes = np.bincount(labels + 1)[1:]
     present = np.flatnonzero(sizes)
@@ -260,5 +295,5 @@ def even_sample(engine: Engine, table: Table, size: int) -> np.ndarray:
     )
 
 
-def _take_every(table: Block, step: int) -> np.ndarray:
-    return scan.take_rows(table["tiles"], np.arange(0, len(table["index"]), step))
+def _take_every(table: CellBlock, step: int) -> np.ndarray:
+    return scan.take_rows(table.tiles, np.arange(0, len(table.index), step))

@@ -8,11 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Blocks, Engine, joined
+from bigspectral.blocks import Blocks, Engine, NeighborLists
 from bigspectral.inputs.rows import Chunk
 from bigspectral.neighbors import codes, scan
-from bigspectral.neighbors.lists import empty_lists, look_up, to_keys
+from bigspectral.neighbors.lists import empty_keys, look_up, to_keys
 from bigspectral.neighbors.projection import Projection
+from bigspectral.neighbors.table_blocks import (
+    TableBlock,
+)
 
 # Enough to know a recall to 0.015, for a twentieth of a fit's time.
 _COUNT = 96
@@ -32,9 +35,9 @@ class Witnesses(NamedTuple):
         rows = projection.prepare(sample[np.arange(count) * n // count])
         return cls(codes.as_one_cell(rows) if isinstance(rows, np.ndarray) else rows, k + 1)
 
-    def empty_lists(self) -> np.ndarray:
+    def empty_keys(self) -> np.ndarray:
         rows = self.rows.rows if isinstance(self.rows, codes.Hosts) else self.rows
-        return empty_lists(rows.shape[0], self.k)["keys"]
+        return empty_keys(rows.shape[0], self.k)
 
     def watch(self, keys: np.ndarray, index: np.ndarray, rows: Chunk, part: slice) -> None:
         """Offer the lists some prepared rows, whose numbers in the input are `index[part]`."""
@@ -55,27 +58,34 @@ def nearest_of(lists: list[np.ndarray]) -> np.ndarray:
 
 
 def true_recall(
-    engine: Engine, truth: np.ndarray, table: Blocks, lists: Blocks, bounds: np.ndarray
+    engine: Engine,
+    truth: np.ndarray,
+    table: Blocks[TableBlock],
+    lists: Blocks[NeighborLists],
+    bounds: np.ndarray,
 ) -> float:
     """The share of the witnesses' true neighbours in their finished lists. Copies are one row.
 
     `truth` holds row numbers of the input, each witness's own first, and −1 for none.
     """
     starts = bounds[:-1].tolist()
-    located = joined(engine.collect(_locate, table, lists, starts, wanted=np.unique(truth)))
-    order = np.argsort(located["index"])
-    numbers = located["number"][order[np.searchsorted(located["index"], truth, sorter=order)]]
+    index, located = np.hstack(
+        engine.collect(_locate, table, lists, starts, wanted=np.unique(truth))
+    )
+    order = np.argsort(index)
+    numbers = located[order[np.searchsorted(index, truth, sorter=order)]]
     own = numbers[:, 0]
     listed = np.column_stack([own, look_up(engine, _take_found, lists, bounds, own)])
     lines = np.arange(len(truth))[:, None] << 32
     return float(np.isin(lines + numbers, lines + listed)[:, 1:][truth[:, 1:] >= 0].mean())
 
 
-def _locate(table: Block, lists: Block, start: int, wanted: np.ndarray) -> Block:
-    rows = np.flatnonzero(np.isin(table["index"], wanted))
-    original = lists["original"][rows]
-    return {"index": table["index"][rows], "number": np.where(original < 0, start + rows, original)}
+def _locate(table: TableBlock, lists: NeighborLists, start: int, wanted: np.ndarray) -> np.ndarray:
+    """The wanted input numbers that the block has, above the numbers that lists give for them."""
+    rows = np.flatnonzero(np.isin(table.index, wanted))
+    original = lists.original[rows]
+    return np.array([table.index[rows], np.where(original < 0, start + rows, original)])
 
 
-def _take_found(lists: Block, rows: np.ndarray) -> np.ndarray:
-    return lists["found"][rows]
+def _take_found(lists: NeighborLists, rows: np.ndarray) -> np.ndarray:
+    return lists.found[rows]

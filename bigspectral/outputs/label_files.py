@@ -23,6 +23,7 @@ from bigspectral.pipeline.result import Grid
 #: An Arrow array of ids, and the other columns by name, a range of rows at a time.
 Batches = Iterator[tuple[Any, dict[str, np.ndarray]]]
 
+# Rows written at a time, so that labels in a store are never whole in memory.
 _BATCH = 1 << 16
 #: How a label file of each format starts.
 _STARTS = {".npy": b"\x93NUMPY", ".csv": b"id,label,", ".tsv": b"id\tlabel\t", ".parquet": b"PAR1"}

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bigspectral.inputs import matrix_kinds
+from bigspectral.inputs.demands import Demands
 from bigspectral.inputs.rows import Kind, Rows, View
 from bigspectral.pipeline.settings import (
     EUCLIDEAN_METRICS,
@@ -21,6 +22,7 @@ _SETTING_FOR = {
 }
 _AS_EDGES = "If each row is an edge, read it with open_graph (--edges)."
 _AS_FEATURES = "To cluster these rows as points all the same, open it with feature_axis=1."
+# Enough to tell raw counts from normalised ones.
 _SAMPLE_CELLS = 200
 
 
@@ -144,3 +146,8 @@ def check_room(n: int, settings: Settings) -> None:
             f"max_cluster_size is {bound:,}, but {count:,} clusters of that size hold only "
             f"{count * bound:,} of the {n:,} rows. It must be at least {-(-n // count):,}."
         )
+
+
+def demands_of(settings: Settings) -> Demands:
+    omits = settings.nan_policy == "omit"
+    return Demands(settings.is_precomputed, settings.metric, settings.standardize, omits)

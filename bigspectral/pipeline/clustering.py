@@ -6,13 +6,16 @@ from functools import cache, partial, reduce
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks
+from bigspectral.blocks import Blocks, Values
 from bigspectral.blocks.per_row import PerRow, RowValues, in_blocks, loaded, look_up
 from bigspectral.graph.background import without_background
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.coarsening import coarsen
 from bigspectral.graph.components import find_components
 from bigspectral.graph.contraction import Contraction, subgraph
+from bigspectral.graph.graph_blocks import (
+    GraphBlock,
+)
 from bigspectral.labels import assignment
 from bigspectral.labels.bounded import tree_around, within_bound
 from bigspectral.labels.cutting import Cutter
@@ -108,7 +111,7 @@ class Clusterer:
         tree = tree_around(cutter.engine, cutter.graph, np.maximum(labels, 0), rng)
         return assignment.assessed(cutter, tree, tree.levels[0], np.zeros(tree.finest, bool))
 
-    def round(self, vectors: Blocks, count: int, counted: Clustering | None) -> Clustering:
+    def round(self, vectors: Blocks[Values], count: int, counted: Clustering | None) -> Clustering:
         """Round the eigenvectors. `counted` is the cut that chose the count, if one did."""
         cutter, layout = self.cutter, self.affinity.layout
         method = str(self.session.settings.assign_labels)
@@ -119,7 +122,7 @@ class Clusterer:
         if not np.isin(labels[layout.copies], labels[is_distinct]).all():
             # A cluster of copies alone would vanish as they join their originals. So the distinct
             # rows are rounded by themselves, by k-means, which leaves no cluster empty.
-            distinct = engine.map(_kept_vectors, vectors, cutter.graph.split(kept=is_distinct))
+            distinct = engine.map(_kept_vectors, vectors, cutter.graph.split(is_distinct))
             labels[is_distinct], cost = round_vectors(
                 engine, distinct, "kmeans", count, cutter.seed
             )
@@ -146,11 +149,11 @@ class Clusterer:
         asked = replace(settings, n_clusters=n_parts or "auto")
         check_counts(n_distinct, asked, f"distinct rows in cluster {cluster}")
 
-        def locate(groups: Blocks, count: int) -> np.ndarray:
+        def locate(groups: Blocks[Values], count: int) -> np.ndarray:
             assert cutter.locate is not None
             everywhere = np.full(len(labels), -1, np.int32)
-            everywhere[is_member] = cutter.engine.gather(groups, "labels")
-            return cutter.locate(cutter.graph.split(labels=everywhere), count)
+            everywhere[is_member] = cutter.engine.gather(groups)
+            return cutter.locate(cutter.graph.split(everywhere), count)
 
         levels = partial(coarsen, cutter.engine, graph, COARSEST_ROWS)
         inside = replace(
@@ -207,13 +210,13 @@ class Clusterer:
         )
 
 
-def _as_distinct(block: Block) -> Block:
-    return block | {"mass": np.ones_like(block["mass"])}
+def _as_distinct(block: GraphBlock) -> GraphBlock:
+    return replace(block, mass=np.ones_like(block.mass))
 
 
-def _kept_vectors(vectors: Block, rows: Block) -> Block:
-    return {"x": vectors["x"][rows["kept"]]}
+def _kept_vectors(vectors: Values, rows: Values) -> Values:
+    return Values(vectors.x[rows.x])
 
 
-def _count_leaves(leaves: Block, finest: int) -> np.ndarray:
-    return count_leaves(leaves["x"], finest)
+def _count_leaves(leaves: Values, finest: int) -> np.ndarray:
+    return count_leaves(leaves.x, finest)

@@ -15,13 +15,14 @@ from bigspectral.neighbors.projection import fit_projection
 from bigspectral.neighbors.table import Table
 from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline.affinity import graph_of_features, graph_of_matrix, searched_table
-from bigspectral.pipeline.checks import check_counts, check_input, check_room, reconcile
+from bigspectral.pipeline.checks import check_counts, check_input, check_room, demands_of, reconcile
 from bigspectral.pipeline.clustering import Clusterer
 from bigspectral.pipeline.ids import Ids
 from bigspectral.pipeline.job import Job
 from bigspectral.pipeline.plan import Plan
 from bigspectral.pipeline.reporting import make_report
 from bigspectral.pipeline.result import Affinity, Result
+from bigspectral.pipeline.runs import Run, open_run
 from bigspectral.pipeline.session import Session, open_session
 from bigspectral.pipeline.settings import Settings
 from bigspectral.spectrum.eigenpairs import (
@@ -34,7 +35,6 @@ from bigspectral.spectrum.eigenpairs import (
 from bigspectral.spectrum.solver import COARSEST_ROWS
 from bigspectral.store.checkpoints import Checkpoints
 from bigspectral.store.folder import Folder
-from bigspectral.store.runs import Run, open_run
 
 
 def fit(rows: Rows, settings: Settings) -> Result:
@@ -53,7 +53,7 @@ def start(rows: Rows, settings: Settings) -> Iterator[tuple[Session, Run, Survey
     """Check, plan and read the input once. Nothing is written until all of that has passed."""
     with _planned(rows, settings) as (session, folder):
         with session.engine.progress.stage("reading"):
-            found = survey(session.reader(rows), rows, settings)
+            found = survey(session.reader(rows), rows, demands_of(settings))
             ids = Ids.of(rows, session.machine.scratch)
         check_counts(int(found.kept.sum()), settings, "rows")
         check_room(int(found.kept.sum()), settings)
@@ -67,9 +67,8 @@ def preview_plan(rows: Rows, settings: Settings) -> Plan:
     rows, settings = reconcile(rows, settings)
     with _planned(rows, settings) as (session, _):
         if not settings.is_precomputed:
-            projection = fit_projection(
-                survey(session.reader(rows), rows, settings, glance=True), settings, 0
-            )
+            found = survey(session.reader(rows), rows, demands_of(settings), glance=True)
+            projection = fit_projection(found, settings.space, 0)
             session.revise(Job.of(rows, settings, projection.width(rows.shape[1])))
         return session.plan
 

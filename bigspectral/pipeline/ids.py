@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128
 
-from bigspectral.blocks import Blocks, Held
+from bigspectral.blocks import Block, Blocks, Held
 from bigspectral.blocks.refs import Spilled
+from bigspectral.blocks.scratch import Once, Scratch
 from bigspectral.inputs.rows import Rows, as_ids
-from bigspectral.inputs.scratch import Once, Scratch
 from bigspectral.numerics.groups import offsets
 
+# Batches grow to this size from a small first one, as an id may be a long text.
 _BATCH_BYTES = 4_000_000
 _FIRST_BATCH_ROWS = 256
 # Batches past this many wait on disk.
@@ -23,10 +24,16 @@ _OBJECT_BYTES = 60
 
 
 @dataclass(frozen=True)
-class Ids:
-    """Ids in input order and in their own type. Each block's `arrow` is an Arrow IPC stream."""
+class IdBatch(Block):
+    #: The bytes of an Arrow IPC stream.
+    arrow: np.ndarray
 
-    blocks: Blocks
+
+@dataclass(frozen=True)
+class Ids:
+    """Ids in input order and in their own type."""
+
+    blocks: Blocks[IdBatch]
     bounds: np.ndarray
     #: The memory per id in the batch where it is most.
     row_bytes: int
@@ -41,15 +48,15 @@ class Ids:
             return None
         import pyarrow as pa
 
-        blocks: Blocks = []
+        blocks: Blocks[IdBatch] = []
         scratch, digest = Once(partial(Scratch, scratch_folder)), xxh3_128()
         sizes, row_bytes, are_integers = [], 0, True
         for batch in batches:
             table = pa.table({"id": batch})
             with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as stream:
                 stream.write_table(table)
-            block = {"arrow": np.frombuffer(sink.getvalue(), np.uint8)}
-            digest.update(block["arrow"].data)
+            block = IdBatch(np.frombuffer(sink.getvalue(), np.uint8))
+            digest.update(block.arrow.data)
             is_held = len(blocks) < _HELD_BATCHES
             blocks.append(Held(block) if is_held else Spilled(scratch(), block))
             sizes.append(len(batch))
@@ -75,7 +82,7 @@ class Ids:
     def _batch(self, number: int) -> Any:
         import pyarrow as pa
 
-        stream = pa.ipc.open_stream(pa.py_buffer(self.blocks[number].load()["arrow"]))
+        stream = pa.ipc.open_stream(pa.py_buffer(self.blocks[number].load().arrow))
         return stream.read_next_batch().column(0)
 
 

@@ -8,7 +8,7 @@ from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.survey import chunk_rows, sample_size
 from bigspectral.neighbors.pairwise import needs_pairwise
 from bigspectral.neighbors.pca import VERY_WIDE
-from bigspectral.neighbors.projection import is_projected, searched_width
+from bigspectral.neighbors.projection import searched_width
 from bigspectral.pipeline.settings import MAX_CUT_COMPONENTS, Settings
 from bigspectral.spectrum.solver import start_width
 from bigspectral.store.checkpoints import LONG_STAGE_ROWS
@@ -86,12 +86,12 @@ class Job:
             entries = entries or (None if settings.uses_neighbors else stored)
         else:
             entries = n if settings.affinity == "rbf" else entries
-            width = searched_width(d, settings) if width is None else width
+            width = searched_width(d, settings.space) if width is None else width
             opening = min(n, sample_size(rows)) * (2 * rows.row_bytes + 12 * stored)
-            if is_projected(settings) and not needs_pairwise(rows, settings):
-                axes = 4 * d * min(n, searched_width(d, settings))
+            if settings.space.is_projected and not needs_pairwise(rows, settings.space):
+                axes = 4 * d * min(n, searched_width(d, settings.space))
                 opening += axes * (0.15 if rows.nnz is not None and d > VERY_WIDE else 6)
-            if needs_pairwise(rows, settings):
+            if needs_pairwise(rows, settings.space):
                 is_dense = settings.metric not in ("euclidean", "cosine")
                 width, opening = 0, opening + n * (16 * d if is_dense else 48 * stored) + DESCENT
             reading += chunk * (rows.row_bytes + 4 * width)

@@ -18,6 +18,7 @@ from bigspectral.blocks import process
 from bigspectral.pipeline.job import CACHED_DESCENT, DESCENT, Job
 from bigspectral.pipeline.settings import Settings, format_bytes, parse_bytes
 
+#: Row numbers are int32, and the largest stands for a new row.
 MAX_ROWS = 2**31 - 2
 
 # Of the memory that is free, the share taken when no limit is given.

@@ -7,25 +7,33 @@ embedding solves that row of the eigenproblem (Nyström).
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import Block, Blocks, Engine, Ref, map_blocks, take_rows
+from bigspectral.blocks import (
+    Block,
+    Blocks,
+    Engine,
+    MaybeArray,
+    Nearest,
+    Ref,
+    Values,
+    map_blocks,
+    take_rows,
+)
 from bigspectral.graph.build import radii
+from bigspectral.graph.graph_blocks import (
+    NewEdges,
+)
 from bigspectral.graph.precomputed import nearest_entries
-from bigspectral.graph.weights import fixed_weights, local_weights
+from bigspectral.graph.weights import Weighting, fixed_weights, local_weights
+from bigspectral.inputs.demands import Demands, complete_rows, refuse_negative
 from bigspectral.inputs.matrix_kinds import without_rounding
 from bigspectral.inputs.rows import Chunk, Rows
-from bigspectral.inputs.survey import (
-    chunk_bounds,
-    complete_rows,
-    read,
-    refuse_negative,
-    refuse_unmeasurable,
-    windows,
-)
+from bigspectral.inputs.survey import chunk_bounds, read, windows
 from bigspectral.interpret.outliers import THRESHOLD, Gauge
 from bigspectral.neighbors import pairwise
 from bigspectral.neighbors.finding import new_queries, search_new
@@ -34,12 +42,18 @@ from bigspectral.neighbors.lists import found_of, squares_of
 from bigspectral.neighbors.projection import Projection
 from bigspectral.neighbors.search import Method
 from bigspectral.neighbors.table import project
+from bigspectral.neighbors.table_blocks import (
+    CellList,
+    Keys,
+    NewRows,
+    WholeBlock,
+)
 from bigspectral.numerics.kernels import njit
-from bigspectral.pipeline.affinity import AS_GIVEN, gaussian_scale
-from bigspectral.pipeline.checks import check_kind, check_metric
+from bigspectral.pipeline.checks import check_kind, check_metric, demands_of
 from bigspectral.pipeline.result import Result
 from bigspectral.pipeline.session import Session
 from bigspectral.pipeline.settings import Settings
+from bigspectral.pipeline.weighting import AS_GIVEN, weighting_of
 
 # A new row this much closer to a fitted row than to its last neighbour is that row.
 _SAME = 1e-3
@@ -74,6 +88,16 @@ class Assessment(NamedTuple):
             )
 
 
+@dataclass(frozen=True)
+class _Voters(Block):
+    """All fitted rows, in the graph's order."""
+
+    labels: np.ndarray
+    confidence: np.ndarray
+    #: As in a graph block.
+    radius: MaybeArray
+
+
 class Fitted(NamedTuple):
     """A result made ready to meet new rows on one engine."""
 
@@ -82,8 +106,8 @@ class Fitted(NamedTuple):
     result: Result
     #: None unless the cells of a table are searched.
     searched: Index | None
-    #: `labels`, `confidence` and any `radius` of the fitted rows; None for an embedding.
-    voters: Ref | None
+    #: None for an embedding.
+    voters: Ref[_Voters] | None
 
     @classmethod
     def on(cls, engine: Engine, threads: int, result: Result, to_vote: bool = True) -> "Fitted":
@@ -93,10 +117,11 @@ class Fitted(NamedTuple):
             index = Index.of(engine, map_blocks(table, engine.adopt), engine.adopt(affinity.copies))
         if to_vote and (clustering := result.clustering):
             order = affinity.layout.order
-            block = {"labels": clustering.labels[order], "confidence": clustering.confidence[order]}
-            if result.report.parameters["affinity"] != "precomputed":
-                block["radius"] = engine.gather(affinity.graph.blocks, "radius")
-            voters = engine.share(block)
+            has_radius = result.report.parameters["affinity"] != "precomputed"
+            radius = engine.gather(affinity.graph.blocks, "radius") if has_radius else None
+            voters = engine.share(
+                _Voters(clustering.labels[order], clustering.confidence[order], radius)
+            )
         return cls(engine, threads, result, index, voters)
 
 
@@ -121,8 +146,8 @@ def predict(fitted: Fitted, settings: Settings, rows: Rows, gauge: Gauge | None)
     return Assessment(labels, confidence, scores, n_far, n_labelled)
 
 
-def transform(session: Session, result: Result, rows: Rows) -> Blocks:
-    """Blocks of `x`, the new rows' embedding; NaN where `predict` gives −1."""
+def transform(session: Session, result: Result, rows: Rows) -> Blocks[Values]:
+    """The new rows' embedding; NaN where `predict` gives −1."""
     engine, graph, spectrum = session.engine, result.affinity.graph, result.spectrum
     vectors, chunks = engine.adopt(spectrum.vectors), []
     ground = (
@@ -133,7 +158,7 @@ def transform(session: Session, result: Result, rows: Rows) -> Blocks:
     fitted = Fitted.on(engine, session.plan.threads, result, to_vote=False)
     for edges in _edges(fitted, session.settings, rows):
         needed = take_rows(
-            engine, vectors, "x", graph.bounds, engine.collect(_distinct_neighbors, edges)
+            engine, vectors, graph.bounds, engine.collect(_distinct_neighbors, edges)
         )
         chunks += engine.map(
             _extend_embedding,
@@ -145,30 +170,31 @@ def transform(session: Session, result: Result, rows: Rows) -> Blocks:
     return chunks
 
 
-def _edges(fitted: Fitted, settings: Settings, rows: Rows) -> Iterator[Blocks]:
-    """Waves of blocks with the new rows' `found`, `weights`, `is_same` and any `distances`."""
+def _edges(fitted: Fitted, settings: Settings, rows: Rows) -> Iterator[Blocks[NewEdges]]:
+    """The new rows' edges, in waves of blocks."""
     engine, table, affinity = fitted.engine, fitted.result.table, fitted.result.affinity
     check_kind(rows.kind, settings)
     check_metric(rows, settings)
     rows = without_rounding(rows) if settings.is_precomputed else rows
     bounds = chunk_bounds(rows)
     k = affinity.chosen.get("n_neighbors", _VOTERS)
-    gamma, space = gaussian_scale(affinity.chosen, table.projection if table else AS_GIVEN)
-    weigh = {
-        "gamma": gamma,
-        "is_local": settings.weights == "auto" and settings.affinity != "rbf",
-        "projection": space,
-    }
+    weighting = weighting_of(settings, affinity.chosen, table.projection if table else AS_GIVEN)
     if table is None:
-        places = engine.share({"places": affinity.layout.places()})
+        places = engine.share(Values(affinity.layout.places()))
+    reader = _Reader(demands_of(settings), rows.columns)
     index, step = fitted.searched, _WAVE * fitted.threads
     for first in range(0, len(bounds) - 1, step):
         wave = bounds[first : first + step + 1]
         chunks = windows(engine, rows, wave), wave[:-1].tolist()
-        reading = {"settings": settings, "columns": rows.columns}
+
+        lists: Blocks
         if table is None:
             lists = engine.map(
-                _read_given_rows, *chunks, [places] * len(wave[1:]), k=k, settings=settings
+                _read_given_rows,
+                *chunks,
+                [places] * len(wave[1:]),
+                k=k,
+                are_distances=settings.uses_neighbors,
             )
         elif index is None:
             lists = engine.map(
@@ -177,7 +203,7 @@ def _edges(fitted: Fitted, settings: Settings, rows: Rows) -> Iterator[Blocks]:
                 table.blocks * len(wave[1:]),
                 projection=table.projection,
                 k=k,
-                **reading,
+                reader=reader,
             )
         else:
             assert affinity.method is not None
@@ -188,75 +214,73 @@ def _edges(fitted: Fitted, settings: Settings, rows: Rows) -> Iterator[Blocks]:
                 projection=table.projection,
                 cell_bounds=index.cell_bounds,
                 method=affinity.method,
-                **reading,
+                reader=reader,
             )
             lists = engine.map(
                 _in_row_order, queries, search_new(engine, index, queries, k, affinity.method)
             )
-        yield lists if settings.affinity == "precomputed" else engine.map(_weigh, lists, **weigh)
+        yield (
+            lists
+            if settings.affinity == "precomputed"
+            else engine.map(_weigh, lists, weighting=weighting)
+        )
 
 
-def _read_features(
-    window: Any, start: int, settings: Settings, columns: tuple[str, ...] | None
-) -> tuple[Chunk, np.ndarray, int]:
-    """The chunk's complete rows, their places in it, and its length."""
-    chunk = read(window)
-    size, kept = chunk.shape[0], np.arange(chunk.shape[0])
-    if (
-        complete := complete_rows(chunk, start, settings.nan_policy == "omit", columns)
-    ) is not None:
-        chunk, kept = chunk[complete], kept[complete]
-    refuse_unmeasurable(chunk, start + kept, settings)
-    return chunk, kept, size
+class _Reader(NamedTuple):
+    demands: Demands
+    columns: tuple[str, ...] | None
+
+    def read(self, window: Any, start: int) -> tuple[Chunk, np.ndarray, int]:
+        """The chunk's complete rows, their places in it, and its length."""
+        chunk = read(window)
+        usable, numbers = self.demands.usable_rows(chunk, start, self.columns)
+        return usable, numbers - start, chunk.shape[0]
 
 
 def _read_queries(
     window: Any,
     start: int,
-    cells: Block,
+    cells: CellList,
     projection: Projection,
     cell_bounds: np.ndarray,
     method: Method,
-    **reading: Any,
-) -> Block:
-    chunk, kept, size = _read_features(window, start, **reading)
-    queries = new_queries(project(chunk, start + kept, projection)[0], cells, cell_bounds, method)
-    return queries | {"order": kept[queries["order"]], "size": np.array(size)}
+    reader: _Reader,
+) -> NewRows:
+    chunk, kept, size = reader.read(window, start)
+    rows = project(chunk, start + kept, projection)[0]
+    return new_queries(rows, kept, size, cells, cell_bounds, method)
 
 
-def _spread(found: np.ndarray, distances: np.ndarray, places: np.ndarray, size: int) -> Block:
-    lists = {
-        "found": np.full((size, found.shape[1]), -1, np.int32),
-        "distances": np.full((size, found.shape[1]), np.inf, np.float32),
-    }
-    lists["found"][places], lists["distances"][places] = found, distances
+def _spread(found: np.ndarray, distances: np.ndarray, places: np.ndarray, size: int) -> Nearest:
+    shape = size, found.shape[1]
+    lists = Nearest(np.full(shape, -1, np.int32), np.full(shape, np.inf, np.float32))
+    lists.found[places], lists.distances[places] = found, distances
     return lists
 
 
-def _in_row_order(queries: Block, lists: Block) -> Block:
-    keys = lists["keys"]
-    return _spread(
-        found_of(keys), np.sqrt(squares_of(keys)), queries["order"], int(queries["size"])
-    )
+def _in_row_order(queries: NewRows, lists: Keys) -> Nearest:
+    keys = lists.keys
+    return _spread(found_of(keys), np.sqrt(squares_of(keys)), queries.order, int(queries.size))
 
 
 def _search_pairwise(
-    window: Any, start: int, table: Block, projection: Projection, k: int, **reading: Any
-) -> Block:
-    chunk, kept, size = _read_features(window, start, **reading)
-    metric, distinct = reading["settings"].metric, np.flatnonzero(table["original"] < 0)
+    window: Any, start: int, table: WholeBlock, projection: Projection, k: int, reader: _Reader
+) -> Nearest:
+    chunk, kept, size = reader.read(window, start)
+    metric, distinct = reader.demands.metric, np.flatnonzero(table.original < 0)
     queries = pairwise.prepare(chunk, projection, metric)
-    found, distances = pairwise.nearest_pairwise(
-        queries, None, pairwise.rows_of(table)[distinct], metric, k
-    )
+    found, distances = pairwise.nearest_pairwise(queries, None, table.matrix[distinct], metric, k)
     return _spread(np.append(distinct, -1)[found], distances, kept, size)
 
 
-def _read_given_rows(window: Any, start: int, shared: Block, k: int, settings: Settings) -> Block:
+def _read_given_rows(
+    window: Any, start: int, shared: Values, k: int, are_distances: bool
+) -> Nearest | NewEdges:
     chunk = read(window)
     complete_rows(chunk, start, omit=False)
     refuse_negative(chunk, start)
-    if settings.uses_neighbors:
+    lists: Nearest | NewEdges
+    if are_distances:
         lists = nearest_entries(chunk, k, None)
     else:
         matrix = csr_array(chunk, dtype=np.float64, copy=True)
@@ -269,41 +293,40 @@ def _read_given_rows(window: Any, start: int, shared: Block, k: int, settings: S
             max(1, min(max(k, _CHUNK_ENTRIES // len(largest)), np.diff(matrix.indptr).max())),
             None,
         )
-        lists |= {
-            "weights": largest[:, None] / lists.pop("distances"),
-            "is_same": np.zeros(len(largest), bool),
-        }
-    return lists | {"found": np.append(shared["places"], np.int32(-1))[lists["found"]]}
+        lists = NewEdges(
+            lists.found, None, largest[:, None] / lists.distances, np.zeros(len(largest), bool)
+        )
+    return replace(lists, found=np.append(shared.x, np.int32(-1))[lists.found])
 
 
-def _weigh(lists: Block, gamma: float | None, is_local: bool, projection: Projection) -> Block:
-    distances, radius = lists["distances"], radii(lists["distances"])
-    if is_local:
+def _weigh(lists: Nearest, weighting: Weighting) -> NewEdges:
+    distances, radius = lists.distances, radii(lists.distances)
+    if weighting.is_local:
         weights = local_weights(distances, radius[:, None])
     else:
-        spans = np.nan_to_num(projection.to_metric(distances), posinf=0)
+        spans = np.nan_to_num(weighting.to_metric(distances), posinf=0)
         # Relative to the nearest, so that a far row's weights do not all round to zero.
-        weights = fixed_weights(np.sqrt(np.maximum(spans**2 - spans[:, :1] ** 2, 0)), gamma)
-    return lists | {
-        "weights": weights * (lists["found"] >= 0),
-        "is_same": distances[:, 0] <= _SAME * radius,
-    }
+        weights = fixed_weights(
+            np.sqrt(np.maximum(spans**2 - spans[:, :1] ** 2, 0)), weighting.gamma
+        )
+    is_same = distances[:, 0] <= _SAME * radius
+    return NewEdges(lists.found, distances, weights * (lists.found >= 0), is_same)
 
 
-def _vote(edges: Block, fitted: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    found, weights = edges["found"], edges["weights"].astype(np.float64)
-    weights[edges["is_same"], 1:] = 0
+def _vote(edges: NewEdges, fitted: _Voters) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    found, weights = edges.found, edges.weights.astype(np.float64)
+    weights[edges.is_same, 1:] = 0
     # Dropped rows have no vote.
-    weights *= fitted["labels"][found] >= 0
-    labels, total = np.maximum(fitted["labels"][found], 0), weights.sum(axis=1)
+    weights *= fitted.labels[found] >= 0
+    labels, total = np.maximum(fitted.labels[found], 0), weights.sum(axis=1)
     winners = _heaviest(labels, weights, np.zeros(labels.max() + 1))
     agreeing = weights * (labels == winners[:, None])
-    confidence = (agreeing * fitted["confidence"][found]).sum(axis=1) / np.maximum(total, 1e-300)
+    confidence = (agreeing * fitted.confidence[found]).sum(axis=1) / np.maximum(total, 1e-300)
     beyond = np.zeros(len(found))
-    if "radius" in fitted:
+    if fitted.radius is not None:
         # A row within its neighbours' own reach keeps its confidence; beyond it, that fades.
-        reach = (weights * fitted["radius"][found]).sum(axis=1) / np.maximum(total, 1e-300)
-        beyond = np.maximum(edges["distances"][:, 0] / np.maximum(reach, 1e-30) - 1, 0)
+        reach = (weights * fitted.radius[found]).sum(axis=1) / np.maximum(total, 1e-300)
+        beyond = np.maximum(edges.distances[:, 0] / np.maximum(reach, 1e-30) - 1, 0)
         confidence *= np.exp(-(np.minimum(beyond, 30) ** 2))
     return np.where(total > 0, winners, -1), confidence, (beyond > _FAR - 1) & (total > 0)
 
@@ -324,15 +347,15 @@ def _heaviest(labels: np.ndarray, weights: np.ndarray, tally: np.ndarray) -> np.
     return winners
 
 
-def _distinct_neighbors(edges: Block) -> np.ndarray:
-    return np.unique(np.maximum(edges["found"], 0))
+def _distinct_neighbors(edges: NewEdges) -> np.ndarray:
+    return np.unique(np.maximum(edges.found, 0))
 
 
-def _extend_embedding(edges: Block, needed: Block, values: np.ndarray, ground: float) -> Block:
+def _extend_embedding(edges: NewEdges, needed: Values, values: np.ndarray, ground: float) -> Values:
     found, weights, vectors = (
-        np.maximum(edges["found"], 0),
-        edges["weights"].astype(np.float64),
-        needed["x"],
+        np.maximum(edges.found, 0),
+        edges.weights.astype(np.float64),
+        needed.x,
     )
     places = np.unique(found, return_inverse=True)[1].reshape(found.shape)
     starts = np.arange(0, found.size + 1, found.shape[1])
@@ -344,8 +367,8 @@ def _extend_embedding(edges: Block, needed: Block, values: np.ndarray, ground: f
     )
     degrees = weights.sum(axis=1, keepdims=True)
     x = sums / np.where(degrees > 0, degrees + ground, np.nan)
-    if "distances" not in edges:
+    if edges.distances is None:
         # Near λ = 1 the equation says nothing about a row, and dividing would only magnify noise.
         x /= np.where(np.abs(1 - values) > 0.05, 1 - values, 1)
-    x[edges["is_same"]] = vectors[places[edges["is_same"], 0]]
-    return {"x": x.astype(vectors.dtype)}
+    x[edges.is_same] = vectors[places[edges.is_same, 0]]
+    return Values(x.astype(vectors.dtype))

@@ -6,8 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine, take_rows
+from bigspectral.blocks import (
+    Blocks,
+    Engine,
+    Values,
+    take_rows,
+)
 from bigspectral.blocks.per_row import PerRow, RowValues, in_blocks, send_rows
+from bigspectral.blocks.records import Indexed, Originals
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.components import Components
 from bigspectral.graph.ordering import invert
@@ -42,26 +48,28 @@ class Layout:
     def of_blocks(
         cls, engine: Engine, n_input: int, indexed: Blocks, lists: Blocks, bounds: np.ndarray
     ) -> "Layout":
-        """From blocks of `index`, and of `original`: −1, or a row that may itself be a copy."""
+        """A row's original may itself be a copy."""
         order = PerRow(engine.map(_input_rows, indexed), bounds)
         copies, originals = np.hstack(engine.collect(_copies, lists, bounds[:-1].tolist()))
         while (further := np.isin(originals, copies)).any():
             originals[further] = originals[np.searchsorted(copies, originals[further])]
         return cls(n_input, order, copies, originals)
 
-    def as_originals(self, engine: Engine, values: Blocks, bounds: np.ndarray) -> Blocks:
-        """Blocks of `x` in which each copy has its original's value."""
+    def as_originals(
+        self, engine: Engine, values: Blocks[Values], bounds: np.ndarray
+    ) -> Blocks[Values]:
+        """The values, in which each copy has its original's value."""
         if not len(self.copies):
             return values
         cuts = np.searchsorted(self.copies, bounds[1:-1])
-        taken = take_rows(engine, values, "x", bounds, np.split(self.originals, cuts))
+        taken = take_rows(engine, values, bounds, np.split(self.originals, cuts))
         starts = bounds[:-1].tolist()
         return engine.map(_set_rows, values, taken, np.split(self.copies, cuts), starts)
 
     def send_to_input(
         self, engine: Engine, values: Iterable, bounds: np.ndarray, omitted: float, row_bytes: int
     ) -> PerRow:
-        """As `to_input`, for blocks of `x` with these bounds, which need not come to the caller."""
+        """As `to_input`, for `Values` with these bounds, which need not come to the caller."""
         # Every block sends to every chunk, so there are never many more chunks than blocks.
         size = max(1, _CHUNK_BYTES // row_bytes, self.n_input // (4 * len(bounds)))
         order = in_blocks(self.order, bounds)
@@ -80,19 +88,19 @@ class Layout:
         return self.to_input(np.arange(len(self.order), dtype=np.int32), -1)
 
 
-def _input_rows(indexed: Block) -> Block:
-    return {"x": indexed["index"]}
+def _input_rows(indexed: Indexed) -> Values:
+    return Values(indexed.index)
 
 
-def _set_rows(values: Block, taken: Block, rows: np.ndarray, start: int) -> Block:
-    changed = values["x"].copy()
-    changed[rows - start] = taken["x"]
-    return {"x": changed}
+def _set_rows(values: Values, taken: Values, rows: np.ndarray, start: int) -> Values:
+    changed = values.x.copy()
+    changed[rows - start] = taken.x
+    return Values(changed)
 
 
-def _copies(lists: Block, start: int) -> np.ndarray:
-    copies = np.flatnonzero(lists["original"] >= 0)
-    return np.array([start + copies, lists["original"][copies]], np.int32)
+def _copies(lists: Originals, start: int) -> np.ndarray:
+    copies = np.flatnonzero(lists.original >= 0)
+    return np.array([start + copies, lists.original[copies]], np.int32)
 
 
 @dataclass(frozen=True)
@@ -104,8 +112,8 @@ class Affinity:
     unit: float
     layout: Layout
     components: Components
-    #: Blocks whose `original` is −1 for the rows that a search can find; None if precomputed.
-    copies: Blocks | None
+    #: Which rows a search can find; None if precomputed.
+    copies: Blocks[Originals] | None
     method: Method | None
     n_distinct: int
     #: The facts about the input that go into every report made from this graph.

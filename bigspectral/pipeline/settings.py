@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from bigspectral.neighbors.space import EUCLIDEAN_METRICS, Space
+
 CHOICES = {
     "affinity": (
         "nearest_neighbors",
@@ -25,8 +27,7 @@ CHOICES = {
     "outliers": ("keep", "drop"),
 }
 
-#: Metrics that are searched as Euclidean distances, and so out of core.
-EUCLIDEAN_METRICS = ("euclidean", "cosine", "haversine")
+
 #: With those of PyNNDescent that the tests hold against SciPy's.
 METRICS = (
     *EUCLIDEAN_METRICS,
@@ -65,6 +66,7 @@ RESULT_SETTINGS = (
 MAX_CUT_COMPONENTS = 64
 # With more clusters than that they cannot tell the clusters apart, so large data gets only these.
 _FEW_COMPONENTS = 10
+#: Beyond these a fit would not end in useful time, or float64 could not tell.
 MAX_NEIGHBORS = 1000
 MAX_CLUSTERS = 1_000_000
 MAX_COMPONENTS = 10_000
@@ -174,6 +176,10 @@ class Settings:
     @property
     def uses_neighbors(self) -> bool:
         return self.affinity.endswith("neighbors")
+
+    @property
+    def space(self) -> Space:
+        return Space(self.metric, self.projection, self.uses_neighbors)
 
     @property
     def tolerance(self) -> float:

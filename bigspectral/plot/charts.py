@@ -13,6 +13,7 @@ from bigspectral.interpret.membership import as_model
 from bigspectral.plot import style
 from bigspectral.plot.sampling import Subsample, subsample, with_eigenpairs
 
+# As for the eigensolver, a value under this is zero.
 _ZERO = 1e-12
 
 

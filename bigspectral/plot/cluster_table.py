@@ -23,6 +23,7 @@ from bigspectral.plot import images, style
 _MAX_LISTED = 3000
 _MAX_PICTURED = 300
 _THUMBNAIL_BYTES = 1_400_000
+# A square of eight images a side.
 _MONTAGE = 64
 
 

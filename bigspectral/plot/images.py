@@ -18,6 +18,7 @@ from bigspectral.plot import style
 #: Larger images are thinned to at most this many pixels a side.
 THUMBNAIL = 64
 _MAP_PIXELS = 600
+# These bound the time to draw, and the memory for the images that are read at once.
 _MAX_MONTAGES = 200
 _READ_VALUES = 10_000_000
 

@@ -27,6 +27,7 @@ from bigspectral.plot import charts, images, matrices, points, relations
 from bigspectral.plot.cluster_table import data_url, describe_clusters, overall_montage
 from bigspectral.plot.sampling import MAP_AXES, Subsample, subsample
 
+# Sharp on a laptop, at a page of about a megabyte.
 _DPI = 120
 
 

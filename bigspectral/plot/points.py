@@ -12,6 +12,7 @@ from bigspectral.interpret.membership import as_model, labels_of, spread_over
 from bigspectral.plot import style
 from bigspectral.plot.sampling import MAP_AXES, Subsample, subsample, with_eigenpairs
 
+# More points would only cover one another.
 _MAP_ROWS = 60_000
 
 

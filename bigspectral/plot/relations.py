@@ -10,13 +10,17 @@ from matplotlib.patches import Circle
 from scipy.sparse.csgraph import shortest_path
 from sklearn.manifold import smacof
 
-from bigspectral.blocks import Block
-from bigspectral.graph.blocked import entry_rows, extended
+from bigspectral.blocks import Values
+from bigspectral.graph.blocked import extended
+from bigspectral.graph.graph_blocks import (
+    GraphBlock,
+)
 from bigspectral.interpret.membership import as_model, labels_of, members
 from bigspectral.labels.hierarchy import Hierarchy
 from bigspectral.pipeline.model import Model
 from bigspectral.plot import style
 
+# More discs would leave no room for their names.
 _COMMUNITIES = 40
 # Each community is joined to this many of those that it has most weight with.
 _LINKS = 3
@@ -59,7 +63,7 @@ def tree(
     ax.set_xticks(ticks[(ticks >= 1) & (ticks <= count)])
     ax.set_xlabel("clusters", loc="left")
     ax.spines[["top", "right", "left"]].set_visible(False)
-    ax.spines["bottom"].set_bounds(0.5, count + 0.5)
+    ax.spines.bottom.set_bounds(0.5, count + 0.5)
     ax.set_title(f"The tree's top {style.counted(count, 'branch')}, with their rows")
     return ax
 
@@ -120,16 +124,16 @@ def weights_between(model: Model, count: int) -> np.ndarray:
         model.result.affinity.graph,
         labels_of(model)[model.result.affinity.layout.order],
     )
-    own = graph.split(label=np.where((labels >= 0) & (labels < count), labels, count))
+    own = graph.split(np.where((labels >= 0) & (labels < count), labels, count))
     with model._session() as session:
-        halos = graph.halos(own, "label")
+        halos = graph.halos(own)
         weights = sum(session.engine.stream(_sum_weights, graph.blocks, own, halos, n=count + 1))
     return np.reshape(weights, (count + 1, -1))[:count, :count] * (1 - np.eye(count))
 
 
-def _sum_weights(block: Block, own: Block, halo: Iterable, n: int) -> np.ndarray:
-    heads = extended(block, own["label"], halo)[block["indices"]]
-    return np.bincount(entry_rows(block, own["label"]) * n + heads, block["weights"], n * n)
+def _sum_weights(block: GraphBlock, own: Values, halo: Iterable, n: int) -> np.ndarray:
+    heads = extended(block, own.x, halo)[block.indices]
+    return np.bincount(block.csr.entry_rows(own.x) * n + heads, block.weights, n * n)
 
 
 def _by_ties(weights: np.ndarray) -> np.ndarray:

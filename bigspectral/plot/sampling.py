@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array
 
-from bigspectral.graph.blocked import global_columns
 from bigspectral.interpret.membership import as_model, choose_rows, labels_of
 from bigspectral.pipeline import fitting
 from bigspectral.pipeline.model import Model
 from bigspectral.pipeline.result import Affinity
 from bigspectral.pipeline.views import Sample
 
+#: More points and edges than these draw slowly and show no more.
 MAX_ROWS = 3000
 MAX_EDGES = 6000
 MAP_AXES = ("map 1", "map 2")
@@ -135,10 +135,10 @@ def _edges_from(affinity: Affinity, indices: np.ndarray) -> tuple[np.ndarray, ..
     for owner in np.unique(owners):
         block, start = graph.blocks[owner].load(), int(graph.bounds[owner])
         tails = np.flatnonzero(owners == owner)
-        first, last = (block["indptr"][places[tails] - start + step] for step in (0, 1))
+        first, last = (block.indptr[places[tails] - start + step] for step in (0, 1))
         entries = np.concatenate(list(map(np.arange, first, last)))
-        heads = global_columns(block | {"indices": block["indices"][entries]}, start)
-        parts.append((np.repeat(tails, last - first), heads, block["weights"][entries]))
+        heads = block.global_columns(start, entries)
+        parts.append((np.repeat(tails, last - first), heads, block.weights[entries]))
     tails, heads, weights = map(np.concatenate, zip(*parts, strict=True))
     return tails, affinity.layout.order[heads], weights * np.float64(affinity.unit)
 

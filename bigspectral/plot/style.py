@@ -33,6 +33,7 @@ N_STYLES = len(COLORS) * len(MARKERS)
 NEUTRAL = "#44546a"
 UNLABELLED = "#c8ccd2"
 ACCENT = "#d55e00"
+# Names that are tried. A picture has room for far fewer.
 _MAX_NAMED = 150
 
 

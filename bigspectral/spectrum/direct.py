@@ -14,11 +14,11 @@ def dense_eigenpairs(graph: Graph, count: int | None = None) -> tuple[np.ndarray
     matrix = graph.to_csr(HERE)
     laplacian = -matrix.toarray().astype(np.float64)
     np.fill_diagonal(laplacian, 0)
-    np.fill_diagonal(laplacian, block.get("ground", 0) - laplacian.sum(axis=1))
-    root = np.sqrt(np.where(block["volume"] > 0, block["volume"], 1))
+    np.fill_diagonal(laplacian, block.ground_or_zero - laplacian.sum(axis=1))
+    root = np.sqrt(np.where(block.volume > 0, block.volume, 1))
     laplacian /= root * root[:, None]
     n_null = 0
-    if "ground" not in block and graph.n_rows:
+    if block.ground is None and graph.n_rows:
         # Lifting the null vectors above the spectrum, which ends at 2, keeps them from mixing
         # with eigenvalues that are tiny but real.
         n_null, labels = connected_components(matrix, directed=False)

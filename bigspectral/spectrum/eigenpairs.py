@@ -5,11 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine
-from bigspectral.graph.blocked import Graph, extended, size_of
-from bigspectral.graph.components import Components
+from bigspectral.blocks import Blocks, Engine, Values
+from bigspectral.graph.blocked import Graph, extended
+from bigspectral.graph.components import Components, Membership
 from bigspectral.graph.contraction import Contraction
+from bigspectral.graph.graph_blocks import (
+    GraphBlock,
+)
 from bigspectral.spectrum import laplacian, solver
+from bigspectral.spectrum.laplacian import Diagonal
 from bigspectral.spectrum.lobpcg import ZERO
 
 #: τ for a precomputed network under regularization="auto".
@@ -18,9 +22,9 @@ NETWORK_REGULARIZATION = 1.0
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Solutions of (D − W)·v = λ·D·v, ascending. Each of `vectors` has `x`, its rows of them."""
+    """Solutions of (D − W)·v = λ·D·v, ascending."""
 
-    vectors: Blocks
+    vectors: Blocks[Values]
     values: np.ndarray
     #: The norm of (D − W − λD)·v for each v, which has unit length.
     residuals: np.ndarray
@@ -35,13 +39,20 @@ class Spectrum:
         )
 
 
-def _first_columns(vectors: Block, count: int) -> Block:
-    return {"x": vectors["x"][:, :count].copy()}
+@dataclass(frozen=True)
+class _Unscaled(Values):
+    #: Per vector: its entry of the largest size, and the sum of its squares.
+    peaks: np.ndarray
+    squares: np.ndarray
+
+
+def _first_columns(vectors: Values, count: int) -> Values:
+    return Values(vectors.x[:, :count].copy())
 
 
 def no_spectrum(engine: Engine, graph: Graph) -> Spectrum:
     """No eigenpairs, for those who want labels only."""
-    vectors = engine.map(dict, graph.split(x=np.empty((graph.n_rows, 0), np.float32)))
+    vectors = engine.scatter(graph.split(np.empty((graph.n_rows, 0), np.float32)))
     return Spectrum(vectors, np.empty(0), np.empty(0), np.empty(0), 0)
 
 
@@ -52,8 +63,8 @@ def regularize(engine: Engine, graph: Graph, components: Components, tau: float)
     return graph.with_blocks(engine.map(_add_ground, graph.blocks, ground=ground))
 
 
-def _add_ground(block: Block, ground: float) -> Block:
-    return block | {"ground": np.full(size_of(block), ground), "volume": block["volume"] + ground}
+def _add_ground(block: GraphBlock, ground: float) -> GraphBlock:
+    return replace(block, ground=np.full(block.n_rows, ground), volume=block.volume + ground)
 
 
 def smallest_spectrum(
@@ -86,7 +97,7 @@ def smallest_spectrum(
             _check_residuals,
             graph.blocks,
             solved,
-            graph.halos(found.vectors, "x"),
+            graph.halos(found.vectors),
             values=values[n_null:],
         )
         residual, length, excess, energy = np.sum(squares, axis=0)
@@ -121,34 +132,32 @@ def _null_table(volumes: np.ndarray, count: int) -> np.ndarray:
 
 
 def _check_residuals(
-    block: Block, vectors: Block, halo: Iterable, values: np.ndarray
+    block: GraphBlock, vectors: Values, halo: Iterable, values: np.ndarray
 ) -> np.ndarray:
-    whole = extended(block, vectors["x"], halo)
+    whole = extended(block, vectors.x, halo)
     if spare := -whole.shape[1] % laplacian.WIDTH_STEP:
         whole = np.pad(whole, ((0, 0), (0, spare)))
-    x = vectors["x"][:, : len(values)]
-    ground = block.get("ground", np.zeros(size_of(block))).astype(np.float32)
-    residual = laplacian.product(block, {"ground": ground, "inverse": ground}, whole)[
-        :, : len(values)
-    ]
-    dx = x * block["volume"].astype(x.dtype)[:, None]
+    x = vectors.x[:, : len(values)]
+    ground = block.ground_or_zero.astype(np.float32)
+    residual = laplacian.product(block, Diagonal(ground, ground), whole)[:, : len(values)]
+    dx = x * block.volume.astype(x.dtype)[:, None]
     residual -= dx * values.astype(x.dtype)
     pairs = (residual, residual), (x, x), (x, residual), (x, dx)
     return np.array([np.einsum("ij,ij->j", a, b, dtype=np.float64) for a, b in pairs])
 
 
 def _join_vectors(
-    owner: Block | None, solved: Block | None, table: np.ndarray, wanted: int
-) -> Block:
-    parts = [solved["x"][:, :wanted]] if solved else []
+    owner: Membership | None, solved: Values | None, table: np.ndarray, wanted: int
+) -> _Unscaled:
+    parts = [solved.x[:, :wanted]] if solved else []
     if owner:
-        dtype = solved["x"].dtype if solved else np.float32
-        parts.insert(0, table.astype(dtype).take(owner["component"], axis=0, mode="clip"))
+        dtype = solved.x.dtype if solved else np.float32
+        parts.insert(0, table.astype(dtype).take(owner.component, axis=0, mode="clip"))
     x = np.hstack(parts)
     highest, lowest = x.max(axis=0), x.min(axis=0)
     peaks = np.where(highest >= -lowest, highest, lowest)
-    return {"x": x, "peaks": peaks, "squares": np.einsum("ij,ij->j", x, x, dtype=np.float64)}
+    return _Unscaled(x, peaks, np.einsum("ij,ij->j", x, x, dtype=np.float64))
 
 
-def _scale_vectors(vectors: Block, factors: np.ndarray) -> Block:
-    return {"x": vectors["x"] * factors.astype(vectors["x"].dtype)}
+def _scale_vectors(vectors: Values, factors: np.ndarray) -> Values:
+    return Values(vectors.x * factors.astype(vectors.x.dtype))

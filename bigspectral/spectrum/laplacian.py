@@ -4,10 +4,15 @@ Both sum w·(xᵢ − xⱼ) rather than dᵢxᵢ − Σ w·xⱼ. Differences of 
 what lets float32 vectors resolve eigenvalues of 10⁻⁸.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from bigspectral.blocks import Block
-from bigspectral.graph.blocked import entry_rows, size_of, volumes
+from bigspectral.graph.graph_blocks import (
+    Csr,
+    GraphBlock,
+)
 from bigspectral.numerics import simd
 from bigspectral.numerics.kernels import njit
 
@@ -17,46 +22,51 @@ WIDTH_STEP = 4
 _AHEAD = 64
 
 
-def diagonal(block: Block) -> Block:
-    """Per row, `ground` and the `inverse` of L's diagonal, which is 0 for an isolated row."""
-    between = np.where(entry_rows(block) == block["indices"], np.float32(0), block["weights"])
-    ground = block.get("ground", np.zeros(size_of(block)))
-    entries = volumes({**block, "weights": between}) + ground
+@dataclass(frozen=True)
+class Diagonal(Block):
+    #: What regularisation added to each entry of L's diagonal.
+    ground: np.ndarray
+    #: One over each entry; 0 for an isolated row.
+    inverse: np.ndarray
+
+
+def diagonal(block: GraphBlock) -> Diagonal:
+
+    between = np.where(block.csr.entry_rows() == block.indices, np.float32(0), block.weights)
+    ground = block.ground_or_zero
+    entries = block.csr._replace(weights=between).degrees() + ground
     inverse = np.divide(1, entries, out=np.zeros(len(entries)), where=entries > 1e-35)
-    return {"ground": ground.astype(np.float32), "inverse": inverse.astype(np.float32)}
+    return Diagonal(ground.astype(np.float32), inverse.astype(np.float32))
 
 
-def product(block: Block, diag: Block, x: np.ndarray) -> np.ndarray:
+def product(block: GraphBlock, diag: Diagonal, x: np.ndarray) -> np.ndarray:
     """The block's rows of L·x, for x with its halo."""
-    out = np.empty((size_of(block), x.shape[1]), x.dtype)
+    out = np.empty((block.n_rows, x.shape[1]), x.dtype)
     _apply(block, diag, x, out, 0)
     return out
 
 
-def sweep(block: Block, diag: Block, x: np.ndarray, b: np.ndarray, direction: int) -> None:
+def sweep(block: GraphBlock, diag: Diagonal, x: np.ndarray, b: np.ndarray, direction: int) -> None:
     """One Gauss–Seidel pass on L·x = b, in place, forwards (1) or back (−1). The halo is fixed."""
     _apply(block, diag, x, b, direction)
 
 
-def _apply(block: Block, diag: Block, x: np.ndarray, b: np.ndarray, direction: int) -> None:
+def _apply(block: GraphBlock, diag: Diagonal, x: np.ndarray, b: np.ndarray, direction: int) -> None:
     width = simd.lanes(next(w for w in (16, 12, 8, 4) if x.shape[1] % w == 0))
-    matrix = block["indptr"], block["indices"], block["weights"]
-    _rows(*matrix, diag["ground"], diag["inverse"], x, b, direction, width)
+    _rows(block.csr, diag.ground, diag.inverse, x, b, direction, width)
 
 
 @njit(nogil=True, cache=True, _nrt=False)
 def _rows(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    weights: np.ndarray,
+    csr: Csr,
     ground: np.ndarray,
     inverse: np.ndarray,
     x: np.ndarray,
     b: np.ndarray,
     direction: int,
-    width: tuple,
+    width: tuple[int, ...],
 ) -> None:
-    n_rows, stride = b.shape
+    (indptr, indices, weights), (n_rows, stride) = csr, b.shape
     ahead, last = -_AHEAD if direction < 0 else _AHEAD, np.uint64(len(indices) - 1)
     for step in range(n_rows):
         row = n_rows - 1 - step if direction < 0 else step

@@ -6,15 +6,20 @@ recomputed each iteration rather than updated: that halves the memory and cannot
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
 
-from bigspectral.blocks import Block, Blocks
+from bigspectral.blocks import Blocks, Values
 from bigspectral.graph.blocked import extended
-from bigspectral.graph.components import Components
+from bigspectral.graph.components import Components, Membership
+from bigspectral.graph.graph_blocks import (
+    GraphBlock,
+)
 from bigspectral.numerics.groups import group_sums
 from bigspectral.spectrum import laplacian
+from bigspectral.spectrum.laplacian import Diagonal
 from bigspectral.spectrum.multigrid import Multigrid
 
 #: Eigenvalues under this count as zero.
@@ -33,13 +38,43 @@ _FLOOR = 0.01
 
 @dataclass(frozen=True)
 class Iterate:
-    """Approximate eigenpairs. Each of `vectors` has `x`, whose columns are D-orthonormal."""
+    """Approximate eigenpairs, with D-orthonormal vectors."""
 
-    vectors: Blocks
+    vectors: Blocks[Values]
     values: np.ndarray
     #: Estimated relative errors of the values.
     errors: np.ndarray
     iterations: int
+
+
+@dataclass(frozen=True)
+class _Products(Values):
+    """A block's share of basisᵀ·L·v and basisᵀ·D·v, and of the sum of D·v over each component.
+
+    `x` is D·v or, for the current vectors, their residual.
+    """
+
+    stiffness: np.ndarray
+    overlap: np.ndarray
+    sums: np.ndarray
+
+
+class _Gram(NamedTuple):
+    """The small arrays of `_Products`, which are added up over the blocks."""
+
+    stiffness: np.ndarray
+    overlap: np.ndarray
+    sums: np.ndarray
+
+
+class _Step(NamedTuple):
+    #: Of the current vectors, and of the preconditioned residuals.
+    old: _Gram | None
+    new: _Gram
+    #: Per vector, the residual times its preconditioned form.
+    energy: np.ndarray
+    #: The machine epsilon of the vectors' type.
+    resolution: float
 
 
 def iterate(
@@ -64,28 +99,28 @@ def iterate(
     sums = np.zeros((n_null, width))
     done, fall = 0, np.full(width, np.inf)
     while done < steps and errors[:wanted].max() > tolerance:
-        residual = engine.map(
+        residual: Blocks = engine.map(
             _residual, *grid.operands(x, 0), owners, *basis[1:], values=values, n_null=n_null
         )
         w = grid.solve(residual, _FLOOR * values)
         parts = engine.collect(
             _new_products, *grid.operands(w, 0), owners, residual, *basis, n_null=n_null
         )
-        new = _total(parts)
+        old, new = _total([part.old for part in parts]), _total([part.new for part in parts])
         del residual
-        for whole, key in ((stiffness, "old_stiffness"), (overlap, "old_overlap")):
-            whole[:, :width] = new[key]
-            whole[:width] = new[key].T
-        sums[:, :width] = new["old_sums"]
+        for whole, columns in ((stiffness, old.stiffness), (overlap, old.overlap)):
+            whole[:, :width] = columns
+            whole[:width] = columns.T
+        sums[:, :width] = old.sums
         stiffness, overlap = (
-            _bordered(stiffness, new["stiffness"]),
-            _bordered(overlap, new["overlap"]),
+            _bordered(stiffness, new.stiffness),
+            _bordered(overlap, new.overlap),
         )
-        sums = np.hstack([sums, new["sums"]])
+        sums = np.hstack([sums, new.sums])
         means = sums / null.volumes[:, None] if null else sums
         overlap -= sums.T @ means
         previous = values
-        values, mix = _rayleigh_ritz(stiffness, overlap, width, parts[0]["resolution"])
+        values, mix = _rayleigh_ritz(stiffness, overlap, width, parts[0].resolution)
         basis = [
             engine.map(_combine, graph.blocks, owners, *basis, w, mix=half, means=means @ half)
             for half in (mix[:, :width], mix[:, width:])
@@ -95,25 +130,29 @@ def iterate(
         stiffness, overlap = mix.T @ stiffness @ mix, mix.T @ overlap @ mix
         sums = np.zeros((n_null, len(overlap)))
         before, fall = fall, np.maximum(previous - values, 0)
-        errors = _errors(values, fall, before, np.abs(new["energy"]))
+        errors = _errors(
+            values, fall, before, np.abs(np.sum([part.energy for part in parts], axis=0))
+        )
         done += 1
     return Iterate(x, values, errors, start.iterations + done)
 
 
-def best_combinations(grid: Multigrid, x: Blocks, width: int) -> tuple[Blocks, np.ndarray]:
+def best_combinations(
+    grid: Multigrid, x: Blocks[Values], width: int
+) -> tuple[Blocks[Values], np.ndarray]:
     """The smallest Ritz pairs in the span of x: `width` of them, if it has that many."""
     graph = grid.levels[0].fine
     engine, nobody = grid.engine, [None] * len(x)
     parts = engine.collect(_new_products, *grid.operands(x, 0), nobody, x, n_null=0)
-    products = _total(parts)
-    white = _whitening(products["overlap"], parts[0]["resolution"], 0)
-    values, ritz = np.linalg.eigh(white.T @ products["stiffness"] @ white)
+    products = _total([part.new for part in parts])
+    white = _whitening(products.overlap, parts[0].resolution, 0)
+    values, ritz = np.linalg.eigh(white.T @ products.stiffness @ white)
     mix = white @ ritz[:, :width]
     return engine.map(_combine, graph.blocks, nobody, x, mix=mix, means=mix[:0]), values[:width]
 
 
-def _total(parts: list[Block]) -> Block:
-    return {key: np.sum([part[key] for part in parts], axis=0) for key in parts[0]}
+def _total(parts: list[_Gram]) -> _Gram:
+    return _Gram(*(np.sum(arrays, axis=0) for arrays in zip(*parts, strict=True)))
 
 
 def _whitening(overlap: np.ndarray, resolution: float, at_least: int) -> np.ndarray:
@@ -164,67 +203,69 @@ def _bordered(square: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def _products(
-    block: Block,
-    owner: Block | None,
+    block: GraphBlock,
+    owner: Membership | None,
     n_null: int,
     basis: list[np.ndarray],
     x: np.ndarray,
     lx: np.ndarray,
-) -> Block:
-    """basisᵀ·L·x, basisᵀ·D·x, and the sum of D·x over each component."""
-    dx = x * block["volume"].astype(x.dtype)[:, None]
+) -> _Products:
+
+    dx = x * block.volume.astype(x.dtype)[:, None]
     stiffness, overlap = ([np.zeros((b.shape[1], x.shape[1])) for b in basis] for _ in range(2))
     for start in range(0, len(x), _BATCH):
         rows = slice(start, start + _BATCH)
         for b, first, second in zip(basis, stiffness, overlap, strict=True):
             first += b[rows].T @ lx[rows]
             second += b[rows].T @ dx[rows]
-    sums = group_sums(dx, owner["component"], n_null) if owner else np.zeros((0, x.shape[1]))
-    return {"stiffness": np.vstack(stiffness), "overlap": np.vstack(overlap), "sums": sums, "x": dx}
+    sums = group_sums(dx, owner.component, n_null) if owner else np.zeros((0, x.shape[1]))
+    return _Products(dx, np.vstack(stiffness), np.vstack(overlap), sums)
 
 
 def _residual(
-    block: Block,
-    diag: Block,
-    vectors: Block,
+    block: GraphBlock,
+    diag: Diagonal,
+    vectors: Values,
     halo: Iterable,
-    owner: Block | None,
-    *step: Block,
+    owner: Membership | None,
+    *step: Values,
     values: np.ndarray,
     n_null: int,
-) -> Block:
-    x = vectors["x"]
+) -> _Products:
+    x = vectors.x
     lx = laplacian.product(block, diag, extended(block, x, halo))
-    out = _products(block, owner, n_null, [x, *(p["x"] for p in step)], x, lx)
-    out["x"] *= -values.astype(x.dtype)
-    out["x"] += lx
+    out = _products(block, owner, n_null, [x, *(p.x for p in step)], x, lx)
+    out.x[:] *= -values.astype(x.dtype)
+    out.x[:] += lx
     return out
 
 
 def _new_products(
-    block: Block,
-    diag: Block,
-    vectors: Block,
+    block: GraphBlock,
+    diag: Diagonal,
+    vectors: Values,
     halo: Iterable,
-    owner: Block | None,
-    residual: Block,
-    *basis: Block,
+    owner: Membership | None,
+    residual: Values,
+    *basis: Values,
     n_null: int,
-) -> Block:
-    w = vectors["x"]
+) -> _Step:
+    w = vectors.x
     lw = laplacian.product(block, diag, extended(block, w, halo))
-    out = _products(block, owner, n_null, [*(b["x"] for b in basis), w], w, lw)
-    del out["x"]
-    # The residual step's products travel with these, which saves a cluster three round trips.
-    out |= {f"old_{key}": np.array(residual[key]) for key in out.keys() & residual.keys()}
-    energy = np.einsum("ij,ij->j", w, residual["x"]).astype(np.float64)
-    return {**out, "energy": energy, "resolution": np.array(np.finfo(w.dtype).eps, np.float64)}
+    out = _products(block, owner, n_null, [*(b.x for b in basis), w], w, lw)
+    old = None
+    if isinstance(residual, _Products):
+        # The residual step's products travel with these, which saves a cluster three round trips.
+        old = _Gram(residual.stiffness.copy(), residual.overlap.copy(), residual.sums.copy())
+    energy = np.einsum("ij,ij->j", w, residual.x).astype(np.float64)
+    new = _Gram(out.stiffness, out.overlap, out.sums)
+    return _Step(old, new, energy, float(np.finfo(w.dtype).eps))
 
 
 def _combine(
-    block: Block, owner: Block | None, *basis: Block, mix: np.ndarray, means: np.ndarray
-) -> Block:
-    parts = [b["x"] for b in basis]
+    block: GraphBlock, owner: Membership | None, *basis: Values, mix: np.ndarray, means: np.ndarray
+) -> Values:
+    parts = [b.x for b in basis]
     mix, means = mix.astype(parts[0].dtype), means.astype(parts[0].dtype)
     mixes = np.split(mix, np.cumsum([part.shape[1] for part in parts])[:-1])
     out = np.empty((len(parts[0]), mix.shape[1]), mix.dtype)
@@ -234,5 +275,5 @@ def _combine(
         for part, weights in zip(parts[1:], mixes[1:], strict=True):
             out[rows] += part[rows] @ weights
         if owner:
-            out[rows] -= means.take(owner["component"][rows], axis=0)
-    return {"x": out}
+            out[rows] -= means.take(owner.component[rows], axis=0)
+    return Values(out)

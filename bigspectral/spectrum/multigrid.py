@@ -5,12 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine, Held
+from bigspectral.blocks import (
+    Blocks,
+    Engine,
+    Held,
+    Values,
+)
 from bigspectral.graph.blocked import extended
 from bigspectral.graph.contraction import Contraction
+from bigspectral.graph.graph_blocks import (
+    Aggregates,
+    GraphBlock,
+)
 from bigspectral.numerics.groups import group_sums
 from bigspectral.spectrum import laplacian
 from bigspectral.spectrum.direct import dense_eigenpairs
+from bigspectral.spectrum.laplacian import Diagonal
 
 # Piecewise-constant vectors overstate a smooth vector's energy, so their correction is too small.
 _OVERCORRECTION = 1.4
@@ -26,14 +36,11 @@ _SMOOTHED_SHRINKAGE = 2
 
 @dataclass(frozen=True)
 class Multigrid:
-    """A hierarchy with each level's diagonal and the coarsest level's eigenpairs.
-
-    Vectors are blocks with the single array `x`.
-    """
+    """A hierarchy with each level's diagonal and the coarsest level's eigenpairs."""
 
     engine: Engine
     levels: list[Contraction]
-    diagonals: list[Blocks]
+    diagonals: list[Blocks[Diagonal]]
     coarse_values: np.ndarray
     coarse_vectors: np.ndarray
 
@@ -54,21 +61,21 @@ class Multigrid:
                 last = level.fine.n_entries
         return is_smaller
 
-    def solve(self, b: Blocks, floors: np.ndarray, depth: int = 0) -> Blocks:
+    def solve(self, b: Blocks[Values], floors: np.ndarray, depth: int = 0) -> Blocks[Values]:
         """About L⁻¹·b: correct on the coarser level, then smooth on this one.
 
         For each column, coarse eigenvalues are raised to at least its entry of `floors`.
         """
         if depth == len(self.levels):
-            rhs = b[0].load()["x"]
+            rhs = b[0].load().x
             weights = (
                 self.coarse_vectors.T
                 @ rhs
                 / np.maximum(self.coarse_values[:, None], floors + 1e-15)
             )
-            return [Held({"x": (self.coarse_vectors @ weights).astype(rhs.dtype)})]
+            return [Held(Values((self.coarse_vectors @ weights).astype(rhs.dtype)))]
         level = self.levels[depth]
-        coarse_b = level.down(self.engine, self.engine.map(_restrict, b, level.groups), "x")
+        coarse_b = level.down(self.engine, self.engine.map(_restrict, b, level.groups))
         coarse_x = self.solve(coarse_b, floors, depth + 1)
         if self.revisits and _REVISIT_DEPTH <= depth + 1 < len(self.levels):
             coarse_x = self._improve(coarse_x, coarse_b, floors, depth + 1)
@@ -76,47 +83,53 @@ class Multigrid:
             return self.prolong(coarse_x, depth)
         return self._smooth(self.prolong(coarse_x, depth, _OVERCORRECTION), b, depth)
 
-    def prolong(self, x: Blocks, depth: int, factor: float = 1.0) -> Blocks:
+    def prolong(self, x: Blocks[Values], depth: int, factor: float = 1.0) -> Blocks[Values]:
         """Vectors of level depth + 1, carried to level depth."""
         level = self.levels[depth]
-        return self.engine.map(_prolong, level.up(x, "x"), level.groups, factor=factor)
+        return self.engine.map(_prolong, level.up(x), level.groups, factor=factor)
 
-    def operands(self, x: Blocks, depth: int) -> tuple[Iterable, ...]:
+    def operands(self, x: Blocks[Values], depth: int) -> tuple[Iterable, ...]:
         """The columns of a task that applies L: graph, diagonal, vectors and their halo."""
         graph = self.levels[depth].fine
-        return graph.blocks, self.diagonals[depth], x, graph.halos(x, "x")
+        return graph.blocks, self.diagonals[depth], x, graph.halos(x)
 
-    def _smooth(self, x: Blocks, b: Blocks, depth: int) -> Blocks:
+    def _smooth(self, x: Blocks[Values], b: Blocks[Values], depth: int) -> Blocks[Values]:
         return self.engine.map(_smooth, *self.operands(x, depth), b)
 
-    def _improve(self, x: Blocks, b: Blocks, floors: np.ndarray, depth: int) -> Blocks:
+    def _improve(
+        self, x: Blocks[Values], b: Blocks[Values], floors: np.ndarray, depth: int
+    ) -> Blocks[Values]:
         rest = self.engine.map(_remainder, *self.operands(x, depth), b)
         return self.engine.map(_add, x, self.solve(rest, floors, depth))
 
 
-def _restrict(vectors: Block, groups: Block) -> Block:
-    x = vectors["x"]
-    return {"x": group_sums(x, groups["group"], int(groups["count"])).astype(x.dtype)}
+def _restrict(vectors: Values, groups: Aggregates) -> Values:
+    x = vectors.x
+    return Values(group_sums(x, groups.group, int(groups.count)).astype(x.dtype))
 
 
-def _prolong(coarse: Block, groups: Block, factor: float) -> Block:
-    x = coarse["x"]
+def _prolong(coarse: Values, groups: Aggregates, factor: float) -> Values:
+    x = coarse.x
     # The extra row of zeros is what a dropped row's group −1 finds.
     padded = np.concatenate([x * factor, np.zeros((1, x.shape[1]), x.dtype)])
-    return {"x": padded.take(groups["group"], axis=0, mode="wrap")}
+    return Values(padded.take(groups.group, axis=0, mode="wrap"))
 
 
-def _smooth(block: Block, diag: Block, vectors: Block, halo: Iterable, rhs: Block) -> Block:
-    x = extended(block, vectors["x"], halo)
+def _smooth(
+    block: GraphBlock, diag: Diagonal, vectors: Values, halo: Iterable, rhs: Values
+) -> Values:
+    x = extended(block, vectors.x, halo)
     for direction in (1, -1):
-        laplacian.sweep(block, diag, x, rhs["x"], direction)
-    return {"x": x[: len(rhs["x"])]}
+        laplacian.sweep(block, diag, x, rhs.x, direction)
+    return Values(x[: len(rhs.x)])
 
 
-def _remainder(block: Block, diag: Block, vectors: Block, halo: Iterable, rhs: Block) -> Block:
-    out = laplacian.product(block, diag, extended(block, vectors["x"], halo))
-    return {"x": np.subtract(rhs["x"], out, out=out)}
+def _remainder(
+    block: GraphBlock, diag: Diagonal, vectors: Values, halo: Iterable, rhs: Values
+) -> Values:
+    out = laplacian.product(block, diag, extended(block, vectors.x, halo))
+    return Values(np.subtract(rhs.x, out, out=out))
 
 
-def _add(first: Block, second: Block) -> Block:
-    return {"x": first["x"] + second["x"]}
+def _add(first: Values, second: Values) -> Values:
+    return Values(first.x + second.x)

@@ -1,18 +1,28 @@
 """The smallest non-trivial eigenpairs of any graph: directly if small, else by LOBPCG."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine, Held
-from bigspectral.graph.blocked import Graph, entry_rows, extended
+from bigspectral.blocks import (
+    Blocks,
+    Engine,
+    Held,
+    Values,
+)
+from bigspectral.graph.blocked import Graph, extended
 from bigspectral.graph.components import Components
 from bigspectral.graph.contraction import Contraction
+from bigspectral.graph.graph_blocks import (
+    GraphBlock,
+)
 from bigspectral.numerics.seeds import generator
 from bigspectral.spectrum import laplacian
 from bigspectral.spectrum.direct import dense_eigenpairs
+from bigspectral.spectrum.laplacian import Diagonal
 from bigspectral.spectrum.lobpcg import ZERO, Iterate, best_combinations, iterate
 from bigspectral.spectrum.multigrid import Multigrid
 
@@ -21,11 +31,14 @@ COARSEST_ROWS = 300
 
 # The most vectors that join the first iterations on top of `block_width`.
 _EXTRA_VECTORS = 8
-_AUDITION = 2
+# Iterations with those extra vectors, after which the best `block_width` of all go on.
+_WIDE_ITERATIONS = 2
+# Up to here a dense solve is quicker than iterating.
 _DIRECT_ROWS = 600
 # Graphs under this size are solved further than asked, which costs little and lets a mode that
 # the start lacked appear.
 _THOROUGH_ROWS = 50_000
+# The largest last level, whose dense solve takes some tenths of a second.
 _MOST_DENSE_ROWS = 1200
 
 # LOBPCG restarts, and can be checkpointed, after this many iterations.
@@ -37,6 +50,7 @@ _SINGLE_VALUE = 1e-9
 _SINGLE_RANGE = 3e-4
 # σ of the diffusion step, as a share of the level's mean conductance.
 _INERTIA = 0.1
+# The power of a coarse row's mass by which `_deflated` takes its edges to be too heavy.
 _INFLATION = 1 / 3
 
 Checkpoint = Callable[[str, Callable[[], Any]], Any]
@@ -76,7 +90,7 @@ def solve(
     if not levels or graph.n_rows <= _DIRECT_ROWS or n_free < 5 * width:
         values, vectors = dense_eigenpairs(graph.gather(engine), count)
         errors = np.where(values > ZERO, 1e-15 / np.maximum(values, ZERO), 0)
-        return Iterate(graph.split(x=vectors), values, errors, 0)
+        return Iterate(graph.split(vectors), values, errors, 0)
     grid = Multigrid.of(engine, _useful_levels(levels, width))
     aim = max(tolerance * min(1, graph.n_rows / _THOROUGH_ROWS), min(tolerance, 3e-4))
     state: Iterate | None = None
@@ -85,7 +99,7 @@ def solve(
         if state is None:
             state = _start(grid, count, dtype, seed)
             if len(state.values) > width:
-                state = iterate(grid, null, state, count, 0, _AUDITION)
+                state = iterate(grid, null, state, count, 0, _WIDE_ITERATIONS)
         vectors = engine.map(_narrow, state.vectors, width=width, dtype=dtype)
         state = Iterate(vectors, state.values[:width], np.full(width, np.inf), state.iterations)
         return iterate(grid, null, state, count, aim, _ROUND)
@@ -130,7 +144,7 @@ def _start(grid: Multigrid, count: int, dtype: type, seed: int) -> Iterate:
     vectors: np.ndarray = np.pad(modes, ((0, 0), (0, width - modes.shape[1]))).astype(
         dtype, order="C"
     )
-    x: Blocks = [Held({"x": vectors})]
+    x: Blocks[Values] = [Held(Values(vectors))]
     for depth in reversed(range(len(grid.levels))):
         engine = grid.engine
         x = engine.map(_diffuse, *grid.operands(grid.prolong(x, depth), depth))
@@ -147,30 +161,30 @@ def _deflated(coarse: Graph) -> Graph:
     some twenty times and small tight groups hardly at all, and those would crowd them out.
     """
     block = coarse.blocks[0].load()
-    inflation = np.maximum(block["mass"], 1).astype(np.float32) ** _INFLATION
-    smaller = np.minimum(entry_rows(block, inflation), inflation[block["indices"]])
-    return coarse.with_blocks([Held(block | {"weights": block["weights"] / smaller})])
+    inflation = np.maximum(block.mass, 1).astype(np.float32) ** _INFLATION
+    smaller = np.minimum(block.csr.entry_rows(inflation), inflation[block.indices])
+    return coarse.with_blocks([Held(replace(block, weights=block.weights / smaller))])
 
 
-def _diffuse(block: Block, diag: Block, vectors: Block, halo: Iterable) -> Block:
+def _diffuse(block: GraphBlock, diag: Diagonal, vectors: Values, halo: Iterable) -> Values:
     """An implicit diffusion step, (L + σD)·x = σD·x₀, which spares modes that live on one row."""
-    x, volume = extended(block, vectors["x"], halo), block["volume"]
-    entries = np.divide(1, diag["inverse"], out=np.zeros(len(volume)), where=diag["inverse"] > 0)
+    x, volume = extended(block, vectors.x, halo), block.volume
+    entries = np.divide(1, diag.inverse, out=np.zeros(len(volume)), where=diag.inverse > 0)
     inertia = _INERTIA * entries.sum() / (volume.sum() or 1) * volume + 1e-30
-    ground, inverse = diag["ground"] + inertia, 1 / (entries + inertia)
-    diag = {"ground": ground.astype(np.float32), "inverse": inverse.astype(np.float32)}
-    rhs = vectors["x"] * inertia.astype(x.dtype)[:, None]
+    ground, inverse = diag.ground + inertia, 1 / (entries + inertia)
+    diag = Diagonal(ground.astype(np.float32), inverse.astype(np.float32))
+    rhs = vectors.x * inertia.astype(x.dtype)[:, None]
     laplacian.sweep(block, diag, x, rhs, 1)
     laplacian.sweep(block, diag, x, rhs, -1)
-    return {"x": x[: len(rhs)]}
+    return Values(x[: len(rhs)])
 
 
-def _fill_columns(vectors: Block, number: int, width: int, seed: int) -> Block:
+def _fill_columns(vectors: Values, number: int, width: int, seed: int) -> Values:
     """Columns that the coarse levels could not supply start at random."""
-    size, known = vectors["x"].shape
+    size, known = vectors.x.shape
     noise = generator(seed, "eigenvectors", number).standard_normal((size, width - known))
-    return {"x": np.hstack([vectors["x"], noise], dtype=vectors["x"].dtype)}
+    return Values(np.hstack([vectors.x, noise], dtype=vectors.x.dtype))
 
 
-def _narrow(vectors: Block, width: int, dtype: type) -> Block:
-    return {"x": np.ascontiguousarray(vectors["x"][:, :width], dtype)}
+def _narrow(vectors: Values, width: int, dtype: type) -> Values:
+    return Values(np.ascontiguousarray(vectors.x[:, :width], dtype))

@@ -13,8 +13,8 @@ import numpy as np
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
+from bigspectral.blocks.scratch import scratch_in
 from bigspectral.blocks.stored import array_metadata, group_metadata, printable, write_whole
-from bigspectral.inputs.scratch import scratch_in
 from bigspectral.store.claims import Lease, Lock
 
 CREATOR = "bigspectral"

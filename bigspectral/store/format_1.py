@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from bigspectral.blocks import Block, codec
+from bigspectral.blocks import codec
 from bigspectral.blocks.stored import Stored, expecting, plain_name
 from bigspectral.pipeline.result import Result
 from bigspectral.store.folder import Folder
@@ -42,7 +42,7 @@ _NAMELESS = re.compile(r"\.np[yz]$|\.mtx|\.mm\b|idx|ubyte")
 class PackedBlock(Stored):
     """A block as one chunk of bytes."""
 
-    def load(self) -> Block:
+    def read(self) -> dict[str, np.ndarray]:
         with expecting(chunk := f"{self.path}/c.0"):
             if not self.is_mapped:
                 return codec.decode(bytearray(self.files.cat_file(chunk)))
@@ -81,7 +81,7 @@ def _read_rows(folder: Folder, name: str, n_kept: int) -> np.ndarray:
 
 def _read_step(folder: Folder, kind: str, step: str) -> Any:
     prefix, contents = folder.join("blocks", plain_name(step)), Contents()
-    arrays = PackedBlock(folder.files, f"{prefix}.arrays.0").load()
+    arrays = PackedBlock(folder.files, f"{prefix}.arrays.0").read()
 
     def flatten(node: Any, name: str) -> None:
         if "class" in node:

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
-from bigspectral.blocks import Block, Call
+from bigspectral.blocks import Call, Values
+from bigspectral.blocks.per_row import array_of
 from bigspectral.inputs.rows import Rows, View
 from bigspectral.store.folder import Folder
 from bigspectral.store.steps import step_group
@@ -19,9 +18,5 @@ class HandedOver(View):
 
     def window(self, start: int, stop: int) -> Any:
         place = step_group(self.folder, f"{self.prefix}.{start}")
-        place.save({"rows": self.read(start, stop)})
-        return Call(_rows, place)
-
-
-def _rows(block: Block) -> np.ndarray:
-    return block["rows"]
+        place.write(Values(self.read(start, stop)).arrays())
+        return Call(array_of, place.made_by(Values.of_arrays))

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks
+from bigspectral.blocks import Blocks, Values
 from bigspectral.blocks.per_row import PerRow
+from bigspectral.blocks.stored import Maker, Stored
 
 
 @dataclass
@@ -14,7 +15,7 @@ class Contents:
     """A step's members by their stored names."""
 
     values: dict[str, Any] = field(default_factory=dict)
-    arrays: Block = field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
     blocks: dict[str, Blocks] = field(default_factory=dict)
 
 
@@ -64,7 +65,10 @@ class LongArray(Array):
     def get(self, contents: Contents) -> Any:
         if self.name not in contents.blocks:
             return super().get(contents)
-        return PerRow(contents.blocks[self.name], Array(f"{self.name}_bounds").get(contents))
+        return PerRow(
+            BlockList(self.name, Values.of_arrays).get(contents),
+            Array(f"{self.name}_bounds").get(contents),
+        )
 
 
 class RowArray(LongArray):
@@ -84,14 +88,21 @@ class NamedArrays(Value):
         return {name: Array(f"{self.name}.{i}").get(contents) for i, name in enumerate(names)}
 
 
+@dataclass(frozen=True)
 class BlockList(Value):
     """Blocks, which stay in the store until they are used."""
+
+    make: Maker
 
     def put(self, value: Any, contents: Contents) -> None:
         contents.blocks[self.name] = value
 
     def get(self, contents: Contents) -> Any:
-        return contents.blocks.get(self.name)
+        if (blocks := contents.blocks.get(self.name)) is None:
+            return None
+        return [
+            block.made_by(self.make) if isinstance(block, Stored) else block for block in blocks
+        ]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import FsspecStore, LocalStore
 
-from bigspectral.blocks import Block, Engine
+from bigspectral.blocks import Engine, Values
 from bigspectral.blocks.per_row import PerRow, RowValues
 from bigspectral.blocks.stored import expecting, read_chunk
 from bigspectral.pipeline.ids import Ids
@@ -18,6 +18,7 @@ from bigspectral.store.members import Contents, RowArray
 from bigspectral.store.schema import RESULT
 
 _PER_ROW = [member for member in RESULT.flattened() if isinstance(member, RowArray)]
+# Chunks of a few MB suit both disks and object stores.
 _CHUNK_ROWS = 1 << 20
 _ID_CHUNK_BYTES = 8_000_000
 
@@ -90,12 +91,12 @@ def _create(folder: Folder, name: str, dtype: Any, sizes: dict[str, int], rows: 
     )
 
 
-def _dtype(chunk: Block) -> np.dtype:
-    return chunk["x"].dtype
+def _dtype(chunk: Values) -> np.dtype:
+    return chunk.x.dtype
 
 
-def _write_chunk(chunk: Block, start: int, array: zarr.Array) -> None:
-    array[start : start + len(chunk["x"])] = chunk["x"]
+def _write_chunk(chunk: Values, start: int, array: zarr.Array) -> None:
+    array[start : start + len(chunk.x)] = chunk.x
 
 
 def _write_ids(folder: Folder, ids: Ids) -> None:

@@ -4,13 +4,17 @@ The quoted names are the format; the keywords are today's fields, which are free
 optional member is one line here, and older stores give its field the default.
 """
 
+from bigspectral.blocks import Values
+from bigspectral.blocks.records import Originals
 from bigspectral.graph.blocked import Graph
-from bigspectral.graph.components import Components
+from bigspectral.graph.components import Components, Membership
+from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.labels.hierarchy import Hierarchy
 from bigspectral.neighbors.projection import Projection
 from bigspectral.neighbors.search import Method
 from bigspectral.neighbors.table import Table
-from bigspectral.pipeline.ids import Ids
+from bigspectral.neighbors.table_blocks import table_block
+from bigspectral.pipeline.ids import IdBatch, Ids
 from bigspectral.pipeline.report import Report
 from bigspectral.pipeline.result import Affinity, Clustering, Grid, Layout, Result
 from bigspectral.spectrum.eigenpairs import Spectrum
@@ -31,7 +35,7 @@ FORMAT_VERSION = 2
 
 IDS = Part(
     Ids,
-    blocks=BlockList("batches"),
+    blocks=BlockList("batches", IdBatch.of_arrays),
     bounds=Array("bounds"),
     row_bytes=Value("row_bytes"),
     are_integers=Value("are_integers"),
@@ -40,7 +44,7 @@ IDS = Part(
 
 TABLE = Part(
     Table,
-    blocks=BlockList("rows"),
+    blocks=BlockList("rows", table_block),
     bounds=Array("bounds"),
     is_pairwise=Value("is_pairwise"),
     truth=Array("true_neighbors"),
@@ -63,7 +67,7 @@ AFFINITY = Part(
     Affinity,
     graph=Part(
         Graph,
-        blocks=BlockList("graph"),
+        blocks=BlockList("graph", GraphBlock.of_arrays),
         bounds=Array("bounds"),
         cuts=Array("halo_cuts"),
         n_entries=Value("n_entries"),
@@ -79,11 +83,11 @@ AFFINITY = Part(
     ),
     components=Part(
         Components,
-        blocks=BlockList("components"),
+        blocks=BlockList("components", Membership.of_arrays),
         masses=Array("component_masses"),
         volumes=Array("component_volumes"),
     ),
-    copies=BlockList("findable"),
+    copies=BlockList("findable", Originals.of_arrays),
     is_renumbered=Value("is_renumbered"),
     method=Part(
         Method,
@@ -100,7 +104,7 @@ AFFINITY = Part(
 
 ITERATE = Part(
     Iterate,
-    vectors=BlockList("vectors"),
+    vectors=BlockList("vectors", Values.of_arrays),
     values=Array("eigenvalues"),
     errors=Array("errors"),
     iterations=Value("iterations"),

@@ -22,22 +22,23 @@ def write_step(
     STEPS[kind].put(value, contents := Contents())
     for name, blocks in contents.blocks.items():
         places = _blocks(group, name, len(blocks))
-        engine.collect(_store_block, blocks, [(place,) for place in places])
+        kinds = engine.collect(_store_block, blocks, [(place,) for place in places])
         if not all(place.exists() for place in places):
             raise ValueError(
                 f"The workers do not share {folder} with this process. "
                 "Use a shared disk or object storage, or no store."
             )
-        stored[id(blocks)] = list[Any](places)
+        stored[id(blocks)] = list[Any](place.made_by(kinds[0].of_arrays) for place in places)
     folder.check_claim()
     counts = {name: len(blocks) for name, blocks in contents.blocks.items()}
-    group.save(contents.arrays, kind=kind, values=contents.values, blocks=counts, **attributes)
+    group.write(contents.arrays, kind=kind, values=contents.values, blocks=counts, **attributes)
     return stored
 
 
-def _store_block(block: Block, place: tuple[Stored]) -> None:
+def _store_block(block: Block, place: tuple[Stored]) -> type[Block]:
     # In a tuple, so that the task is given the reference and not what it refers to.
-    place[0].save(block)
+    place[0].write(block.arrays())
+    return type(block)
 
 
 def _blocks(group: Stored, name: str, count: int) -> list[Stored]:
@@ -51,7 +52,7 @@ def _block_lists(group: Stored) -> dict[str, Any]:
 def read_step(folder: Folder, step: str, **given: Any) -> Any:
     """A stored step, with its blocks left in the store."""
     group = step_group(folder, step)
-    contents = Contents(group.record["values"], group.load(), _block_lists(group))
+    contents = Contents(group.record["values"], group.read(), _block_lists(group))
     return STEPS[group.record["kind"]].get(contents, **given)
 
 
@@ -59,7 +60,7 @@ def drop_blocks(folder: Folder, step: str) -> None:
     """Free a step's disk. What is left shows that it was done, and has its small members."""
     group = step_group(folder, step)
     places = [place for blocks in _block_lists(group).values() for place in blocks]
-    group.save(group.load(), kind=group.record["kind"], values=group.record["values"])
+    group.write(group.read(), kind=group.record["kind"], values=group.record["values"])
     for place in places:
         folder.remove("blocks", step, place.path.rsplit("/", 1)[1])
 
@@ -68,7 +69,7 @@ def is_sound(engine: Engine, folder: Folder, step: str) -> bool:
     """Whether every checksum of a step, or of a lone block, holds."""
     try:
         group = step_group(folder, step)
-        group.load()
+        group.read()
         for blocks in _block_lists(group).values():
             engine.collect(_verify_block, blocks)
     except DamagedError:

@@ -9,7 +9,7 @@ import pytest
 from distributed import Client, LocalCluster, default_client
 
 from bigspectral import SpectralClustering
-from bigspectral.blocks import task_results
+from bigspectral.blocks import Values, task_results
 from bigspectral.blocks.cluster import ClusterEngine
 from bigspectral.blocks.progress import Progress
 from bigspectral.graph import coarsening
@@ -83,11 +83,11 @@ def test_spilled_results_are_written_once_travel_whole_and_free_their_disk(monke
         for worker in cluster.workers.values():
             worker.data.n = 0
         engine = ClusterEngine(default_client(), Progress())
-        blocks = engine.map(lambda x: {"x": x.T}, rows)
+        blocks = engine.map(lambda x: Values(x.T), rows)
         for _ in range(2):
             assert np.array_equal(engine.pick(blocks, "x"), np.swapaxes(rows, 1, 2))
         names = set(task_results._SPILLED)
-        assert np.array_equal(blocks[3].bundle.future.result()[0]["x"], rows[3].T)
+        assert np.array_equal(blocks[3].bundle.future.result()[0].x, rows[3].T)
         del blocks
         for _ in range(3000):
             time.sleep(0.01 * (not names.isdisjoint(task_results._SPILLED)))

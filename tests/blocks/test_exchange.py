@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays, floating_dtypes, integer_dtypes
 
-from bigspectral.blocks import Engine, Held, Wanted, codec, fetch, joined, slices, take_rows
+from bigspectral.blocks import Engine, Held, Values, Wanted, codec, fetch, joined, slices, take_rows
+from bigspectral.blocks.exchange import Halo
 from bigspectral.blocks.per_row import in_blocks, send_rows
 from bigspectral.blocks.refs import Spilled
-from bigspectral.inputs.scratch import Scratch
+from bigspectral.blocks.scratch import Scratch
 from bigspectral.numerics.groups import offsets
 
 
@@ -18,26 +19,26 @@ def test_a_block_survives_encoding(array):
 
 
 def test_a_spilled_block_leaves_no_file(tmp_path):
-    spilled = Spilled(Scratch(str(tmp_path)), {"x": np.arange(5)})
+    spilled = Spilled(Scratch(str(tmp_path)), Values(np.arange(5)))
     assert not list(tmp_path.iterdir())
-    assert spilled.load()["x"].tolist() == [0, 1, 2, 3, 4]
+    assert spilled.load().x.tolist() == [0, 1, 2, 3, 4]
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=5), st.integers(0, 99))
 def test_fetched_rows_equal_plain_indexing(sizes, seed):
     rng, bounds = np.random.default_rng(seed), offsets(sizes)
     values = rng.normal(size=(bounds[-1], 2))
-    blocks = [Held({"x": part}) for part in np.split(values, bounds[1:-1])]
+    blocks = [Held(Values(part)) for part in np.split(values, bounds[1:-1])]
     numbers = [rng.integers(-1, len(values), 6).astype(np.int32) for _ in range(3)]
-    fetched = Engine().gather(take_rows(Engine(), blocks, "x", bounds, numbers), "x")
+    fetched = Engine().gather(take_rows(Engine(), blocks, bounds, numbers))
     padded = np.vstack([values, [np.nan, np.nan]])
     np.testing.assert_array_equal(fetched, padded[np.concatenate(numbers)])
 
 
 def test_the_shuffle_sends_each_range_to_its_target():
-    sources = [Held({"x": np.array([1, 2, 3])}), Held({"x": np.array([4, 5])})]
-    pieces = slices(sources, ["x"], np.array([[0, 1, 1, 3], [0, 2, 2, 2]]))
-    assert [b["x"].tolist() for b in Engine().collect(joined, pieces)] == [[1, 4, 5], [], [2, 3]]
+    sources = [Held(Values(np.array([1, 2, 3]))), Held(Values(np.array([4, 5])))]
+    pieces = slices(sources, Values, np.array([[0, 1, 1, 3], [0, 2, 2, 2]]))
+    assert [b.x.tolist() for b in Engine().collect(joined, pieces)] == [[1, 4, 5], [], [2, 3]]
 
 
 def test_threads_return_results_in_block_order_and_pass_errors_on():
@@ -63,15 +64,13 @@ def test_sent_rows_stand_at_their_numbers_and_are_sliced_unloaded(n, n_blocks, s
 
 
 def test_send_lists_are_made_once_and_go_with_their_graph():
-    engine, values = Engine(), [Held({"x": np.array([5, 6])}), Held({"x": np.array([7])})]
-    halos = [Held({"halo": np.array([2])}), Held({"halo": np.array([0, 1])})]
+    engine, values = Engine(), [Held(Values(np.array([5, 6]))), Held(Values(np.array([7])))]
+    halos = [Held(Halo(np.array([2]))), Held(Halo(np.array([0, 1])))]
     wanted = Wanted.of(engine, halos, np.array([0, 2, 3]))
     for _ in range(2):
-        found = engine.collect(
-            lambda pieces: [*np.concatenate([*pieces])], fetch(values, "x", wanted)
-        )
+        found = engine.collect(lambda pieces: [*np.concatenate([*pieces])], fetch(values, wanted))
         assert found == [[7], [5, 6]]
         for block in halos:
-            block.block.clear()
+            block.block = None
     del wanted
     assert not engine._derived

@@ -4,6 +4,9 @@ from scipy.sparse import csr_array
 from bigspectral.blocks import HERE, Held
 from bigspectral.graph import coarsening
 from bigspectral.graph.blocked import localize
+from bigspectral.graph.graph_blocks import (
+    DirectedEdges,
+)
 from bigspectral.graph.symmetry import as_symmetric
 from tests.problems import undirected
 
@@ -13,10 +16,8 @@ def in_blocks(W, bounds):
     for start, stop in zip(bounds[:-1], bounds[1:], strict=True):
         part = W[start:stop].tocoo()
         columns, halo = localize(part.col.astype(np.int32), start, stop - start)
-        edges = {"rows": part.row.astype(np.int32), "weights": part.data.astype(np.float32)}
-        blocks.append(
-            Held(edges | {"columns": columns, "halo": halo, "mass": np.ones(stop - start)})
-        )
+        rows, weights = part.row.astype(np.int32), part.data.astype(np.float32)
+        blocks.append(Held(DirectedEdges(halo, rows, columns, weights, np.ones(stop - start))))
     return as_symmetric(HERE, blocks, np.array(bounds))
 
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from bigspectral import SpectralClustering
 from bigspectral.blocks import HERE, Held
-from bigspectral.graph.migration import migrate
+from bigspectral.graph.migration import MovedLists, migrate
 from bigspectral.neighbors.regions import order_regions
 from bigspectral.pipeline.views import mean_rows
 from tests.problems import sheets
@@ -16,7 +16,9 @@ def moved(found, n_blocks, original=None):
     whole = {"found": found.astype("i4"), "distances": found / 2, "index": np.arange(n)}
     whole["original"] = np.full(n, -1, "i4") if original is None else original.astype("i4")
     parts = np.split(np.arange(n), bounds[1:-1])
-    lists = [Held({key: array[part] for key, array in whole.items()}) for part in parts]
+    lists = [
+        Held(MovedLists(**{key: array[part] for key, array in whole.items()})) for part in parts
+    ]
     return migrate(HERE, lists, lists, bounds)
 
 
@@ -28,7 +30,7 @@ def test_every_row_keeps_its_list_and_no_block_swells(n_blocks, k, seed):
     original = np.where(rng.random(n) < 0.2, rng.integers(n, size=n), -1)
     lists, bounds, numbers = moved(found, n_blocks, original)
     index = HERE.gather(lists, "index")
-    assert np.array_equal(index[HERE.gather(numbers, "number")], np.arange(n))
+    assert np.array_equal(index[HERE.gather(numbers)], np.arange(n))
     assert np.array_equal(np.append(index, -1)[HERE.gather(lists, "found")], found[index])
     assert np.array_equal(np.append(index, -1)[HERE.gather(lists, "original")], original[index])
     assert np.array_equal(HERE.gather(lists, "distances"), found[index] / 2)
@@ -61,7 +63,7 @@ def test_a_renumbered_graph_still_finds_its_searched_rows(out_of_core):
     assert result.affinity.is_renumbered
     np.testing.assert_allclose(model.sample(rows).features, X[rows], atol=1e-4)
     np.testing.assert_allclose(model.transform(X[rows]), model.embedding_[rows])
-    groups = result.affinity.graph.split(labels=model.labels_[result.affinity.layout.order])
+    groups = result.affinity.graph.split(model.labels_[result.affinity.layout.order])
     means = result.table.projection.invert(
         mean_rows(HERE, result.table, result.affinity, groups, 4)
     )

@@ -22,9 +22,9 @@ import xarray as xr
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
+from bigspectral.blocks.scratch import scratch_in
 from bigspectral.inputs import open_rows, sparse
 from bigspectral.inputs.formats import matrix_market
-from bigspectral.inputs.scratch import scratch_in
 from tests.inputs.contract import assert_reads, everything
 from tests.inputs.writers import WRITERS, cells
 

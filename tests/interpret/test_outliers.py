@@ -98,7 +98,7 @@ def test_in_a_given_graph_the_barely_attached_row_is_the_outlier():
 def test_a_graph_stored_with_only_radii_has_scores():
     result = SpectralClustering(3, random_state=0).fit(blobs_and_strays(0))._model.result
     graph = result.affinity.graph
-    blocks = [Held({k: v for k, v in b.load().items() if k != "spacing"}) for b in graph.blocks]
+    blocks = [Held(replace(b.load(), spacing=None)) for b in graph.blocks]
     affinity = replace(result.affinity, graph=graph.with_blocks(blocks))
     assert Gauge.of(HERE, affinity, result.clustering).in_input_order(affinity)[1200:].min() > 0.5
 

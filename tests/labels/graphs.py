@@ -7,6 +7,9 @@ from scipy.sparse.csgraph import connected_components
 from bigspectral import SpectralClustering
 from bigspectral.blocks import HERE, Held
 from bigspectral.graph.blocked import Graph, localize
+from bigspectral.graph.graph_blocks import (
+    GraphBlock,
+)
 from bigspectral.labels.small_graph import from_edges
 
 
@@ -55,9 +58,9 @@ def in_blocks(W, n_blocks):
     for start, stop in zip(bounds[:-1], bounds[1:], strict=True):
         part = sparse.csr_array(W[start:stop], dtype=np.float32)
         indices, halo = localize(part.indices.astype(np.int32), start, stop - start)
-        arrays = {"indptr": part.indptr.astype(np.int64), "indices": indices, "halo": halo}
-        per_row = {"mass": np.ones(stop - start), "volume": part.astype(float).sum(axis=1)}
-        blocks.append(Held({**arrays, **per_row, "weights": part.data}))
+        csr = part.indptr.astype(np.int64), indices, part.data
+        volume, mass = part.astype(float).sum(axis=1), np.ones(stop - start)
+        blocks.append(Held(GraphBlock(halo, *csr, volume, mass)))
     return Graph.of(HERE, blocks, bounds)
 
 

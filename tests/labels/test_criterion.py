@@ -159,7 +159,7 @@ def test_the_graph_of_groups_is_the_projected_graph_in_mean_degrees(n, count, n_
     rng, W = np.random.default_rng(seed), random_graph(n, 0.3, seed)
     labels = rng.permutation(np.arange(n, dtype=np.int32) % count)
     graph = in_blocks(W + sparse.diags_array(rng.random(n)), n_blocks)
-    found = sum_groups(HERE, graph, graph.split(labels=labels), count, None)
+    found = sum_groups(HERE, graph, graph.split(labels), count, None)
     W = W / W.sum(axis=1).mean()
     assert_allclose(found.graph.to_csr().toarray(), between(W, labels), rtol=1e-4)
     assert_allclose(found.volumes, np.bincount(labels, W.sum(axis=1)), rtol=1e-4)

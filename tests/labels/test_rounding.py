@@ -5,7 +5,7 @@ from sklearn.cluster._spectral import cluster_qr
 from sklearn.metrics.cluster import contingency_matrix
 
 from bigspectral import SpectralClustering
-from bigspectral.blocks import HERE, Held
+from bigspectral.blocks import HERE, Held, Values
 from bigspectral.datasets import load_mnist
 from bigspectral.labels.rounding import round_vectors
 from tests.labels.graphs import blobs, same_clusters
@@ -14,7 +14,7 @@ from tests.shared_data import DATA, needs_data
 
 def rounded(x, method, count, n_blocks=1):
     return round_vectors(
-        HERE, [Held({"x": p}) for p in np.array_split(x, n_blocks)], method, count, 0
+        HERE, [Held(Values(p)) for p in np.array_split(x, n_blocks)], method, count, 0
     )
 
 

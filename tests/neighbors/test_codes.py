@@ -1,5 +1,7 @@
 """Codes may only rule out rows that are not neighbours."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from bigspectral.neighbors import codes, scan
-from bigspectral.neighbors.lists import empty_lists, squares_of
+from bigspectral.neighbors.lists import empty_keys, squares_of
 
 KINDS = {
     "normal": lambda rng, shape: rng.normal(size=shape),
@@ -24,7 +26,7 @@ KINDS = {
 def coded(X, cells):
     X = X.astype(np.float32)
     centers = np.add.reduceat(X, cells[:-1]) / np.diff(cells).astype(np.float32)[:, None]
-    table = {"cells": cells, "centers": centers, "numbers": np.arange(len(X), dtype=np.int32)}
+    table = SimpleNamespace(cells=cells, centers=centers, numbers=np.arange(len(X), dtype=np.int32))
     return X, codes.encode(table, codes.padded_rows(scan.pack(X), len(X)))
 
 
@@ -34,7 +36,7 @@ def test_visiting_every_cell_equals_brute_force(kind, columns, seed):
     X, hosts = coded(
         KINDS[kind](np.random.default_rng(seed), (60, columns)), np.array([0, 1, 18, 60])
     )
-    queries = scan.Queries(hosts.rows, hosts.numbers, empty_lists(60, 5)["keys"])
+    queries = scan.Queries(hosts.rows, hosts.numbers, empty_keys(60, 5))
     cells, visitors = np.indices((3, 60), np.int32).reshape(2, -1)
     codes.visit(queries, visitors, cells, hosts)
     expected = np.sort(cdist(X, X, "sqeuclidean") + np.diag([np.inf] * 60))[:, :5]
@@ -47,7 +49,7 @@ def test_a_visit_serves_both_sides_in_any_order(seed):
     X, hosts = coded(rng.normal(size=(80, 40)), np.array([0, 30, 80]))
     results = []
     for _ in range(2):
-        queries = scan.Queries(hosts.rows, hosts.numbers, empty_lists(80, 4)["keys"])
+        queries = scan.Queries(hosts.rows, hosts.numbers, empty_keys(80, 4))
         visitors = rng.permutation(30).astype(np.int32)
         codes.visit(queries, visitors, np.ones(30, np.int32), hosts, queries.keys)
         results.append(queries.keys)

@@ -102,7 +102,7 @@ def test_a_result_may_have_no_eigenvectors(model, tmp_path):
     spectrum = model.result.spectrum.first(HERE, 0)
     report = replace(model.result.report, eigenvalues=[])
     result = saved(model, tmp_path, spectrum=spectrum, report=report)
-    assert result.spectrum.vectors[0].load()["x"].shape == (len(X), 0)
+    assert result.spectrum.vectors[0].load().x.shape == (len(X), 0)
     assert not {"embedding", "eigenvalues"} & set(zarr.open(tmp_path, mode="r"))
 
 

@@ -45,7 +45,7 @@ def _beside(matrix: Location, *names: str) -> Location | None:
 
 
 def _cells(location: Location | None) -> list[list[str]]:
-    text = "".join(location.text_blocks(PIECE_BYTES)) if location else ""
+    text = "".join(location.text_passages(PIECE_BYTES)) if location else ""
     return [line.split("\t") for line in text.splitlines() if line]
 
 

@@ -1,4 +1,4 @@
-"""Matrix Market files. SciPy would hold all the entries at once, so it gets a block at a time."""
+"""Matrix Market files. SciPy would hold all the entries at once, so it gets a passage at a time."""
 
 import io
 import re
@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.io import mminfo, mmread
 
+from bigspectral.blocks.scratch import Scratch
 from bigspectral.inputs.binary import MAX_DEFLATE_RATIO, RawArray
 from bigspectral.inputs.dense import ArrayRows
 from bigspectral.inputs.errors import InputError
 from bigspectral.inputs.location import Location
 from bigspectral.inputs.rows import PIECE_BYTES, Rows
-from bigspectral.inputs.scratch import Scratch
 from bigspectral.inputs.sparse import Entries, sorted_rows
 
 _HEADER = re.compile(r"(?:(?:%.*|\s*)\n)*+.*\n?")
@@ -24,8 +24,8 @@ _NO_ENTRY = re.compile(r"^[ \t\r]*(%.*)?\n", re.MULTILINE)
 
 class MatrixMarket:
     def __init__(self, location: Location) -> None:
-        self.name, blocks = location.name, location.text_blocks(PIECE_BYTES)
-        first = next(blocks, "")
+        self.name, passages = location.name, location.text_passages(PIECE_BYTES)
+        first = next(passages, "")
         header = first[: _HEADER.match(first).end()]  # type: ignore[union-attr]
         n, d, self.count, self.layout, field, self.symmetry = mminfo(io.BytesIO(header.encode()))
         if field == "complex":
@@ -35,7 +35,7 @@ class MatrixMarket:
             self.count = n * (n + (-1 if self.symmetry == "skew-symmetric" else 1)) // 2
         if not 0 <= self.count <= location.size() * MAX_DEFLATE_RATIO:
             raise self._miscounted()
-        self.blocks = chain([first[len(header) :]], blocks)
+        self.passages = chain([first[len(header) :]], passages)
 
     def _miscounted(self) -> InputError:
         return InputError(
@@ -44,15 +44,17 @@ class MatrixMarket:
         )
 
     def _bodies(self) -> Iterator[tuple[str, int]]:
-        """Blocks of lines that each hold an entry, with their count."""
+        """Passages of lines that each hold an entry, with their count."""
         seen = 0
-        for block in self.blocks:
-            block += "" if block.endswith("\n") else "\n"
-            if block[0] in "\r\n " or any(mark in block for mark in ("%", "\n\n", "\n\r", "\n ")):
-                block = _NO_ENTRY.sub("", block)
-            if count := block.count("\n"):
+        for passage in self.passages:
+            passage += "" if passage.endswith("\n") else "\n"
+            if passage[0] in "\r\n " or any(
+                mark in passage for mark in ("%", "\n\n", "\n\r", "\n ")
+            ):
+                passage = _NO_ENTRY.sub("", passage)
+            if count := passage.count("\n"):
                 seen += count
-                yield block, count
+                yield passage, count
         if seen != self.count:
             raise self._miscounted()
 
@@ -67,7 +69,7 @@ class MatrixMarket:
             raise self._miscounted()
         try:
             return mmread(io.BytesIO(text.encode()), spmatrix=False)
-        except ValueError as error:  # Its line numbers are those of the block.
+        except ValueError as error:  # Its line numbers are those of the passage.
             raise ValueError(re.sub(r"^Line \d+: ", "", str(error))) from None
 
     def _entries(self, transpose: bool) -> Iterator[Entries]:

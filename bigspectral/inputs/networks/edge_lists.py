@@ -29,7 +29,7 @@ from bigspectral.inputs.tables.dialect import (
     sample_rows,
     to_number,
 )
-from bigspectral.inputs.tables.text_table import Block, TextTable
+from bigspectral.inputs.tables.text_table import Passage, TextTable
 
 _WEIGHT = re.compile(r"(edge[\W_]?)?weights?|w|value|count|strength", re.IGNORECASE)
 #: The ends, a weight and a time. More columns of numbers need their ends named.
@@ -224,25 +224,25 @@ class _TextEdges:
 
     def batches(self, as_names: bool) -> Iterator[Edges]:
         types = dict(zip(self.places, (pa.string(), pa.string(), pa.float64()), strict=False))
-        for block in self.table.blocks():
-            if "#" in block.text or "%" in block.text:
-                block = Block(block.offset, self.comment.sub("", block.text))
-            table = self.table.parse(block, types)
+        for passage in self.table.passages():
+            if "#" in passage.text or "%" in passage.text:
+                passage = Passage(passage.offset, self.comment.sub("", passage.text))
+            table = self.table.parse(passage, types)
             if table is None or not to_numpy(pa.compute.binary_length(table[0])).all():
-                ends, weights = self._parse_cells(block)
+                ends, weights = self._parse_cells(passage)
             else:
                 ends = table.columns[:2]
                 weights = to_numpy(table[2]) if self.places[2:] else None
             ends = as_ends(ends, as_names, are_text=True)
             if not pa.types.is_integer(ends[0].type) and self.numeric >= set(self.places[:2]):
                 ends = [_without_missing(column) for column in ends]
-            yield Edges(ends[0], ends[1], weights, partial(self._place_of, block))
+            yield Edges(ends[0], ends[1], weights, partial(self._place_of, passage))
 
-    def _records(self, block: Block) -> Iterator[tuple[int, list[str]]]:
-        return (record for record in self.table.records(block) if "".join(record[1]).strip())
+    def _records(self, passage: Passage) -> Iterator[tuple[int, list[str]]]:
+        return (record for record in self.table.records(passage) if "".join(record[1]).strip())
 
-    def _parse_cells(self, block: Block) -> tuple[list[pa.Array], np.ndarray | None]:
-        records = list(self._records(block))
+    def _parse_cells(self, passage: Passage) -> tuple[list[pa.Array], np.ndarray | None]:
+        records = list(self._records(passage))
         ends = [pa.array([cells[p] for _, cells in records], pa.string()) for p in self.places[:2]]
         if not self.places[2:]:
             return ends, None
@@ -255,8 +255,8 @@ class _TextEdges:
             )
         return ends, np.array(weights, float)
 
-    def _place_of(self, block: Block, row: int) -> str:
-        return f"Line {next(islice(self._records(block), row, None))[0]} of {self.source}"
+    def _place_of(self, passage: Passage, row: int) -> str:
+        return f"Line {next(islice(self._records(passage), row, None))[0]} of {self.source}"
 
 
 def text_edge_list(location: Location, options: EdgeColumns) -> Rows:

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 
+from bigspectral.blocks.scratch import Scratch, Spool
 from bigspectral.inputs.derived import name_rows
 from bigspectral.inputs.errors import InputError
 from bigspectral.inputs.rows import Rows
-from bigspectral.inputs.scratch import Scratch, Spool
 from bigspectral.inputs.sparse import BATCH, Entries, sorted_rows
 from bigspectral.inputs.tables.arrow import plain, to_numpy
 

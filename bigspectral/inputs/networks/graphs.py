@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bigspectral.blocks.scratch import current_folder
 from bigspectral.inputs.derived import derive, name_rows
 from bigspectral.inputs.errors import InputError
 from bigspectral.inputs.files import detect_format
@@ -19,7 +20,6 @@ from bigspectral.inputs.networks.edges import Edges, edge_matrix
 from bigspectral.inputs.objects import is_arrow_table, is_instance
 from bigspectral.inputs.opening import open_rows
 from bigspectral.inputs.rows import Reopening, Rows, View
-from bigspectral.inputs.scratch import current_folder
 from bigspectral.inputs.sparse import mirrored_entries, sorted_rows
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bigspectral.blocks.scratch import Scratch, spans
 from bigspectral.inputs.errors import InputError, listed
 from bigspectral.inputs.rows import Rows, as_ids
-from bigspectral.inputs.scratch import Scratch, spans
 from bigspectral.inputs.selection import Opened, Selection
 from bigspectral.inputs.tables.columns import Columns
 from bigspectral.inputs.values import float_type, number_type

@@ -14,6 +14,7 @@ UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.1|__index_level_\d+__")
 #: Names that say "id", and names that do so only over distinct whole numbers, unlike "lipid".
 _ID = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z]I[Dd]")
 _MAYBE_ID = re.compile(r".*id|id[\W_].*|index|row([\W_]?(no|num|number))?", re.IGNORECASE)
+# Fewer whole numbers may all differ by chance.
 _FEWEST_IDS = 10
 
 #: The first values of the column at a position: floats with NaN for blanks, or else objects.

@@ -12,16 +12,16 @@ import pyarrow as pa
 from bigspectral.inputs.errors import InputError
 from bigspectral.inputs.location import Location
 from bigspectral.inputs.rows import Rows
-from bigspectral.inputs.scratch import Scratch, Spool
 from bigspectral.inputs.selection import Opened, Selection
 from bigspectral.inputs.tables.arrow import IdSpool, whole
 from bigspectral.inputs.tables.columns import Columns
 from bigspectral.inputs.tables.dialect import find_dialect, is_number, to_number
-from bigspectral.inputs.tables.text_table import Block, TextTable
+from bigspectral.inputs.tables.text_table import Passage, TextTable
+from bigspectral.passages.scratch import Scratch, Spool
 
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
-#: Blocks that are searched for other faults once one is found.
-_SEARCHED_BLOCKS = 4
+#: Passages that are searched for other faults once one is found.
+_SEARCHED_PASSAGES = 4
 
 
 class DelimitedRows(Rows):
@@ -32,10 +32,10 @@ class DelimitedRows(Rows):
         self.values, ids = Spool(scratch), IdSpool(scratch)
         #: Rows of nothing but separators: in all, and among the latest rows.
         self.n_blank = self.n_trailing = n_incomplete = 0
-        for block in table.blocks():
-            values, names = self._parse(block) or self._parse_cells(block)
+        for passage in table.passages():
+            values, names = self._parse(passage) or self._parse_cells(passage)
             if not self.values.tiles and columns.suspected_ids(partial(self._column, values)):
-                self._refuse(block)
+                self._refuse(passage)
             values = _narrowest(values)
             self.values.append(values)
             n_incomplete += np.isnan(values).any(axis=1).sum() if values.dtype.kind == "f" else 0
@@ -58,13 +58,13 @@ class DelimitedRows(Rows):
     def _column(self, values: np.ndarray, place: int) -> np.ndarray:
         return values[:, self.chosen.features.index(place)]
 
-    def _parse(self, block: Block) -> tuple[np.ndarray, pa.Array | None] | None:
-        """The values and ids, if the block holds only plain numbers and blanks."""
+    def _parse(self, passage: Passage) -> tuple[np.ndarray, pa.Array | None] | None:
+        """The values and ids, if the passage holds only plain numbers and blanks."""
         features, id_place = self.chosen.features, self.chosen.id_place
         types = dict.fromkeys(features, pa.float64())
         types |= {} if id_place is None else {id_place: pa.string()}
         is_plain = features and id_place not in features
-        if not is_plain or (table := self.table.parse(block, types)) is None:
+        if not is_plain or (table := self.table.parse(passage, types)) is None:
             return None
         [batch] = table.select(range(len(features))).combine_chunks().to_batches()
         values = batch.to_tensor(null_to_nan=True).to_numpy()
@@ -73,10 +73,10 @@ class DelimitedRows(Rows):
         self.n_trailing = 0
         return values, None if id_place is None else whole(table[len(features)])
 
-    def _parse_cells(self, block: Block) -> tuple[np.ndarray, pa.Array | None]:
+    def _parse_cells(self, passage: Passage) -> tuple[np.ndarray, pa.Array | None]:
         features, id_place = self.chosen.features, self.chosen.id_place
         rows, ids, comma = [], [], self.table.dialect.decimal_comma
-        for _, cells in self.table.records(block):
+        for _, cells in self.table.records(passage):
             is_blank = not any(map(str.strip, cells))
             # With no id to tell, a blank row may be one of missing values that others count.
             if is_blank and id_place is not None:
@@ -86,16 +86,18 @@ class DelimitedRows(Rows):
             rows.append([to_number(cells[place], comma) for place in features])
             ids += [] if id_place is None else [cells[id_place]]
             if None in rows[-1]:
-                self._refuse(block)
+                self._refuse(passage)
         values = np.array(rows, float).reshape(len(rows), len(features))
         return values, None if id_place is None else pa.array(ids, pa.string())
 
-    def _refuse(self, faulty: Block) -> None:
-        """Raise one error for all that is wrong with the first blocks and with this one."""
+    def _refuse(self, faulty: Passage) -> None:
+        """Raise one error for all that is wrong with the first passages and with this one."""
         table, comma = self.table, self.table.dialect.decimal_comma
-        blocks = {block.offset: block for block in islice(table.blocks(), _SEARCHED_BLOCKS)}
-        blocks[faulty.offset] = faulty
-        records = [r for b in blocks.values() for r in table.records(b) if "".join(r[1]).strip()]
+        passages = {
+            passage.offset: passage for passage in islice(table.passages(), _SEARCHED_PASSAGES)
+        }
+        passages[faulty.offset] = faulty
+        records = [r for b in passages.values() for r in table.records(b) if "".join(r[1]).strip()]
         unusable, heads = {}, {}
         for place in self.chosen.features:
             numbers = [to_number(cells[place], comma) for _, cells in records]

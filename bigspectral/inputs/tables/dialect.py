@@ -17,6 +17,7 @@ _WORDS = {"true": 1.0, "false": 0.0}
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 
 _SEPARATORS = ",\t;| "
+# Enough to get past a title and notes, and to see each column's kind.
 _SAMPLE_ROWS = 200
 _NUMBER = re.compile(
     r"[-+−]?(\d+([.,\xa0\u202f]\d+)*\.?|[.,]\d+|inf)(e[-+]?\d+)?|true|false", re.IGNORECASE

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bigspectral.blocks.scratch import Once, Scratch, Spool, spans
 from bigspectral.inputs.errors import InputError, listed
 from bigspectral.inputs.files import parquet_files
 from bigspectral.inputs.location import Location
 from bigspectral.inputs.rows import PIECE_BYTES, Rows, stack
-from bigspectral.inputs.scratch import Once, Scratch, Spool, spans
 from bigspectral.inputs.selection import Opened, Selection
 from bigspectral.inputs.tables.arrow import IdSpool, Layout, choose_columns, numpy_type
 from bigspectral.inputs.tables.columns import Columns
@@ -25,6 +25,7 @@ SMALL_GROUP_BYTES = 32 << 20
 _COLUMN_BYTES = 3 << 20
 #: Columns are decoded together, in bands, as far as their buffers fit in this.
 BAND_BYTES = 48 << 20
+# Rows decoded at a time: enough to repay a call for each column.
 _TILE_ROWS = 1 << 15
 #: Rows decoded at a time of a column whose values may be long.
 _FEW_ROWS = 2048

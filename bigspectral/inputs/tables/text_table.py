@@ -1,4 +1,4 @@
-"""Delimited text, a block of lines at a time: parsed by Arrow, or cell by cell where it objects."""
+"""Delimited text, a passage at a time: parsed by Arrow, or cell by cell where it objects."""
 
 import csv
 import io
@@ -14,33 +14,33 @@ from bigspectral.inputs.location import Location
 from bigspectral.inputs.tables.dialect import MISSING, Dialect, split
 
 #: Characters read at a time.
-BLOCK = 1 << 20
-#: Arrow pays for each column of each block, so long lines come this many at a time if they can.
+PASSAGE = 1 << 20
+#: Arrow pays for each column of each passage, so long lines come this many at a time if they can.
 _FEWEST_LINES = 1000
-_MOST_BLOCKS = 16
+_MOST_PASSAGES = 16
 #: Arrow splits at each single space.
 _UNEVEN = (b"  ", b"\n ", b" \n", b" \r")
 _NULLS = sorted({form for word in MISSING for form in (word, word.upper(), word.title())} | {"NaN"})
 
 
 @dataclass(frozen=True)
-class Block:
+class Passage:
     #: How many lines of the file come before it.
     offset: int
     text: str
 
 
-def _blocks(location: Location) -> Iterator[Block]:
-    offset, texts = 0, location.text_blocks(BLOCK)
+def _passages(location: Location) -> Iterator[Passage]:
+    offset, texts = 0, location.text_passages(PASSAGE)
     for text in texts:
-        for _ in range(_MOST_BLOCKS):
+        for _ in range(_MOST_PASSAGES):
             n_lines = text.count("\n") or text.count("\r")
             # An odd number of quotes means that a cell goes on, unless it never ends.
             is_open = '"' in text and text.count('"') % 2
             if not (is_open or n_lines < _FEWEST_LINES) or not (more := next(texts, "")):
                 break
             text += more
-        yield Block(offset, text)
+        yield Passage(offset, text)
         offset += text.count("\n") or text.count("\r")
 
 
@@ -49,20 +49,20 @@ class TextTable:
 
     def __init__(self, location: Location, judge: Callable[[list[str]], Dialect]) -> None:
         self.location, self.source = location, location.name
-        first = next(_blocks(location), Block(0, ""))
+        first = next(_passages(location), Passage(0, ""))
         lines = list(islice(io.StringIO(first.text, newline=""), _FEWEST_LINES))
         self.dialect = judge(lines)
         self.skipped = sum(map(len, lines[: self.dialect.n_skipped]))
 
-    def blocks(self) -> Iterator[Block]:
+    def passages(self) -> Iterator[Passage]:
         """The lines under the header."""
-        blocks = _blocks(self.location)
-        first = Block(self.dialect.n_skipped, next(blocks).text[self.skipped :])
-        return (b for b in chain([first], blocks) if b.text and not b.text.isspace())
+        passages = _passages(self.location)
+        first = Passage(self.dialect.n_skipped, next(passages).text[self.skipped :])
+        return (b for b in chain([first], passages) if b.text and not b.text.isspace())
 
-    def parse(self, block: Block, types: Mapping[int, pa.DataType]) -> pa.Table | None:
+    def parse(self, passage: Passage, types: Mapping[int, pa.DataType]) -> pa.Table | None:
         """The columns at these positions, in these types; None if any line is out of order."""
-        dialect, data = self.dialect, block.text.encode()
+        dialect, data = self.dialect, passage.text.encode()
         is_quoted = b'"' in data
         if is_quoted and data.count(b'"') % 2:
             return None
@@ -89,13 +89,13 @@ class TextTable:
         except pa.ArrowInvalid:
             return None
 
-    def records(self, block: Block) -> Iterator[tuple[int, list[str]]]:
+    def records(self, passage: Passage) -> Iterator[tuple[int, list[str]]]:
         """Each row's line and cells. Raises at a row that does not fit the table."""
         width, padding = self.dialect.width, self.dialect.padding
-        reader = split(io.StringIO(block.text, newline=""), self.dialect.separator, strict=True)
+        reader = split(io.StringIO(passage.text, newline=""), self.dialect.separator, strict=True)
         try:
             for cells in reader:
-                line = block.offset + reader.line_num
+                line = passage.offset + reader.line_num
                 if len(cells) < width and not any(map(str.strip, cells)):
                     continue
                 places = (*padding, *range(width, len(cells)))
@@ -108,5 +108,5 @@ class TextTable:
                     )
                 yield line, cells
         except csv.Error as error:
-            place = f"Line {block.offset + reader.line_num} of {self.source}"
+            place = f"Line {passage.offset + reader.line_num} of {self.source}"
             raise InputError(f"{place} is cut off or badly quoted: {error}.") from None

@@ -52,7 +52,7 @@ class Run:
             from bigspectral.store.results import sweep
 
             first_start = step_group(self.folder, f"{self.key}.run")
-            first_start.save({}, seed=self.seed)
+            first_start.write({}, seed=self.seed)
             sweep(self.folder, [self.key, self.graph_steps.key, self.result_steps.key])
             self._drop_damaged_work(self.folder)
 
