@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-#: An array or None. Its users mostly know which, and are not made to check.
+#: An array or, by default, None. Its users mostly know which, and are not made to check.
 MaybeArray: TypeAlias = np.ndarray | Any
 
 

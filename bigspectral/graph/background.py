@@ -6,9 +6,7 @@ import numpy as np
 
 from bigspectral.blocks import Engine
 from bigspectral.graph.blocked import Graph
-from bigspectral.graph.graph_blocks import (
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import GraphBlock
 
 # This much of the background stays, so that the graph keeps all its edges.
 _KEPT = 1e-3

@@ -10,10 +10,7 @@ from scipy.sparse import csr_array
 from bigspectral.blocks import Blocks, Engine, Held, Values, Wanted, fetch, with_halo
 from bigspectral.blocks.exchange import locate_halo
 from bigspectral.blocks.per_row import in_blocks
-from bigspectral.graph.graph_blocks import (
-    Csr,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Csr, GraphBlock
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.kernels import njit
 

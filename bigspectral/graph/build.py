@@ -5,21 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bigspectral.blocks import (
-    Blocks,
-    Call,
-    Engine,
-    NeighborLists,
-    Pairs,
-    Wanted,
-    fetch,
-    with_halo,
-)
+from bigspectral.blocks import Blocks, Call, Engine, NeighborLists, Pairs, Wanted, fetch, with_halo
 from bigspectral.graph.blocked import Graph, localize
-from bigspectral.graph.graph_blocks import (
-    Columns,
-    DirectedEdges,
-)
+from bigspectral.graph.graph_blocks import Columns, DirectedEdges
 from bigspectral.graph.symmetry import as_symmetric, symmetrize
 from bigspectral.graph.weights import Weighting, local_weights, neighbor_weights
 

@@ -6,11 +6,7 @@ from pyamg.amg_core import standard_aggregation
 from bigspectral.blocks import Engine
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.contraction import Contraction, contract
-from bigspectral.graph.graph_blocks import (
-    Aggregates,
-    Csr,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Aggregates, Csr, GraphBlock
 from bigspectral.numerics.kernels import njit
 
 #: Entries plus rows of the largest graph that the caller may hold whole.

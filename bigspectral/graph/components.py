@@ -5,19 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from bigspectral.blocks import (
-    Block,
-    Blocks,
-    Engine,
-    Held,
-)
+from bigspectral.blocks import Block, Blocks, Engine, Held
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.contraction import contract
-from bigspectral.graph.graph_blocks import (
-    Aggregates,
-    Csr,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Aggregates, Csr, GraphBlock
 from bigspectral.graph.merging import connected_parts
 from bigspectral.numerics.groups import find_root, number_trees, rank_by_size
 from bigspectral.numerics.kernels import njit

@@ -7,16 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from bigspectral.blocks import Blocks, Engine, Held, Pieces, Values, joined, recut
-from bigspectral.graph.blocked import (
-    Graph,
-    extended,
-    localize,
-    sum_entries,
-)
-from bigspectral.graph.graph_blocks import (
-    Aggregates,
-    GraphBlock,
-)
+from bigspectral.graph.blocked import Graph, extended, localize, sum_entries
+from bigspectral.graph.graph_blocks import Aggregates, GraphBlock
 from bigspectral.numerics.groups import offsets
 
 

@@ -117,8 +117,8 @@ class NewEdges(Block):
     """From each new row to its neighbours among the fitted rows, as in `Nearest`."""
 
     found: np.ndarray
-    #: None for rows that were given as affinities.
-    distances: MaybeArray
     weights: np.ndarray
     #: Whether the row is its nearest neighbour over again.
     is_same: np.ndarray
+    #: None for rows that were given as affinities.
+    distances: MaybeArray = None

@@ -9,22 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bigspectral.blocks import (
-    Blocks,
-    Engine,
-    Held,
-    Values,
-    joined,
-    slices,
-)
+from bigspectral.blocks import Blocks, Engine, Held, Values, joined, slices
 from bigspectral.blocks.records import B
 from bigspectral.graph import coarsening
 from bigspectral.graph.blocked import Graph, localize, sum_entries
-from bigspectral.graph.graph_blocks import (
-    Csr,
-    Entries,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Csr, Entries, GraphBlock
 from bigspectral.numerics.groups import find_root, number_trees, offsets
 from bigspectral.numerics.kernels import njit
 

@@ -24,9 +24,7 @@ from bigspectral.blocks import (
 from bigspectral.blocks.records import Indexed
 from bigspectral.blocks.refs import Exchange
 from bigspectral.graph.blocked import localize
-from bigspectral.graph.graph_blocks import (
-    Columns,
-)
+from bigspectral.graph.graph_blocks import Columns
 from bigspectral.numerics.groups import offsets, sort_by_group
 
 # A halo under this share of the rows costs less than moving them would.

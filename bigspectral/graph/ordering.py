@@ -4,10 +4,7 @@ import numpy as np
 
 from bigspectral.blocks import Engine
 from bigspectral.graph.blocked import Graph
-from bigspectral.graph.graph_blocks import (
-    Csr,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Csr, GraphBlock
 from bigspectral.numerics.groups import find_root, number_trees, offsets
 from bigspectral.numerics.kernels import njit
 

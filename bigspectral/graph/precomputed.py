@@ -20,12 +20,7 @@ from bigspectral.blocks import (
     take_rows,
 )
 from bigspectral.graph.blocked import Graph, localize
-from bigspectral.graph.graph_blocks import (
-    Csr,
-    DirectedEdges,
-    Entries,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Csr, DirectedEdges, Entries, GraphBlock
 from bigspectral.graph.merging import even_bounds, localize_all
 from bigspectral.graph.ordering import (
     LINKS,

@@ -7,12 +7,7 @@ import numpy as np
 
 from bigspectral.blocks import Blocks, Engine, joined, shuffle
 from bigspectral.graph.blocked import Graph, localize, sum_entries
-from bigspectral.graph.graph_blocks import (
-    Csr,
-    DirectedEdges,
-    Entries,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Csr, DirectedEdges, Entries, GraphBlock
 from bigspectral.numerics.groups import sort_by_group
 
 

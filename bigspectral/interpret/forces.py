@@ -13,11 +13,7 @@ from scipy.linalg import eigh
 from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.graph import coarsening
 from bigspectral.graph.blocked import Graph, extended
-from bigspectral.graph.graph_blocks import (
-    Aggregates,
-    Csr,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Aggregates, Csr, GraphBlock
 from bigspectral.numerics.kernels import njit
 from bigspectral.numerics.seeds import generator
 

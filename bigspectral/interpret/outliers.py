@@ -14,10 +14,7 @@ from scipy.sparse import csr_array
 from bigspectral.blocks import Engine, Values
 from bigspectral.graph.blocked import extended
 from bigspectral.graph.build import radii, spacings
-from bigspectral.graph.graph_blocks import (
-    GraphBlock,
-    NewEdges,
-)
+from bigspectral.graph.graph_blocks import GraphBlock, NewEdges
 from bigspectral.labels.hierarchy import Hierarchy
 from bigspectral.numerics.groups import sort_by_group
 from bigspectral.pipeline.result import Affinity, Clustering

@@ -8,10 +8,7 @@ import numpy as np
 
 from bigspectral.blocks import Block, Engine, Held
 from bigspectral.graph.blocked import Graph
-from bigspectral.graph.graph_blocks import (
-    Csr,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Csr, GraphBlock
 from bigspectral.graph.merging import at_columns
 from bigspectral.numerics.kernels import njit
 

@@ -10,9 +10,7 @@ import numpy as np
 
 from bigspectral.blocks import Engine
 from bigspectral.graph.blocked import Graph
-from bigspectral.graph.graph_blocks import (
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.graph.merging import merge
 from bigspectral.labels.balance import Level, Parts
 from bigspectral.labels.communities import settle

@@ -11,10 +11,7 @@ import numpy as np
 
 from bigspectral.blocks import HERE, Block, Engine
 from bigspectral.graph.blocked import Graph
-from bigspectral.graph.graph_blocks import (
-    Csr,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Csr, GraphBlock
 from bigspectral.graph.merging import at_columns, for_all, merge
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.small_graph import SmallGraph

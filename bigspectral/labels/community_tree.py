@@ -8,10 +8,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from bigspectral.blocks import Block, Values
-from bigspectral.graph.graph_blocks import (
-    Csr,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Csr, GraphBlock
 from bigspectral.graph.merging import at_columns, connected_parts, for_all, merge
 from bigspectral.labels.communities import Levels, settle
 from bigspectral.labels.dendrogram import EVEN_POWER, Dendrogram, link

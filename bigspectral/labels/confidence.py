@@ -6,17 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import (
-    Blocks,
-    Engine,
-    Values,
-)
+from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.blocks.per_row import PerRow, RowValues, in_blocks
 from bigspectral.graph.blocked import Graph, extended
-from bigspectral.graph.graph_blocks import (
-    Csr,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Csr, GraphBlock
 from bigspectral.labels.group_graph import Scale
 from bigspectral.numerics.kernels import njit
 

@@ -7,9 +7,7 @@ from scipy.sparse import csr_array
 
 from bigspectral.blocks import Engine
 from bigspectral.graph.blocked import Graph
-from bigspectral.graph.graph_blocks import (
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.graph.precomputed import is_ragged
 
 

@@ -8,9 +8,7 @@ import numpy as np
 
 from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.graph.blocked import Graph, extended
-from bigspectral.graph.graph_blocks import (
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.labels.borders import Borders, Densities
 from bigspectral.labels.small_graph import SmallGraph
 from bigspectral.numerics.groups import offsets

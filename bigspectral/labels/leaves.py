@@ -8,9 +8,7 @@ from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.blocks.per_row import PerRow, look_up
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.components import block_components
-from bigspectral.graph.graph_blocks import (
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.group_graph import GroupGraph, Scale, sum_groups
 from bigspectral.labels.small_graph import largest_parts, spread, within

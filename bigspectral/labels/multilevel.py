@@ -10,10 +10,7 @@ from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.graph.blocked import Graph, extended
 from bigspectral.graph.coarsening import GATHER_BELOW
 from bigspectral.graph.contraction import Contraction
-from bigspectral.graph.graph_blocks import (
-    Aggregates,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Aggregates, GraphBlock
 from bigspectral.labels.communities import find_communities
 from bigspectral.labels.criterion import Criterion, Partition
 from bigspectral.labels.dendrogram import EVEN_POWER, Dendrogram, link

@@ -9,9 +9,7 @@ from scipy.sparse.csgraph import dijkstra
 from bigspectral.blocks import Engine
 from bigspectral.graph.blocked import Graph, sum_entries
 from bigspectral.graph.components import block_components
-from bigspectral.graph.graph_blocks import (
-    Csr,
-)
+from bigspectral.graph.graph_blocks import Csr
 from bigspectral.numerics.groups import largest_per_key
 
 

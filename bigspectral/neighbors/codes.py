@@ -12,9 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.lists import empty_keys, found_of, insert, make_key, offer, square_of
-from bigspectral.neighbors.table_blocks import (
-    SearchBlock,
-)
+from bigspectral.neighbors.table_blocks import SearchBlock
 from bigspectral.numerics import simd
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.kernels import njit

@@ -15,10 +15,7 @@ from bigspectral.blocks.records import Originals
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.lists import found_of, squares_of
 from bigspectral.neighbors.table import Table
-from bigspectral.neighbors.table_blocks import (
-    CellBlock,
-    Keys,
-)
+from bigspectral.neighbors.table_blocks import CellBlock, Keys
 from bigspectral.numerics.groups import group_sums
 
 # The spacing of ordinary rows is this quantile of the distance to the last neighbour.

@@ -6,11 +6,7 @@ import numpy as np
 
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.lists import squares_of
-from bigspectral.neighbors.table_blocks import (
-    CellList,
-    QueryGroups,
-    SearchBlock,
-)
+from bigspectral.neighbors.table_blocks import CellList, QueryGroups, SearchBlock
 from bigspectral.numerics.groups import offsets
 
 # Groups of queries whose visits are planned at once.

@@ -11,13 +11,7 @@ from bigspectral.neighbors import copies, pairwise, routes, scan, trips
 from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.search import Method, search
 from bigspectral.neighbors.table import Table
-from bigspectral.neighbors.table_blocks import (
-    CellList,
-    Keys,
-    NewGroups,
-    NewRoutes,
-    NewRows,
-)
+from bigspectral.neighbors.table_blocks import CellList, Keys, NewGroups, NewRoutes, NewRows
 from bigspectral.neighbors.witnesses import true_recall
 from bigspectral.numerics.groups import offsets
 

@@ -8,11 +8,7 @@ from bigspectral.blocks import Blocks, Call, Engine, Ref, joined
 from bigspectral.blocks.records import Originals
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.table import Table
-from bigspectral.neighbors.table_blocks import (
-    CellBlock,
-    CellList,
-    SearchBlock,
-)
+from bigspectral.neighbors.table_blocks import CellBlock, CellList, SearchBlock
 from bigspectral.numerics.groups import offsets
 
 # A diffuse cell's centre is near everything, so this share of its squared spread counts against it.

@@ -17,10 +17,7 @@ from bigspectral.neighbors.projection import Projection, row_hashes
 from bigspectral.neighbors.search import Method
 from bigspectral.neighbors.space import EUCLIDEAN_METRICS, Space
 from bigspectral.neighbors.table import Table, first_equal
-from bigspectral.neighbors.table_blocks import (
-    Keys,
-    WholeBlock,
-)
+from bigspectral.neighbors.table_blocks import Keys, WholeBlock
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.kernels import njit
 from bigspectral.numerics.seeds import generator

@@ -11,12 +11,7 @@ from bigspectral.neighbors import codes, routes, scan
 from bigspectral.neighbors.exact import search_all
 from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.lists import empty_keys, found_of, look_up, squares_of
-from bigspectral.neighbors.table_blocks import (
-    CellBlock,
-    CellList,
-    Keys,
-    SearchBlock,
-)
+from bigspectral.neighbors.table_blocks import CellBlock, CellList, Keys, SearchBlock
 from bigspectral.numerics.seeds import generator
 
 #: Half of them know a recall to about 0.01.

@@ -7,10 +7,7 @@ import numpy as np
 from bigspectral.blocks import Blocks, Engine, Pairs, Pieces, joined
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.index import Index
-from bigspectral.neighbors.table_blocks import (
-    CellList,
-    SearchBlock,
-)
+from bigspectral.neighbors.table_blocks import CellList, SearchBlock
 
 # Distances computed at once.
 _BATCH = 1 << 22

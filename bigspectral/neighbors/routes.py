@@ -9,25 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigspectral.blocks import (
-    Blocks,
-    Engine,
-    joined,
-    shuffle,
-)
+from bigspectral.blocks import Blocks, Engine, joined, shuffle
 from bigspectral.blocks.refs import Exchange
 from bigspectral.blocks.stored import Checkpoint
 from bigspectral.neighbors import codes, scan
 from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.lists import empty_keys, found_of, offer_all
-from bigspectral.neighbors.table_blocks import (
-    CellList,
-    Finds,
-    Itinerary,
-    Keys,
-    Routes,
-    SearchBlock,
-)
+from bigspectral.neighbors.table_blocks import CellList, Finds, Itinerary, Keys, Routes, SearchBlock
 from bigspectral.numerics.groups import sort_by_group
 
 # A row chooses among the cells nearest to its own: this many for each visit, which take a fifth as

@@ -10,9 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from bigspectral.neighbors.lists import insert, make_key, square_of
-from bigspectral.neighbors.table_blocks import (
-    SearchBlock,
-)
+from bigspectral.neighbors.table_blocks import SearchBlock
 from bigspectral.numerics import simd
 from bigspectral.numerics.kernels import njit
 

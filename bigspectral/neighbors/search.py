@@ -18,10 +18,7 @@ from bigspectral.neighbors.probes import (
     draw_probes,
     measure_recall,
 )
-from bigspectral.neighbors.table_blocks import (
-    Keys,
-    SearchBlock,
-)
+from bigspectral.neighbors.table_blocks import Keys, SearchBlock
 from bigspectral.neighbors.trips import search_abroad
 
 # Multiply-adds under which an exact search takes a few hundredths of a second.

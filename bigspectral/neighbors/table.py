@@ -13,16 +13,7 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import (
-    Block,
-    Blocks,
-    Call,
-    Engine,
-    Pieces,
-    Values,
-    joined,
-    slices,
-)
+from bigspectral.blocks import Block, Blocks, Call, Engine, Pieces, Values, joined, slices
 from bigspectral.inputs.demands import complete_rows
 from bigspectral.inputs.rows import Chunk, Rows
 from bigspectral.inputs.survey import Survey, read, surveyed_windows
@@ -30,10 +21,7 @@ from bigspectral.neighbors import codes, scan
 from bigspectral.neighbors.lists import found_of
 from bigspectral.neighbors.projection import Projection
 from bigspectral.neighbors.regions import order_regions
-from bigspectral.neighbors.table_blocks import (
-    CellBlock,
-    WholeBlock,
-)
+from bigspectral.neighbors.table_blocks import CellBlock, WholeBlock
 from bigspectral.neighbors.witnesses import Witnesses, nearest_of
 from bigspectral.numerics import kmeans
 from bigspectral.numerics.groups import group_sums, offsets, sort_by_group

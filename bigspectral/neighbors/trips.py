@@ -9,12 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from bigspectral.blocks import (
-    Block,
-    Blocks,
-    Engine,
-    MaybeArray,
-)
+from bigspectral.blocks import Block, Blocks, Engine, MaybeArray
 from bigspectral.blocks.refs import Exchange, RoundTrip
 from bigspectral.blocks.stored import Checkpoint
 from bigspectral.neighbors import scan

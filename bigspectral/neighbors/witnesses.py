@@ -13,9 +13,7 @@ from bigspectral.inputs.rows import Chunk
 from bigspectral.neighbors import codes, scan
 from bigspectral.neighbors.lists import empty_keys, look_up, to_keys
 from bigspectral.neighbors.projection import Projection
-from bigspectral.neighbors.table_blocks import (
-    TableBlock,
-)
+from bigspectral.neighbors.table_blocks import TableBlock
 
 # Enough to know a recall to 0.015, for a twentieth of a fit's time.
 _COUNT = 96

@@ -13,9 +13,7 @@ from bigspectral.graph.blocked import Graph
 from bigspectral.graph.coarsening import coarsen
 from bigspectral.graph.components import find_components
 from bigspectral.graph.contraction import Contraction, subgraph
-from bigspectral.graph.graph_blocks import (
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.labels import assignment
 from bigspectral.labels.bounded import tree_around, within_bound
 from bigspectral.labels.cutting import Cutter

@@ -25,9 +25,7 @@ from bigspectral.blocks import (
     take_rows,
 )
 from bigspectral.graph.build import radii
-from bigspectral.graph.graph_blocks import (
-    NewEdges,
-)
+from bigspectral.graph.graph_blocks import NewEdges
 from bigspectral.graph.precomputed import nearest_entries
 from bigspectral.graph.weights import Weighting, fixed_weights, local_weights
 from bigspectral.inputs.demands import Demands, complete_rows, refuse_negative
@@ -42,12 +40,7 @@ from bigspectral.neighbors.lists import found_of, squares_of
 from bigspectral.neighbors.projection import Projection
 from bigspectral.neighbors.search import Method
 from bigspectral.neighbors.table import project
-from bigspectral.neighbors.table_blocks import (
-    CellList,
-    Keys,
-    NewRows,
-    WholeBlock,
-)
+from bigspectral.neighbors.table_blocks import CellList, Keys, NewRows, WholeBlock
 from bigspectral.numerics.kernels import njit
 from bigspectral.pipeline.checks import check_kind, check_metric, demands_of
 from bigspectral.pipeline.result import Result
@@ -95,7 +88,7 @@ class _Voters(Block):
     labels: np.ndarray
     confidence: np.ndarray
     #: As in a graph block.
-    radius: MaybeArray
+    radius: MaybeArray = None
 
 
 class Fitted(NamedTuple):
@@ -294,7 +287,7 @@ def _read_given_rows(
             None,
         )
         lists = NewEdges(
-            lists.found, None, largest[:, None] / lists.distances, np.zeros(len(largest), bool)
+            lists.found, largest[:, None] / lists.distances, np.zeros(len(largest), bool)
         )
     return replace(lists, found=np.append(shared.x, np.int32(-1))[lists.found])
 
@@ -310,7 +303,7 @@ def _weigh(lists: Nearest, weighting: Weighting) -> NewEdges:
             np.sqrt(np.maximum(spans**2 - spans[:, :1] ** 2, 0)), weighting.gamma
         )
     is_same = distances[:, 0] <= _SAME * radius
-    return NewEdges(lists.found, distances, weights * (lists.found >= 0), is_same)
+    return NewEdges(lists.found, weights * (lists.found >= 0), is_same, distances)
 
 
 def _vote(edges: NewEdges, fitted: _Voters) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

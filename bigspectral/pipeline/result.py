@@ -6,12 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bigspectral.blocks import (
-    Blocks,
-    Engine,
-    Values,
-    take_rows,
-)
+from bigspectral.blocks import Blocks, Engine, Values, take_rows
 from bigspectral.blocks.per_row import PerRow, RowValues, in_blocks, send_rows
 from bigspectral.blocks.records import Indexed, Originals
 from bigspectral.graph.blocked import Graph

@@ -11,16 +11,11 @@ from bigspectral.blocks import Blocks, Call, Engine, Values, joined, process, ta
 from bigspectral.blocks.per_row import PerRow
 from bigspectral.blocks.records import Indexed
 from bigspectral.graph.components import Membership
-from bigspectral.graph.graph_blocks import (
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.neighbors import scan
 from bigspectral.neighbors.projection import Projection
 from bigspectral.neighbors.table import Table, group_means
-from bigspectral.neighbors.table_blocks import (
-    CellBlock,
-    WholeBlock,
-)
+from bigspectral.neighbors.table_blocks import CellBlock, WholeBlock
 from bigspectral.pipeline.result import Affinity, Result
 from bigspectral.pipeline.settings import format_bytes
 

@@ -12,9 +12,7 @@ from sklearn.manifold import smacof
 
 from bigspectral.blocks import Values
 from bigspectral.graph.blocked import extended
-from bigspectral.graph.graph_blocks import (
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.interpret.membership import as_model, labels_of, members
 from bigspectral.labels.hierarchy import Hierarchy
 from bigspectral.pipeline.model import Model

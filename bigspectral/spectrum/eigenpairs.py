@@ -9,9 +9,7 @@ from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.graph.blocked import Graph, extended
 from bigspectral.graph.components import Components, Membership
 from bigspectral.graph.contraction import Contraction
-from bigspectral.graph.graph_blocks import (
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.spectrum import laplacian, solver
 from bigspectral.spectrum.laplacian import Diagonal
 from bigspectral.spectrum.lobpcg import ZERO

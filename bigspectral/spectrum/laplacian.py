@@ -9,10 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigspectral.blocks import Block
-from bigspectral.graph.graph_blocks import (
-    Csr,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Csr, GraphBlock
 from bigspectral.numerics import simd
 from bigspectral.numerics.kernels import njit
 

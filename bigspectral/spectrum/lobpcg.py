@@ -14,9 +14,7 @@ from scipy.linalg import eigh
 from bigspectral.blocks import Blocks, Values
 from bigspectral.graph.blocked import extended
 from bigspectral.graph.components import Components, Membership
-from bigspectral.graph.graph_blocks import (
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.numerics.groups import group_sums
 from bigspectral.spectrum import laplacian
 from bigspectral.spectrum.laplacian import Diagonal

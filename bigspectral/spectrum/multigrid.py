@@ -5,18 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigspectral.blocks import (
-    Blocks,
-    Engine,
-    Held,
-    Values,
-)
+from bigspectral.blocks import Blocks, Engine, Held, Values
 from bigspectral.graph.blocked import extended
 from bigspectral.graph.contraction import Contraction
-from bigspectral.graph.graph_blocks import (
-    Aggregates,
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import Aggregates, GraphBlock
 from bigspectral.numerics.groups import group_sums
 from bigspectral.spectrum import laplacian
 from bigspectral.spectrum.direct import dense_eigenpairs

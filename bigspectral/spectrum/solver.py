@@ -7,18 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bigspectral.blocks import (
-    Blocks,
-    Engine,
-    Held,
-    Values,
-)
+from bigspectral.blocks import Blocks, Engine, Held, Values
 from bigspectral.graph.blocked import Graph, extended
 from bigspectral.graph.components import Components
 from bigspectral.graph.contraction import Contraction
-from bigspectral.graph.graph_blocks import (
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.numerics.seeds import generator
 from bigspectral.spectrum import laplacian
 from bigspectral.spectrum.direct import dense_eigenpairs

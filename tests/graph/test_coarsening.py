@@ -4,9 +4,7 @@ from scipy.sparse import csr_array
 from bigspectral.blocks import HERE, Held
 from bigspectral.graph import coarsening
 from bigspectral.graph.blocked import localize
-from bigspectral.graph.graph_blocks import (
-    DirectedEdges,
-)
+from bigspectral.graph.graph_blocks import DirectedEdges
 from bigspectral.graph.symmetry import as_symmetric
 from tests.problems import undirected
 

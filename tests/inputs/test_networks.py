@@ -120,7 +120,7 @@ NODES = st.sampled_from([0, 1, 2, 7, 50, -3, 2**40, "x", "007"])
 def test_any_edges_follow_the_rule_across_batches(text, monkeypatch, listed, is_weighted):
     for module in (sparse, edges):
         monkeypatch.setattr(module, "BATCH", 3)
-    monkeypatch.setattr(text_table, "BLOCK", 1)
+    monkeypatch.setattr(text_table, "PASSAGE", 1)
     lines = [" ".join(map(str, edge[: 2 + is_weighted])) for edge in listed]
     rows = text("\n".join(["source target" + " weight" * is_weighted, *lines]))
     name = str if any(isinstance(node, str) for edge in listed for node in edge) else int

@@ -121,7 +121,7 @@ def test_any_ids_survive_batch_borders(tmp_path_factory, ids):
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([["id", "a", "b"], *zip(ids, *values.T.tolist(), strict=True)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text_table, "BLOCK", 20)
+        patch.setattr(text_table, "PASSAGE", 20)
         rows = open_rows(path, id_column="id")
     assert rows.ids(0, len(ids)).tolist() == ids
     assert_array_equal(everything(rows), values)
@@ -277,7 +277,7 @@ def test_blank_rows_between_groups_keep_their_places(table):
 
 
 def test_text_far_down_a_column_is_named_by_its_line(table, monkeypatch):
-    monkeypatch.setattr(text_table, "BLOCK", 20)
+    monkeypatch.setattr(text_table, "PASSAGE", 20)
     with pytest.raises(ValueError, match="'b'.*line 1002 has 'oops'"):
         table("a,b\n" + "1,2\n" * 1000 + "1,oops\n")
 

@@ -7,9 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from bigspectral import SpectralClustering
 from bigspectral.blocks import HERE, Held
 from bigspectral.graph.blocked import Graph, localize
-from bigspectral.graph.graph_blocks import (
-    GraphBlock,
-)
+from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.labels.small_graph import from_edges
 
 

@@ -280,7 +280,7 @@ def test_load_finds_the_old_result_or_the_new_at_every_moment(place, monkeypatch
     def looking(function):
         return lambda *args, **options: (function(*args, **options), look())[0]
 
-    for owner, name in ((Folder, "set_attributes"), (Folder, "remove"), (stored.Stored, "save")):
+    for owner, name in ((Folder, "set_attributes"), (Folder, "remove"), (stored.Stored, "write")):
         monkeypatch.setattr(owner, name, looking(getattr(owner, name)))
     fit(place, 5, X[:900], overwrite=True)
     assert list(dict.fromkeys(seen)) == [(1200, "complete"), (900, "unfinished"), (900, "complete")]

@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
+from bigspectral.blocks.scratch import Scratch, Spool
 from bigspectral.inputs.errors import InputError
 from bigspectral.inputs.location import Location
 from bigspectral.inputs.rows import Rows
@@ -17,7 +18,6 @@ from bigspectral.inputs.tables.arrow import IdSpool, whole
 from bigspectral.inputs.tables.columns import Columns
 from bigspectral.inputs.tables.dialect import find_dialect, is_number, to_number
 from bigspectral.inputs.tables.text_table import Passage, TextTable
-from bigspectral.passages.scratch import Scratch, Spool
 
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 #: Passages that are searched for other faults once one is found.
