@@ -1,16 +1,15 @@
 """Connected components of a blocked graph."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
-from bigspectral.blocks import Block, Blocks, Engine, Held
-from bigspectral.graph.blocked import Graph
-from bigspectral.graph.contraction import contract
+from bigspectral.blocks import Block, Blocks, Engine, Values
+from bigspectral.graph.blocked import Graph, extended
 from bigspectral.graph.graph_blocks import Aggregates, Csr, GraphBlock
-from bigspectral.graph.merging import connected_parts
-from bigspectral.numerics.groups import find_root, number_trees, rank_by_size
+from bigspectral.graph.merging import join_pairs, span_columns
+from bigspectral.numerics.groups import find_root, number_trees, offsets, rank_by_size
 from bigspectral.numerics.kernels import njit
 
 
@@ -29,28 +28,59 @@ class Components:
     volumes: np.ndarray
 
 
+@dataclass(frozen=True)
+class _Pieces(Values):
+    #: Each piece's mass, above its volume.
+    totals: np.ndarray
+
+
 def find_components(engine: Engine, graph: Graph) -> Components:
-    """Join each block's own components through the few edges that cross blocks."""
-    if len(graph.blocks) == 1 or graph.cuts[:, -1].sum() > graph.n_rows / 2:
-        # No edge crosses, or so many do that a graph of the blocks' components would be as large.
-        labels = connected_parts(engine, graph, np.zeros(graph.n_rows, np.int64))
-        masses, volumes = (
-            np.bincount(labels, engine.gather(graph.blocks, key)) for key in ("mass", "volume")
-        )
-        rows = np.split(rank_by_size(masses)[labels], graph.bounds[1:-1])
-        order = np.argsort(-masses, kind="stable")
-        return Components(
-            engine.scatter([Held(Membership(part)) for part in rows]), masses[order], volumes[order]
-        )
-    groups = engine.map(block_components, graph.blocks)
-    contraction = contract(engine, graph, groups)
-    parts = contraction.coarse.gather(engine)
-    count, labels = connected_components(parts.to_csr(engine), directed=False)
-    block = parts.blocks[0].load()
-    masses, volumes = (np.bincount(labels, x, count) for x in (block.mass, block.volume))
+    """Join each block's own components through the edges that cross blocks."""
+    pieces = engine.map(_find_pieces, graph.blocks)
+    totals = engine.pick(pieces, "totals")
+    bounds = offsets([part.shape[1] for part in totals])
+    labels = np.arange(bounds[-1])
+    if graph.cuts.any():
+        numbered = engine.map(number_pieces, pieces, bounds[:-1].tolist())
+        labels = connect_pieces(engine, graph, numbered, len(labels))
+    masses, volumes = (np.bincount(labels, x) for x in np.hstack(totals))
     order = np.argsort(-masses, kind="stable")
-    numbers = np.split(np.argsort(order).astype(np.int32)[labels], contraction.bounds[1:-1])
-    return Components(engine.map(_number_rows, groups, numbers), masses[order], volumes[order])
+    numbers = np.split(rank_by_size(masses)[labels], bounds[1:-1])
+    return Components(engine.map(_number_rows, pieces, numbers), masses[order], volumes[order])
+
+
+def _find_pieces(block: GraphBlock) -> _Pieces:
+    group = block_components(block).group
+    return _Pieces(group, np.array([np.bincount(group, x) for x in (block.mass, block.volume)]))
+
+
+def number_pieces(pieces: Values, first: int) -> Values:
+    return Values(pieces.x + np.int32(first))
+
+
+def connect_pieces(
+    engine: Engine, graph: Graph, pieces: Blocks[Values], count: int, keys: Blocks | None = None
+) -> np.ndarray:
+    """The connected part of each piece of a block, over the edges between rows of the same key."""
+    columns = graph.blocks, graph.starts, pieces, graph.halos(pieces)
+    keyed = () if keys is None else (keys, graph.halos(keys))
+    return join_pairs(engine.stream(_span_pieces, *columns, *keyed), count)
+
+
+def _span_pieces(
+    block: GraphBlock,
+    start: int,
+    own: Values,
+    halo: Iterable,
+    keys: Values | None = None,
+    halo_keys: Iterable = (),
+) -> tuple[np.ndarray, np.ndarray]:
+    pieces = extended(block, own.x, halo)
+    alike = np.zeros_like(pieces) if keys is None else extended(block, keys.x, halo_keys)
+    tails, heads = (pieces[ends] for ends in span_columns(block, start, alike.astype(np.int64)))
+    pairs = np.sort((tails.astype(np.int64) << 32 | heads)[tails != heads])
+    pairs = pairs[np.diff(pairs, prepend=-1) > 0]
+    return (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
 
 
 def block_components(block: GraphBlock | Csr, keys: np.ndarray | None = None) -> Aggregates:
@@ -61,8 +91,8 @@ def block_components(block: GraphBlock | Csr, keys: np.ndarray | None = None) ->
     return Aggregates(group, np.array(count))
 
 
-def _number_rows(groups: Aggregates, numbers: np.ndarray) -> Membership:
-    return Membership(numbers[groups.group])
+def _number_rows(pieces: Values, numbers: np.ndarray) -> Membership:
+    return Membership(numbers[pieces.x])
 
 
 @njit(nogil=True, cache=True)

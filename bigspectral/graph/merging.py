@@ -141,25 +141,31 @@ def _add_up(pieces: Iterable[Entries], start: int, size: int, count: int) -> Gra
 def connected_parts(engine: Engine, graph: Graph, keys: np.ndarray) -> np.ndarray:
     """Each row's connected part of the rows that share its key, numbered by their first rows."""
     shared = for_all(engine, graph, Values(keys.astype(np.int64, copy=False)))
-    forests = engine.stream(_span_block, graph.blocks, shared, graph.starts)
-    parents = np.arange(graph.n_rows, dtype=np.int32)
-    for tails, heads in forests:
+    return join_pairs(engine.stream(_span_block, graph.blocks, shared, graph.starts), graph.n_rows)
+
+
+def join_pairs(pairs: Iterable[tuple[np.ndarray, np.ndarray]], count: int) -> np.ndarray:
+    """The connected part of each of so many nodes, numbered by their first nodes."""
+    parents = np.arange(count, dtype=np.int32)
+    for tails, heads in pairs:
         _join_pairs(tails, heads, parents)
     number_trees(parents)
     return parents
 
 
 def _span_block(block: GraphBlock, shared: Values, start: int) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of rows that connect whatever the block's edges to earlier rows do."""
-    keys, size = at_columns(block, start, shared.x), block.n_rows
+    numbers = np.concatenate([np.arange(start, start + block.n_rows, dtype=np.int32), block.halo])
+    tails, heads = span_columns(block, start, at_columns(block, start, shared.x))
+    return numbers[tails], numbers[heads]
+
+
+def span_columns(block: GraphBlock, start: int, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of columns that connect whatever the edges to earlier rows of the same key do."""
     parents = np.arange(len(keys), dtype=np.int32)
-    n_earlier = int(np.searchsorted(block.halo, np.int32(start)))
-    _join_columns(
-        block.csr.unsigned(), keys, size + n_earlier, parents, np.empty(len(keys) + 1, np.int32)
-    )
-    numbers = np.concatenate([np.arange(start, start + size, dtype=np.int32), block.halo])
+    end = block.n_rows + int(np.searchsorted(block.halo, np.int32(start)))
+    _join_columns(block.csr.unsigned(), keys, end, parents, np.empty(len(keys) + 1, np.int32))
     joins = np.flatnonzero(parents != np.arange(len(keys), dtype=np.int32))
-    return numbers[joins], numbers[parents[joins]]
+    return joins, parents[joins]
 
 
 @njit(nogil=True, cache=True)

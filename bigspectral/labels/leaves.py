@@ -6,13 +6,18 @@ import numpy as np
 
 from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.blocks.per_row import PerRow, look_up
+from bigspectral.graph.absorbing import absorb
 from bigspectral.graph.blocked import Graph
-from bigspectral.graph.components import block_components
+from bigspectral.graph.components import block_components, connect_pieces, number_pieces
 from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.group_graph import GroupGraph, Scale, sum_groups
 from bigspectral.labels.small_graph import largest_parts, spread, within
 from bigspectral.numerics.groups import largest_per_key, offsets
+
+# The caller holds the edges between pieces. The plan has room for those of this many, and of a few
+# for each group.
+_FEW_PIECES, _PIECES_PER_GROUP = 15_000, 4
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Leaves:
 class _Pieces(Values):
     #: Each piece's group, above its cluster.
     kinds: np.ndarray
+    rows: np.ndarray
 
 
 def find_leaves(
@@ -47,7 +53,17 @@ def find_leaves(
     pieces = engine.map(_find_pieces, graph.blocks, groups, labels)
     found = engine.pick(pieces, "kinds")
     (group, cluster), bounds = np.hstack(found), offsets([kinds.shape[1] for kinds in found])
-    numbered = engine.map(_number_pieces, pieces, bounds[:-1].tolist())
+    numbered = engine.map(number_pieces, pieces, bounds[:-1].tolist())
+    nodes = np.arange(len(group), dtype=np.int32)
+    if len(group) > _FEW_PIECES + _PIECES_PER_GROUP * int(group.max()):
+        rows, whole = engine.gather(pieces, "rows"), cluster
+        if mend:
+            part = connect_pieces(engine, graph, numbered, len(group), labels)
+            largest = part[largest_per_key(cluster, np.bincount(part, rows)[part])]
+            whole = np.where(np.isin(part, largest), cluster, -1)
+        heads = absorb(engine, graph, numbered, group, whole, rows)
+        group, cluster, nodes = group[heads == nodes], cluster[heads == nodes], renumber(heads)
+        numbered = engine.map(look_up, pieces, np.split(nodes, bounds[1:-1]))
     between = sum_groups(engine, graph, numbered, len(group), scale)
     rows, inside = between.rows, within(between.graph, cluster)
     part = inside.components()
@@ -59,7 +75,7 @@ def find_leaves(
         source = spread(between.graph, np.flatnonzero(leaf >= 0))
         leaf = leaf[np.where(source >= 0, source, leaf.argmax())]
     clusters, leaf = cluster[np.unique(leaf)], renumber(leaf)
-    of_rows = PerRow(engine.map(look_up, pieces, np.split(leaf, bounds[1:-1])), graph.bounds)
+    of_rows = PerRow(engine.map(look_up, pieces, np.split(leaf[nodes], bounds[1:-1])), graph.bounds)
     return Leaves(between.merged(leaf), clusters, of_rows, leaf[largest_per_key(group, rows)])
 
 
@@ -69,8 +85,4 @@ def _find_pieces(block: GraphBlock, groups: Values, labels: Values) -> _Pieces:
     found = block_components(block, group.astype(np.int64) << 32 | (cluster + 1))
     per_piece = np.empty((2, int(found.count)), np.int32)
     per_piece[0, found.group], per_piece[1, found.group] = group, cluster
-    return _Pieces(found.group, per_piece)
-
-
-def _number_pieces(pieces: Values, first: int) -> Values:
-    return Values(pieces.x + np.int32(first))
+    return _Pieces(found.group, per_piece, np.bincount(found.group, block.mass))
