@@ -1,6 +1,7 @@
 """The command line under a memory limit."""
 
 import os
+import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -67,12 +68,14 @@ def disk_use(folder: Path) -> Iterator[list[int]]:
     def read() -> int:
         opened = (Path(f"/proc/{child.pid}/fd").iterdir() for child in psutil.Process().children())
         nameless = (s for s in map(os.stat, chain(*opened)) if not s.st_nlink)
-        stats = chain(nameless, map(os.stat, folder.rglob("*")))
-        return 512 * sum({stat.st_ino: stat.st_blocks for stat in stats}.values())
+        scratch = 512 * sum({stat.st_ino: stat.st_blocks for stat in nameless}.values())
+        # Walking a large store in Python would take a sixth of a core from the fit.
+        listed = subprocess.run(["du", "-sk", folder], capture_output=True, check=False)
+        return scratch + 1024 * int(listed.stdout.split()[0])
 
     def watch() -> None:
         while not is_done.wait(_DISK_SECONDS):
-            with suppress(OSError):  # Files come and go.
+            with suppress(OSError, IndexError):  # Files come and go.
                 readings.append(read())
 
     threading.Thread(target=watch).start()
