@@ -16,7 +16,7 @@ from bigspectral.blocks.exchange import (
     with_halo,
 )
 from bigspectral.blocks.records import Block, MaybeArray, Nearest, NeighborLists, Pairs, Values
-from bigspectral.blocks.refs import Blocks, Call, Held, Pieces, Ref, map_blocks
+from bigspectral.blocks.refs import Blocks, Call, Held, Pieces, Ref, drained, map_blocks
 
 __all__ = [
     "HERE",
@@ -33,6 +33,7 @@ __all__ = [
     "Ref",
     "Values",
     "Wanted",
+    "drained",
     "fetch",
     "joined",
     "map_blocks",

@@ -5,7 +5,7 @@ The blocks are dealt to the workers in consecutive runs, and one task makes a ru
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from itertools import chain
 from typing import Any
@@ -82,6 +82,10 @@ class ClusterEngine(Engine):
         # These are the long steps. Waiting keeps one step's pieces in memory at a time.
         self._finish(blocks, title_of(function))
         return blocks
+
+    def make(self, items: Sequence[Call | Ref], title: str) -> Blocks:
+        """A block that stays as it is may still have a new home."""
+        return self._new([Call(_as_it_is, item) for item in items], title)
 
     def evict(self, blocks: Blocks, stored: Blocks | None = None) -> Blocks:
         """Dask spills. Blocks are read back from a store, so that lost ones are not made again."""
@@ -188,6 +192,10 @@ def _deal(n_blocks: int, n_runs: int) -> list[tuple[int, range]]:
     runs = (2 * np.arange(n_blocks) + 1) * n_runs // (2 * n_blocks)
     numbers, firsts = (x.tolist() for x in np.unique(runs, return_index=True))
     return list(zip(numbers, map(range, firsts, [*firsts[1:], n_blocks]), strict=False))
+
+
+def _as_it_is(block: B) -> B:
+    return block
 
 
 def _is_input(value: Any) -> bool:

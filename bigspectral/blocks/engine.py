@@ -21,7 +21,9 @@ from bigspectral.blocks.refs import (
     Exchange,
     Held,
     Ref,
+    Remakable,
     Spilled,
+    drained,
     leaves,
     resolve,
 )
@@ -44,6 +46,8 @@ class Engine:
 
     def __init__(self, scratch: str | None = None, progress: Progress | None = None) -> None:
         self.threads, self.ceiling, self.scratch = 1, math.inf, scratch
+        #: Whether a block that is seldom used had better be made again than kept.
+        self.remakes = False
         self.progress = progress or Progress()
         self._pool: ThreadPoolExecutor | None = None
         self._derived: WeakKeyDictionary[Derived, Blocks] = WeakKeyDictionary()
@@ -61,10 +65,19 @@ class Engine:
 
     def map(self, function: Callable[..., B], *columns: Iterable, **shared: Any) -> Blocks[B]:
         """One new block per task."""
-        calls = self._calls(function, columns, shared)
-        if _stays_here(calls):
-            return [Held(_in_memory(resolve(calls[0])))]
-        return self._make(calls, title_of(function))
+        return self._new(self.calls(function, *columns, **shared), title_of(function))
+
+    def calls(self, function: Callable, *columns: Iterable, **shared: Any) -> list[Call]:
+        """The tasks of a `map`, not yet run."""
+        routed = [self._route(column) for column in columns]
+        return [Call(function, *args, **shared) for args in zip(*routed, strict=True)]
+
+    def make(self, items: Sequence[Call | Ref], title: str) -> Blocks:
+        """A block for each call, which may be dropped by `for_last_use`. References stay."""
+        calls = [item for item in items if isinstance(item, Call)]
+        made = self._new(calls.copy(), title)
+        blocks = map(Remakable, made, calls) if self.remakes and len(items) > 1 else iter(made)
+        return [next(blocks) if isinstance(item, Call) else item for item in items]
 
     def map_durably(
         self,
@@ -74,11 +87,11 @@ class Engine:
         **shared: Any,
     ) -> Blocks[B]:
         """Like `map`, but each block is saved in the checkpoint, and not made again if there."""
-        calls = self._calls(function, columns, shared)
+        calls = self.calls(function, *columns, **shared)
         if checkpoint is None:
             return self._make(calls, title_of(function))
         places = checkpoint.blocks(len(calls), get_type_hints(function)["return"].of_arrays)
-        pairs = zip(places, calls, strict=True)
+        pairs = zip(places, drained(calls), strict=True)
         missing = [Call(_save, call, place=place) for place, call in pairs if not place.exists()]
         list(self._run(missing, title_of(function)))
         # Read back, they need no second copy in scratch, and a lost one is never made again.
@@ -86,7 +99,7 @@ class Engine:
 
     def stream(self, function: Callable, *columns: Iterable, **shared: Any) -> Iterator[Any]:
         """Each task's result, brought to the caller in block order: the ordered reduce."""
-        calls = self._calls(function, columns, shared)
+        calls = self.calls(function, *columns, **shared)
         return map(resolve, calls) if _stays_here(calls) else self._run(calls, title_of(function))
 
     def collect(self, function: Callable, *columns: Iterable, **shared: Any) -> list[Any]:
@@ -113,11 +126,13 @@ class Engine:
         """A task argument that arrives as something `open_rows` accepts."""
         return rows.window(start, stop)
 
+    def leaves_on_disk(self, stored: Ref) -> bool:
+        """Whether a stored block is best used where it is."""
+        return self.ceiling < math.inf and stored.is_mapped
+
     def adopt(self, blocks: Blocks) -> Blocks:
         """References to stored blocks that are quick to use many times."""
-        if self.ceiling < math.inf and all(block.is_mapped for block in blocks):
-            return blocks
-        return self.map(_in_memory, blocks)
+        return blocks if all(map(self.leaves_on_disk, blocks)) else self.scatter(blocks)
 
     def bring_home(self, blocks: Blocks) -> Blocks:
         """References that outlast a cluster."""
@@ -127,7 +142,7 @@ class Engine:
         """If memory is short, make room for the next stage by leaving these blocks on disk."""
         if self.ceiling == math.inf:
             return blocks
-        if stored and all(block.is_mapped for block in stored):
+        if stored and all(map(self.leaves_on_disk, stored)):
             return stored
         scratch = Once(partial(Scratch, self.scratch))
         return [
@@ -135,9 +150,10 @@ class Engine:
             for b in blocks
         ]
 
-    def _calls(self, function: Callable, columns: Sequence[Iterable], shared: dict) -> list[Call]:
-        columns = [self._route(column) for column in columns]
-        return [Call(function, *args, **shared) for args in zip(*columns, strict=True)]
+    def _new(self, calls: list[Call], title: str) -> Blocks:
+        if _stays_here(calls):
+            return [Held(_in_memory(resolve(calls[0])))]
+        return self._make(calls, title)
 
     def _route(self, column: Iterable) -> Iterable:
         """Here each task cuts its own pieces of an exchange, one source at a time."""
@@ -151,7 +167,7 @@ class Engine:
 
     def _make(self, calls: list[Call], title: str) -> Blocks:
         scratch = Once(partial(Scratch, self.scratch))
-        kept = [Call(self._keep, call, scratch) for call in calls]
+        kept = [Call(self._keep, call, scratch) for call in drained(calls)]
         return list(self._run(kept, title))
 
     def _keep(self, block: Block, scratch: Once[Scratch]) -> Ref:
@@ -162,14 +178,13 @@ class Engine:
         return Held(_in_memory(block))
 
     def _run(self, calls: list[Call], title: str) -> Iterator[Any]:
-        results = (
-            map(resolve, calls) if self._pool is None or len(calls) < 2 else self._threaded(calls)
-        )
+        count, tasks = len(calls), drained(calls)
+        results = map(resolve, tasks) if self._pool is None or count < 2 else self._threaded(tasks)
         for done, result in enumerate(results, 1):
-            self.progress.step(title, done, len(calls))
+            self.progress.step(title, done, count)
             yield result
 
-    def _threaded(self, calls: list[Call]) -> Iterator[Any]:
+    def _threaded(self, calls: Iterable[Call]) -> Iterator[Any]:
         assert self._pool is not None
         # Bounded, so that results wait for a slow consumer in a few blocks of memory at most.
         running: deque[Future] = deque()

@@ -1,6 +1,7 @@
 """References to blocks, and deferred calls on them."""
 
 import mmap
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, is_dataclass, replace
@@ -25,6 +26,10 @@ class Ref(ABC, Generic[B]):
         """A reference for a task that uses just these arrays, which may be quicker to load."""
         return self
 
+    def for_last_use(self) -> "Ref[B]":
+        """Itself. If the block can be made again, it is dropped once it has next been loaded."""
+        return self
+
     @abstractmethod
     def load(self) -> B:
         """The block, which the caller must not change."""
@@ -37,6 +42,13 @@ class Ref(ABC, Generic[B]):
 
 
 Blocks = list[Ref[B]]
+
+
+def drained(items: list) -> Iterator:
+    """Empties the list. As a column, it lets each block go as soon as its task has run."""
+    items.reverse()
+    while items:
+        yield items.pop()
 
 
 def map_blocks(value: Any, change: Callable[[Blocks], Blocks]) -> Any:
@@ -59,6 +71,11 @@ class Held(Ref[B]):
         return self.block
 
 
+class _Mapping(mmap.mmap):
+    #: Keeps the block's disk from being freed while any of its arrays is in use.
+    owner: "Spilled"
+
+
 class Spilled(Ref[B]):
     """A block in scratch. It is mapped only while in use, and only touched pages are resident."""
 
@@ -66,10 +83,12 @@ class Spilled(Ref[B]):
         parts, self.kind = codec.encode(block.arrays()), type(block)
         self.scratch, self.size = scratch, sum(map(len, parts))
         self.start = scratch.append(*parts, alignment=mmap.ALLOCATIONGRANULARITY)
+        weakref.finalize(self, scratch.free, self.start, self.size).atexit = False
 
     def load(self) -> B:
         file = self.scratch.file.fileno()
-        mapped = mmap.mmap(file, self.size, access=mmap.ACCESS_COPY, offset=self.start)
+        mapped = _Mapping(file, self.size, access=mmap.ACCESS_COPY, offset=self.start)
+        mapped.owner = self
         return self.kind.of_arrays(codec.decode(mapped))
 
     def __reduce__(self) -> tuple:
@@ -81,6 +100,24 @@ class Call:
 
     def __init__(self, function: Callable, *args: Any, **kwargs: Any) -> None:
         self.function, self.args, self.kwargs = function, args, kwargs
+
+
+class Remakable(Ref[B]):
+    """A block with the call that made it. Once it is dropped, each use makes it again."""
+
+    def __init__(self, made: Ref[B], call: Call) -> None:
+        self.made: Ref[B] | None = made
+        self.call, self.is_leaving = call, False
+
+    def for_last_use(self) -> Ref[B]:
+        self.is_leaving = True
+        return self
+
+    def load(self) -> B:
+        made = self.made
+        if self.is_leaving:
+            self.made = None
+        return resolve(made or self.call)
 
 
 class Pieces(list):

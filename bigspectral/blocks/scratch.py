@@ -1,11 +1,13 @@
 """Temporary disk: for input that must be decoded to be read, and for blocks that leave memory."""
 
+import mmap
+import os
 import tempfile
 import threading
 import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import IO, Any, Generic, TypeVar
 
@@ -14,6 +16,10 @@ import numpy as np
 T = TypeVar("T")
 
 _FOLDER: ContextVar[str | None] = ContextVar("scratch folder", default=None)
+#: The files that no forked process shares.
+_UNSHARED: "weakref.WeakSet[Scratch]" = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_UNSHARED.clear)
 
 
 @contextmanager
@@ -38,6 +44,7 @@ class Scratch:
         self.file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
         self.size, self.lock = 0, threading.Lock()
         weakref.finalize(self, self.file.close)
+        _UNSHARED.add(self)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -57,6 +64,13 @@ class Scratch:
             except OSError as error:
                 raise OSError(error.errno, error.strerror, self.folder) from error
         return offset
+
+    def free(self, offset: int, size: int) -> None:
+        """Give back the disk of a part that starts a page, where the file system can."""
+        if hasattr(mmap, "MADV_REMOVE") and self in _UNSHARED and size >= mmap.PAGESIZE:
+            file, size = self.file.fileno(), size - size % mmap.PAGESIZE
+            with suppress(OSError), mmap.mmap(file, size, offset=offset) as pages:
+                pages.madvise(mmap.MADV_REMOVE)
 
     def get(self, offset: int, shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
         with self.lock:

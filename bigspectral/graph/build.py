@@ -5,7 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from bigspectral.blocks import Blocks, Call, Engine, NeighborLists, Pairs, Wanted, fetch, with_halo
+from bigspectral.blocks import (
+    Blocks,
+    Call,
+    Engine,
+    NeighborLists,
+    Pairs,
+    Wanted,
+    drained,
+    fetch,
+    with_halo,
+)
 from bigspectral.graph.blocked import Graph, localize
 from bigspectral.graph.graph_blocks import Columns, DirectedEdges
 from bigspectral.graph.symmetry import as_symmetric, symmetrize
@@ -80,7 +90,7 @@ def neighbor_graph(
     directed = engine.map(_weigh_neighbors, lists, local, halos, weighting=weighting)
     del local, halos
     lists.clear()
-    entries: list = [Call(_as_entries, block) for block in directed]
+    entries: list = [Call(_as_entries, block) for block in drained(directed)]
     return symmetrize(engine, entries, bounds, average=weighting.is_local, mutual=mutual)
 
 

@@ -28,6 +28,9 @@ _GUARDED_ROWS = 4000
 # A level with these shares of the rows above it is hardly, and not at all, worth its cost.
 _SLOW = 0.8
 _STALLED = 0.9
+# In many dimensions, level after level keeps over this share of the entries, and together they
+# are several times the graph. An engine that may make blocks again keeps one in so many of those.
+_BULKY, _KEPT_ONE_IN = 0.5, 3
 
 
 def coarsen(engine: Engine, graph: Graph, n_rows: int) -> list[Contraction]:
@@ -42,11 +45,10 @@ def coarsen(engine: Engine, graph: Graph, n_rows: int) -> list[Contraction]:
     while graph.n_rows > n_rows:
         largest = total * _LARGEST / min(graph.n_rows, _GUARDED_ROWS)
         groups = engine.map(_aggregate, graph.blocks, largest=largest)
-        levels.append(
-            contract(
-                engine, graph, groups, max(GATHER_BELOW, n_rows * (n_rows + 1) + 1), block_size
-            )
-        )
+        is_bulky = bool(levels) and graph.n_entries > _BULKY * levels[-1].fine.n_entries
+        is_dropped = is_bulky and len(levels) % _KEPT_ONE_IN > 0
+        gather_below = max(GATHER_BELOW, n_rows * (n_rows + 1) + 1)
+        levels.append(contract(engine, graph, groups, gather_below, block_size, is_dropped))
         graph = levels[-1].coarse
     return levels
 

@@ -6,10 +6,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from bigspectral.blocks import Blocks, Engine, Held, Pieces, Values, joined, recut
-from bigspectral.graph.blocked import Graph, extended, localize, sum_entries
-from bigspectral.graph.graph_blocks import Aggregates, GraphBlock
+from bigspectral.blocks import Blocks, Call, Engine, Held, Pieces, Ref, Values, joined, recut
+from bigspectral.graph.blocked import Graph, extended, localize
+from bigspectral.graph.graph_blocks import Aggregates, Csr, GraphBlock
+from bigspectral.numerics import simd
 from bigspectral.numerics.groups import offsets
+from bigspectral.numerics.kernels import njit
+
+# A group's rows are scattered, so their entries are asked for this many rows early.
+_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -46,16 +51,20 @@ def contract(
     groups: Blocks[Aggregates],
     gather_below: int = 0,
     block_size: float = 0,
+    is_last_use: bool = False,
 ) -> Contraction:
     """Merge the groups. Sizes count entries and rows.
 
     A result smaller than `gather_below` is gathered. Otherwise its blocks are joined up to
     `block_size`, or the edges between blocks would soon be all that is left to contract.
+    With `is_last_use`, the graph drops those of its blocks that can be made again.
     """
     bounds = offsets([int(count) for count in engine.pick(groups, "count")])
     starts = bounds[:-1].tolist()
     numbered = engine.map(_number_groups, groups, starts)
-    blocks = engine.map(_contract_block, graph.blocks, groups, graph.halos(numbered), starts)
+    fine = (block.for_last_use() if is_last_use else block for block in graph.blocks)
+    calls = engine.calls(_contract_block, fine, groups, graph.halos(numbered), starts)
+    blocks = engine.make(calls, "contract block")
     coarse = replace(Graph.of(engine, blocks, bounds), gathered=graph.gathered)
     if (size := coarse.n_entries + coarse.n_rows) < gather_below:
         coarse = coarse.gather(engine)
@@ -63,8 +72,8 @@ def contract(
         # One block makes a level serial, which is worth it only once contraction has slowed.
         most = min(block_size, size * (0.6 if coarse.n_rows < 0.4 * graph.n_rows else 1))
         if len(firsts := _share_out(engine, blocks, most)) <= len(blocks):
-            pieces = [Pieces(blocks[lo:hi]) for lo, hi in pairwise(firsts)]
-            blocks = engine.map(_join_blocks, pieces, bounds[firsts[:-1]].tolist())
+            runs = [_as_one(blocks[lo:hi], starts[lo]) for lo, hi in pairwise(firsts)]
+            blocks = engine.make(runs, "join blocks")
             coarse = Graph.of(engine, blocks, bounds[firsts])
     return Contraction(graph, coarse, groups, bounds)
 
@@ -82,6 +91,12 @@ def _share_out(engine: Engine, blocks: Blocks[GraphBlock], block_size: float) ->
 
 def _measure_size(block: GraphBlock) -> int:
     return len(block.indices) + block.n_rows
+
+
+def _as_one(blocks: Blocks[GraphBlock], start: int) -> Call | Ref:
+    if len(blocks) == 1:
+        return blocks[0]
+    return Call(_join_blocks, Pieces(block.for_last_use() for block in blocks), start)
 
 
 def _join_blocks(blocks: Iterable[GraphBlock], start: int) -> GraphBlock:
@@ -107,15 +122,59 @@ def _contract_block(
     group, count = groups.group, int(groups.count)
     numbers = extended(block, _number_groups(groups, first).x, halo)
     columns, coarse_halo = localize(numbers, first, count)
-    coarse = sum_entries(
-        block.csr.entry_rows(group),
-        columns.take(block.indices),
-        block.weights,
-        (count, count + len(coarse_halo)),
-        loops=False,
+    members = np.empty(len(group), np.int32)
+    coarse = Csr(
+        np.zeros(count + 1, np.int64), np.empty_like(block.indices), np.empty_like(block.weights)
     )
+    firsts, places = (
+        offsets(np.bincount(group + 1, minlength=count + 1)),
+        np.zeros(count + len(coarse_halo), np.uint32),
+    )
+    end = _merge_rows(block.csr.unsigned(), columns, firsts, members, places, coarse)
     sums = {name: np.bincount(group + 1, x, count + 1)[1:] for name, x in block.additive().items()}
-    return GraphBlock(coarse_halo, *coarse, **sums)
+    return GraphBlock(
+        coarse_halo, coarse.indptr, coarse.indices[:end].copy(), coarse.weights[:end].copy(), **sums
+    )
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _merge_rows(
+    fine: Csr,
+    columns: np.ndarray,
+    firsts: np.ndarray,
+    members: np.ndarray,
+    places: np.ndarray,
+    coarse: Csr,
+) -> int:
+    """As `sum_entries` without loops, but the rows are sorted instead of their many entries.
+
+    `columns` has each fine column's coarse one. Group g's members go from `firsts[g + 1]` on.
+    """
+    (indptr, indices, weights), (ends, heads, sums) = fine, coarse
+    for row in range(len(members)):
+        members[firsts[columns[row] + 1]] = row
+        firsts[columns[row] + 1] += 1
+    end = 0
+    for group in range(len(ends) - 1):
+        start = end
+        for at in range(firsts[group], firsts[group + 1]):
+            ahead = np.int64(indptr[members[min(at + _AHEAD, len(members) - 1)]])
+            simd.prefetch(indices, ahead)
+            simd.prefetch(weights, ahead)
+            for entry in range(indptr[members[at]], indptr[members[at] + 1]):
+                column, weight = columns[indices[entry]], weights[entry]
+                if column < 0 or column == group or weight == 0:
+                    continue
+                # Places count from 1, so that 0 is none.
+                place = places[np.uint32(column)]
+                if place > start:
+                    sums[place - 1] += weight
+                else:
+                    heads[end], sums[end] = column, weight
+                    end += 1
+                    places[np.uint32(column)] = end
+        ends[group + 1] = end
+    return end
 
 
 def subgraph(engine: Engine, graph: Graph, is_kept: np.ndarray) -> Graph:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigspectral.blocks import Blocks, Engine, joined, shuffle
+from bigspectral.blocks import Blocks, Engine, drained, joined, shuffle
 from bigspectral.graph.blocked import Graph, localize, sum_entries
 from bigspectral.graph.graph_blocks import Csr, DirectedEdges, Entries, GraphBlock
 from bigspectral.numerics.groups import sort_by_group
@@ -35,11 +35,15 @@ def symmetrize(
 
     With `average` an edge is the mean of its two directions; otherwise one is enough for the full
     weight. Mutual graphs keep the edges of rows without mass, which nobody lists.
+
+    It empties `directed`, whose room the graph needs.
     """
     starts = bounds[:-1].tolist()
     outgoing = engine.map(_reverse_border_edges, directed, starts, bounds=bounds)
     incoming = shuffle(engine, outgoing, _Reversed)
-    blocks = engine.map(_symmetrize, directed, incoming, starts, average=average, mutual=mutual)
+    blocks = engine.map(
+        _symmetrize, drained(directed), incoming, starts, average=average, mutual=mutual
+    )
     return Graph.of(engine, blocks, bounds)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigspectral.numerics import simd
 from bigspectral.numerics.kernels import njit
 
 # At the last neighbour the local weight has fallen to exp(−_DECAY).
@@ -60,6 +61,8 @@ def _scale_by_overlap(weights: np.ndarray, columns: np.ndarray, lists: np.ndarra
     seen = np.full(1 << 16, -2, np.int32)
     for row in range(len(columns)):
         for slot in range(k):
+            # The next row's neighbours, whose lists may be anywhere.
+            simd.prefetch(lists, max(columns[min(row + 1, len(columns) - 1), slot], 0) * k)
             if lists[row, slot] >= 0:
                 seen[lists[row, slot] & 0xFFFF] = lists[row, slot]
         for slot in range(k):

@@ -81,7 +81,10 @@ class CoarseLevel:
             ):
                 break
             chosen.append(level)
-            dropped += engine.collect(_dropped, fine.blocks, level.groups, masses=masses)
+            # Few blocks drop any node, and the others may be costly to load.
+            drops = engine.collect(_drops_any, level.groups)
+            some = [b if any_ else None for b, any_ in zip(fine.blocks, drops, strict=True)]
+            dropped += engine.collect(_dropped, some, level.groups, masses=masses)
         block = (chosen[-1].coarse if chosen else rows).gather(engine).blocks[0].load()
         kept = masses.graph(block)
         bounds = offsets([kept.n_nodes, *map(len, dropped)])
@@ -176,8 +179,12 @@ def is_small(graph: Graph) -> bool:
     return graph.n_rows <= COARSE_NODES and graph.n_entries <= GATHER_BELOW
 
 
-def _dropped(block: GraphBlock, groups: Aggregates, masses: Masses) -> np.ndarray:
-    return masses.graph(block).masses[groups.group < 0]
+def _drops_any(groups: Aggregates) -> bool:
+    return bool((groups.group < 0).any())
+
+
+def _dropped(block: GraphBlock | None, groups: Aggregates, masses: Masses) -> np.ndarray:
+    return np.empty(0) if block is None else masses.graph(block).masses[groups.group < 0]
 
 
 def _prolong_labels(coarse: Values, groups: Aggregates, dropped: np.ndarray) -> Values:

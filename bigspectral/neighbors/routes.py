@@ -9,14 +9,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigspectral.blocks import Blocks, Engine, joined, shuffle
+from bigspectral.blocks import Block, Blocks, Engine, joined, shuffle
 from bigspectral.blocks.refs import Exchange
 from bigspectral.blocks.stored import Checkpoint
 from bigspectral.neighbors import codes, scan
 from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.lists import empty_keys, found_of, offer_all
-from bigspectral.neighbors.table_blocks import CellList, Finds, Itinerary, Keys, Routes, SearchBlock
-from bigspectral.numerics.groups import sort_by_group
+from bigspectral.neighbors.table_blocks import (
+    CellBlock,
+    CellList,
+    Finds,
+    Itinerary,
+    Keys,
+    SearchBlock,
+)
+from bigspectral.numerics.kernels import njit
 
 # A row chooses among the cells nearest to its own: this many for each visit, which take a fifth as
 # long to measure as the visits do.
@@ -25,6 +32,16 @@ _CANDIDATES = 64
 _BATCH = 64
 # Among very many cells, so many of a batch pool this multiple of the candidates for all of it.
 _SCOUTS, _POOL = 4, 8
+
+
+@dataclass(frozen=True)
+class _Routes(Block):
+    """The visits of a block's rows, as in an `Itinerary`. The rows themselves stay in the table."""
+
+    cells: np.ndarray
+    visitors: np.ndarray
+    #: Where the visits to each block of the table start.
+    cuts: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -66,10 +83,10 @@ def _pool(batch: np.ndarray, cells: CellList, count: int) -> np.ndarray:
 
 def plan_routes(
     table: SearchBlock, cells: CellList, n_visits: int, cell_bounds: np.ndarray
-) -> Routes:
-    """A block's padded rows, with their visits away from home."""
-    rows, homes = codes.padded_rows(table.tiles, len(table.numbers)), table.homes
-    hosts = codes.encode(table, rows)
+) -> _Routes:
+    """A block's visits away from home."""
+    hosts = _encode(table)
+    rows, homes = hosts.rows, table.homes
     keys, handicaps = empty_keys(len(rows), n_visits), cells.handicaps
     centers = scan.Queries(codes.pad(cells.centers), handicaps, keys)
     count = min(_CANDIDATES * n_visits, len(handicaps) - 1)
@@ -81,21 +98,44 @@ def plan_routes(
             near = np.argpartition(scores, count)[:count]
             codes.rank(hosts, cell, centers, pool[near[np.argsort(scores[near])]])
     visits = by_cell(rows, found_of(keys))
-    return Routes(
-        **visits.arrays(), cuts=np.searchsorted(visits.cells, cell_bounds.astype(np.int32))
-    )
+    cuts = np.searchsorted(visits.cells, cell_bounds.astype(np.int32))
+    return _Routes(visits.cells, visits.visitors, cuts)
+
+
+def _encode(table: SearchBlock) -> codes.Hosts:
+    return codes.encode(table, codes.padded_rows(table.tiles, len(table.numbers)))
 
 
 def by_cell(rows: np.ndarray, routes: np.ndarray) -> Itinerary:
     """From a line of cells for each row. Cell −1 is no visit."""
-    flat = routes.reshape(-1).astype(np.int32, copy=False)
-    order, starts = sort_by_group(flat + 1, int(flat.max(initial=0)) + 2)
-    order = order[starts[1] :]
-    return Itinerary(rows, flat[order], order.astype(np.int32) // np.int32(routes.shape[1]))
+    routes = np.ascontiguousarray(routes, np.int32)
+    cells, visitors = (np.empty(np.count_nonzero(routes >= 0), np.int32) for _ in range(2))
+    _sort_visits(routes, np.zeros(int(routes.max(initial=0)) + 2, np.int64), cells, visitors)
+    return Itinerary(rows, cells, visitors)
 
 
-def visit_within(table: SearchBlock, routes: Routes, k: int) -> Keys:
-    hosts, first = codes.encode(table, routes.rows), table.first_cell.astype(np.int32)
+@njit(nogil=True, cache=True, _nrt=False)
+def _sort_visits(
+    routes: np.ndarray, starts: np.ndarray, cells: np.ndarray, visitors: np.ndarray
+) -> None:
+    """A counting sort. NumPy has one only for up to 65,536 cells."""
+    for row in range(len(routes)):
+        for slot in range(routes.shape[1]):
+            starts[routes[row, slot] + 1] += np.int64(routes[row, slot] >= 0)
+    for cell in range(len(starts) - 1):
+        starts[cell + 1] += starts[cell]
+        for at in range(starts[cell], starts[cell + 1]):
+            cells[at] = cell
+    for row in range(len(routes)):
+        for slot in range(routes.shape[1]):
+            cell = routes[row, slot]
+            if cell >= 0:
+                visitors[starts[cell]] = row
+                starts[cell] += 1
+
+
+def visit_within(table: SearchBlock, routes: _Routes, k: int) -> Keys:
+    hosts, first = _encode(table), table.first_cell.astype(np.int32)
     queries = scan.Queries(hosts.rows, hosts.numbers, empty_keys(len(hosts.rows), k))
     # The home cell first, whose neighbours rule out most rows of the others.
     findable = np.flatnonzero(hosts.numbers >= 0).astype(np.int32)
@@ -108,7 +148,7 @@ def visit_within(table: SearchBlock, routes: Routes, k: int) -> Keys:
 def visit_across(
     engine: Engine,
     index: Index,
-    routes: Blocks[Routes],
+    routes: Blocks[_Routes],
     lists: Blocks[Keys],
     checkpoint: Checkpoint | None,
 ) -> Blocks[Hosted]:
@@ -117,38 +157,50 @@ def visit_across(
     is_sent = (np.diff(cuts) > 0) & ~np.eye(len(cuts), dtype=bool)
     if not is_sent.any():
         return []
-    travellers = Exchange(_send_visitors, (routes, lists, starts), cuts, is_sent)
+    tiles = [block.only("tiles") for block in index.table.blocks]
+    travellers = Exchange(_send_visitors, (tiles, routes, lists, starts), cuts, is_sent)
     return engine.map_durably(
-        checkpoint, _host, index.blocks(), routes, lists, travellers, bounds=index.table.bounds
+        checkpoint, _host, index.blocks(), lists, travellers, bounds=index.table.bounds
     )
 
 
-def return_finds(engine: Engine, index: Index, hosted: Blocks[Hosted]) -> Blocks[Keys]:
+def return_finds(
+    engine: Engine, index: Index, hosted: Blocks[Hosted], checkpoint: Checkpoint | None
+) -> Blocks[Keys]:
     """The lists, with what their rows found in other blocks."""
-    finds = shuffle(engine, hosted, Finds)
-    return engine.map(_take_finds, hosted, finds, index.table.bounds[:-1].tolist())
+    finds, starts = shuffle(engine, hosted, Finds), index.table.bounds[:-1].tolist()
+    return engine.map_durably(checkpoint, _take_finds, hosted, finds, starts)
 
 
-def _send_visitors(routes: Routes, lists: Keys, start: int, span: slice) -> _Travellers:
-    sent, visitors = np.unique(routes.visitors[span], return_inverse=True)
+def _send_visitors(
+    table: CellBlock, routes: _Routes, lists: Keys, start: int, span: slice
+) -> _Travellers:
+    sent, visitors = _distinct(routes.visitors[span], len(lists.keys))
     return _Travellers(
-        rows=routes.rows.take(sent, axis=0),
+        rows=codes.pad(scan.take_rows(table.tiles, sent)),
         cells=routes.cells[span].copy(),
-        visitors=visitors.astype(np.int32),
+        visitors=visitors,
         numbers=sent + np.int32(start),
         last=lists.keys[sent, -1],
     )
 
 
+def _distinct(rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.unique` with the inverse, for rows of a block of this size, but with no sort."""
+    is_used, places = np.zeros(size, bool), np.empty(size, np.int32)
+    is_used[rows] = True
+    used = np.flatnonzero(is_used).astype(np.int32)
+    places[used] = np.arange(len(used), dtype=np.int32)
+    return used, places.take(rows)
+
+
 def _host(
     table: SearchBlock,
-    routes: Routes,
     lists: Keys,
     travellers: Iterable[_Travellers],
     bounds: np.ndarray,
 ) -> Hosted:
-
-    hosts, own = codes.encode(table, routes.rows), lists.keys.copy()
+    hosts, own = _encode(table), lists.keys.copy()
     parts = [Finds(np.empty(0, np.int32), np.empty(0, np.int64))]
     for party in travellers:
         # Full of the last neighbour so far, so that only nearer rows enter.

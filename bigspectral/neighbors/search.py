@@ -67,26 +67,33 @@ def _search_routes(
     checkpoint: Checkpoint | None,
 ) -> Blocks[Keys]:
     """Search within each block, by PyNNDescent if it has a seed, and then across borders."""
-    blocks, within = index.blocks(), checkpoint and checkpoint / "within"
-    across = checkpoint and checkpoint / "hosted"
+    blocks = index.blocks()
+    within, across, found = (checkpoint and checkpoint / n for n in ("within", "hosted", "found"))
+    if found and found.is_whole(len(blocks)):
+        return engine.adopt(list(found.blocks(len(blocks), Keys.of_arrays)))
     if across and across.is_whole(len(blocks)):
-        stored = across.blocks(len(blocks), routes.Hosted.of_arrays)
-        return routes.return_finds(engine, index, engine.adopt(list(stored)))
-    cells, bounds = [index.shared_cells] * len(blocks), index.cell_bounds
-    planned = engine.map(routes.plan_routes, blocks, cells, n_visits=n_visits, cell_bounds=bounds)
-    if descent_seed is None:
-        lists = engine.map_durably(within, routes.visit_within, blocks, planned, k=k)
+        hosted = engine.adopt(list(across.blocks(len(blocks), routes.Hosted.of_arrays)))
     else:
-        engine.progress.say(
-            "PyNNDescent compiles on its first use: a one-time cost of a minute or two."
+        cells, bounds = [index.shared_cells] * len(blocks), index.cell_bounds
+        planned = engine.map(
+            routes.plan_routes, blocks, cells, n_visits=n_visits, cell_bounds=bounds
         )
-        lists = engine.map_durably(within, _descend, blocks, k=k, seed=descent_seed)
-    if not (hosted := routes.visit_across(engine, index, planned, lists, across)):
-        return lists
-    del planned, lists
-    if within:
-        within.remove(len(blocks))
-    return routes.return_finds(engine, index, hosted)
+        if descent_seed is None:
+            lists = engine.map_durably(within, routes.visit_within, blocks, planned, k=k)
+        else:
+            engine.progress.say(
+                "PyNNDescent compiles on its first use: a one-time cost of a minute or two."
+            )
+            lists = engine.map_durably(within, _descend, blocks, k=k, seed=descent_seed)
+        if not (hosted := routes.visit_across(engine, index, planned, lists, across)):
+            return lists
+        del planned, lists
+        if within:
+            within.remove(len(blocks))
+    lists = routes.return_finds(engine, index, hosted, found)
+    if across:
+        across.remove(len(blocks))
+    return lists
 
 
 def _search_exactly(

@@ -24,6 +24,8 @@ _ENTRIES = 1.6
 _HALO = 1.0
 # The cells that a row usually visits, each with the row's number.
 _VISITS = 128
+# In more columns than this, coarse levels may keep most edges, and be this many graphs more in all.
+_FEW_COLUMNS, _BULKY_LEVELS = 8, 2
 # The caller holds the row order, labels and confidences, and graphs that are small enough.
 # Their own working space is never in use beside a block's, and is no larger.
 _CALLER_PER_ROW = 32
@@ -44,6 +46,8 @@ class Cost(NamedTuple):
     caller: float
     #: For each running task, whatever the size of its block.
     task: float = 0
+    #: Per row, what may wait besides with the least favourable data.
+    reserve: float = 0
 
 
 @dataclass(frozen=True)
@@ -142,6 +146,11 @@ class Job:
             job, reading=reading, opening=_CALLER_PER_ROW / 2 * job.n_rows + 8 * rows.shape[0]
         )
 
+    @property
+    def remakes(self) -> bool:
+        """Whether coarse levels are used so seldom that bulky ones need not wait on disk."""
+        return self.is_fit and not self.vectors
+
     def stored(self) -> tuple[float, float]:
         """Bytes per row in a store: of the blocks that later stages use there, and of the rest."""
         return 4 * self.width + 8 * self.entries + 48, _CALLER_PER_ROW + 8 * self.vectors
@@ -157,21 +166,23 @@ class Job:
         if not self.is_fit:
             caller, working = max(self.opening, per_row / 2), max(table, graph, 2 * vectors)
             return {"result": Cost(working, table + vectors, caller, self.reading)}
-        # The search holds a second copy of the rows, which is easier to send, and their visits.
-        routed = 2 * table + _VISITS + 2 * lists
-        searching = 2.5 * routed
+        # Lists from within the block and with its visitors, and about one more of their finds.
+        routed = table + _VISITS + 3.5 * lists
+        # A task has a second copy of its rows, in the form that the codes are made from.
+        searching = 2.5 * (2 * table + _VISITS + 2 * lists)
         searching += self.descends * _DESCENT_PER_ENTRY * self.k
         # The coarse levels together are about as large as the graph again.
         held = table + 2 * graph
-        gathered = _GATHERED * min(1, self.n_rows * self.entries / 2e6)
+        bulk = _BULKY_LEVELS * graph * (not 0 < self.width <= _FEW_COLUMNS)
+        caller = per_row + _GATHERED * min(1, self.n_rows * self.entries / 2e6)
         groups, dense = _PER_GROUP * self.groups, 64 * min(self.n_rows, 5 * self.vectors) ** 2
         # A search in memory, which has no blocks, takes what opening did.
         whole = self.opening * (not self.width)
         return (reading if self.reading else {}) | {
             "neighbors": Cost(searching, routed, whole),
             "graph": Cost(48 * self.entries, table + 2.5 * lists + graph, per_row / 2),
-            "labels": Cost(graph + 30 * self.entries, held + graph, per_row + gathered + groups),
+            "labels": Cost(graph + 30 * self.entries, held + graph, caller + groups, reserve=bulk),
             "spectrum": Cost(
-                graph + (6 + _HALO) * vectors, held + 5 * vectors, per_row + gathered + dense
+                graph + (6 + _HALO) * vectors, held + 5 * vectors, caller + dense, reserve=bulk
             ),
         }

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Container
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,8 @@ class Machine:
     workers: list[dict[str, Any]]
     #: The folder for scratch files; None for the system's.
     scratch: str | None
+    #: Each folder's free disk at the first look, before the job has taken any of it.
+    free_disk: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def measure(
@@ -86,7 +88,8 @@ class Plan:
         """This plan, with what an earlier one expected of the stages that have run since."""
         past = {stage: size for stage, size in earlier.stages.items() if stage in done}
         stages = past | {stage: size for stage, size in self.stages.items() if stage not in past}
-        return replace(self, stages=stages, peak=max(stages.values()))
+        scratch = max(self.scratch, earlier.scratch * bool(past))
+        return replace(self, stages=stages, peak=max(stages.values()), scratch=scratch)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -114,6 +117,7 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
     start = machine.resident + _LIBRARIES * job.is_fit + job.axes + CACHED_DESCENT * descends
     compiler = _COMPILER * (job.is_fit or job.reading > 0)
     held = n * max(cost.held for cost in costs.values())
+    most = n * max(cost.held + cost.reserve for cost in costs.values())
     # These graphs grow as the square of the rows, so they must fit rather than fill a disk.
     pinned = held * (settings.affinity in ("rbf", "epsilon") and job.is_fit)
     tasks = {stage: cost.task + cost.working * n / n_blocks for stage, cost in costs.items()}
@@ -135,7 +139,7 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
         n_tasks = math.ceil(n * max(cost.working for cost in costs.values()) / share)
     # If PyNNDescent has to compile, the blocks make way for it.
     is_short = (
-        is_local and held + busy(threads) + (DESCENT - CACHED_DESCENT) * descends > 0.8 * room
+        is_local and most + busy(threads) + (DESCENT - CACHED_DESCENT) * descends > 0.8 * room
     )
     ceiling = int(machine.limit - compiler - busy(threads)) if is_short else None
     stages = {}
@@ -148,12 +152,15 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
     reused, rest = (n * size * (settings.store is not None and job.is_fit) for size in job.stored())
     # Only a local store gives a scratch folder, and only its blocks need no copy in scratch.
     is_beside = bool(machine.scratch)
-    spilled = max(0, held - reused * is_beside - max(0, (ceiling or math.inf) - start))
+    kept = held if job.remakes else most
+    spilled = max(0, kept - reused * is_beside - max(0, (ceiling or math.inf) - start))
     disk, beside_store = (
         int(spilled + reused + rest + job.scratch),
         spilled + (reused + rest) * is_beside,
     )
-    _check_disks((machine.scratch, beside_store), (job.scratch_folder, job.scratch * is_local))
+    _check_disks(
+        machine, (machine.scratch, beside_store), (job.scratch_folder, job.scratch * is_local)
+    )
     _check_worker_disks(machine, held, job.scratch)
     peak, n_workers = max(stages.values()), len(machine.workers)
     return Plan(n_blocks, threads, machine.limit, peak, stages, ceiling, disk, n_workers, n_tasks)
@@ -178,14 +185,15 @@ def _thread_memory(machine: Machine, task: float) -> float:
     return per_thread
 
 
-def _check_disks(*needs: tuple[str | None, float]) -> None:
+def _check_disks(machine: Machine, *needs: tuple[str | None, float]) -> None:
     """Add up what each disk must hold. A folder of None is the system's temporary one."""
     totals: Counter[int] = Counter()
     for place, size in needs:
         if size:
             folder = place or tempfile.gettempdir()
             totals[device := Path(folder).stat().st_dev] += int(size)
-            _check_disk(totals[device], shutil.disk_usage(folder).free, folder)
+            free = machine.free_disk.setdefault(folder, shutil.disk_usage(folder).free)
+            _check_disk(totals[device], free, folder)
 
 
 def _check_worker_disks(machine: Machine, held: float, decoded: int) -> None:

@@ -36,6 +36,7 @@ class Session:
         self.job, plan = job, make_plan(job, self.settings, self.machine, n_blocks)
         self.plan = plan.after(getattr(self, "plan", plan), self.engine.progress.timings)
         self.engine.follow(plan.threads, plan.ceiling or math.inf, plan.n_tasks)
+        self.engine.remakes = bool(plan.ceiling) and job.remakes
 
     def reader(self, rows: Rows) -> Engine:
         """The engine for the first pass, which stays with rows that this process has parsed."""

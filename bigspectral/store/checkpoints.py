@@ -57,7 +57,7 @@ class Checkpoints:
             self.engine.progress.say(f"Resuming: the {name} step is in the store.")
             return map_blocks(read_step(self.folder, self.step(name)), self.engine.adopt)
         value = loaded(self.engine, compute(), LONG_STAGE_ROWS)
-        stored = write_step(self.engine, self.folder, self.step(name), value)
+        stored = write_step(self.engine, self.folder, self.step(name), value, moves=True)
         return map_blocks(value, lambda blocks: self.engine.evict(blocks, stored[id(blocks)]))
 
     def series(self) -> Callable[[str, Callable[[], Value]], Value]:

@@ -14,21 +14,28 @@ def step_group(folder: Folder, step: str) -> Stored:
 
 
 def write_step(
-    engine: Engine, folder: Folder, step: str, value: Any, **attributes: Any
+    engine: Engine, folder: Folder, step: str, value: Any, moves: bool = False, **attributes: Any
 ) -> dict[int, Blocks]:
-    """Write the record last. Returns the stored form of each list of blocks, by the list's `id`."""
+    """Write the record last. Returns the stored form of each list of blocks, by the list's `id`.
+
+    With `moves`, a block that would wait on disk is replaced as soon as it is written.
+    """
     kind = {part.kind: name for name, part in STEPS.items()}[type(value)]
     group, stored = step_group(folder, step), {}
     STEPS[kind].put(value, contents := Contents())
     for name, blocks in contents.blocks.items():
         places = _blocks(group, name, len(blocks))
-        kinds = engine.collect(_store_block, blocks, [(place,) for place in places])
+        written = stored[id(blocks)] = list[Any]()
+        kinds = engine.stream(_store_block, blocks, [(place,) for place in places])
+        for number, made in enumerate(kinds):
+            written.append(place := places[number].made_by(made.of_arrays))
+            if moves and engine.leaves_on_disk(place) and not isinstance(blocks[number], Stored):
+                blocks[number] = place
         if not all(place.exists() for place in places):
             raise ValueError(
                 f"The workers do not share {folder} with this process. "
                 "Use a shared disk or object storage, or no store."
             )
-        stored[id(blocks)] = list[Any](place.made_by(kinds[0].of_arrays) for place in places)
     folder.check_claim()
     counts = {name: len(blocks) for name, blocks in contents.blocks.items()}
     group.write(contents.arrays, kind=kind, values=contents.values, blocks=counts, **attributes)

@@ -1,10 +1,25 @@
+import os
+import sys
+import weakref
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays, floating_dtypes, integer_dtypes
 
-from bigspectral.blocks import Engine, Held, Values, Wanted, codec, fetch, joined, slices, take_rows
+from bigspectral.blocks import (
+    Engine,
+    Held,
+    Values,
+    Wanted,
+    codec,
+    drained,
+    fetch,
+    joined,
+    slices,
+    take_rows,
+)
 from bigspectral.blocks.exchange import Halo
 from bigspectral.blocks.per_row import in_blocks, send_rows
 from bigspectral.blocks.refs import Spilled
@@ -22,6 +37,36 @@ def test_a_spilled_block_leaves_no_file(tmp_path):
     spilled = Spilled(Scratch(str(tmp_path)), Values(np.arange(5)))
     assert not list(tmp_path.iterdir())
     assert spilled.load().x.tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux frees a part of a file.")
+def test_a_spilled_block_frees_its_disk_once_no_array_of_it_is_in_use(tmp_path):
+    scratch, rows = Scratch(str(tmp_path)), np.arange(1 << 17)
+    first, second = (Spilled(scratch, Values(rows)) for _ in range(2))
+    in_use = first.load().x[5:]
+    del first
+    assert np.array_equal(in_use, rows[5:])
+    del in_use
+    assert 512 * os.fstat(scratch.file.fileno()).st_blocks < 1.1 * rows.nbytes
+    assert np.array_equal(second.load().x, rows)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="It needs fork.")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_process_frees_no_block_of_its_parent(tmp_path):
+    spilled = Spilled(Scratch(str(tmp_path)), Values(np.arange(1 << 17)))
+    if not (child := os.fork()):
+        del spilled
+        os._exit(0)
+    os.waitpid(child, 0)
+    assert np.array_equal(spilled.load().x, np.arange(1 << 17))
+
+
+def test_drained_blocks_go_as_their_tasks_end():
+    blocks = [Held(Values(np.arange(3))) for _ in range(4)]
+    alive = weakref.WeakSet(blocks)
+    counts = Engine().map(lambda _: Values(np.array([len(alive)])), drained(blocks))
+    assert Engine().gather(counts).tolist() == [4, 3, 2, 1]
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=5), st.integers(0, 99))

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigspectral.blocks import HERE, Held
+from bigspectral.blocks import HERE, Engine, Held
 from bigspectral.graph import coarsening
 from bigspectral.graph.blocked import localize
 from bigspectral.graph.graph_blocks import DirectedEdges
@@ -39,3 +39,17 @@ def test_coarsening_is_a_galerkin_product_and_never_mixes_classes(monkeypatch):
         np.fill_diagonal(expected, 0)
         np.testing.assert_allclose(level.coarse.to_csr(HERE).toarray(), expected)
         assert not ((P.T @ (rows % 2)) * (P.T @ (1 - rows % 2))).any()
+
+
+def test_bulky_levels_are_dropped_and_made_again_the_same(monkeypatch):
+    monkeypatch.setattr(coarsening, "GATHER_BELOW", 0)
+    rng, tails = np.random.default_rng(0), np.arange(8000).repeat(8)
+    W = undirected(tails, (tails + rng.integers(1, 8000, len(tails))) % 8000, 1, 8000)
+    W.data = rng.random(W.nnz)
+    graph, engine = in_blocks(W + W.T, np.arange(0, 8001, 1000)), Engine()
+    engine.remakes = True
+    kept, remade = (coarsening.coarsen(one, graph, 100) for one in (HERE, engine))
+    is_dropped = [all(b.made is None for b in level.coarse.blocks) for level in remade[:3]]
+    assert is_dropped == [True, True, False]
+    for one, other in zip(kept, remade, strict=True):
+        assert not (one.coarse.to_csr(HERE) != other.coarse.to_csr(engine)).nnz

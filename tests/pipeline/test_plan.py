@@ -87,6 +87,14 @@ def test_each_disk_is_checked_for_what_goes_to_it(tmp_path, monkeypatch):
     make_plan(replace(job, scratch=2 * 10**9, scratch_folder=str(tmp_path)), settings, machine)
 
 
+def test_a_later_plan_does_not_count_what_the_job_has_written_against_it(tmp_path, monkeypatch):
+    job, machine = Job(3_000_000, 50, 16, 10, 16), Machine(10**9, 2 * 10**8, 2, [], str(tmp_path))
+    first = make_plan(job, Settings(store=tmp_path), machine)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1e6))
+    later = make_plan(replace(job, width=0), Settings(store=tmp_path), machine)
+    assert later.scratch < later.after(first, {"graph"}).scratch == first.scratch
+
+
 def test_a_table_is_decoded_onto_the_stores_disk(tmp_path, monkeypatch):
     np.savetxt(tmp_path / "x.csv", blobs()[0], delimiter=",")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))

@@ -11,7 +11,10 @@ from scipy.sparse import csr_array
 
 from bigspectral import SpectralClustering, metrics
 from bigspectral.blocks import engine, process
+from bigspectral.graph import coarsening
+from bigspectral.labels import multilevel
 from bigspectral.pipeline import plan
+from tests.conftest import act_large
 from tests.problems import sheets
 
 X, Y = sheets(12_000, columns=70, n_clusters=7)
@@ -39,6 +42,19 @@ def test_threads_and_limits_change_nothing(monkeypatch):
         assert np.array_equal(model.labels_, one.labels_)
         assert np.array_equal(model.confidence_, one.confidence_)
         assert np.array_equal(model.embedding_, one.embedding_)
+
+
+def test_levels_that_are_made_again_change_nothing(monkeypatch):
+    act_large(monkeypatch.setattr)
+    monkeypatch.setattr(multilevel, "COARSE_NODES", 100)
+    monkeypatch.setattr(coarsening, "_BULKY", 0)
+    remakable = Mock(wraps=engine.Remakable)
+    monkeypatch.setattr(engine, "Remakable", remakable)
+    kept = fit(X[:4000], n_clusters=7, n_components=2)
+    assert not remakable.called
+    remade = fit(X[:4000], n_clusters=7, n_components=0)
+    assert remakable.called
+    assert np.array_equal(remade.labels_, kept.labels_)
 
 
 @pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"standardize": True}])

@@ -208,7 +208,7 @@ def test_the_search_resumes_from_its_last_step_alone(out_of_core, path, monkeypa
         patch.setattr(affinity, "migrate", None)
         fit(path)
     saved = {file.parts[-2].split(".")[2] for file in path.glob("blocks/*.search.*/zarr.json")}
-    assert saved == {"hosted"}
+    assert saved == {"found"}
     expected = fit(None).labels_
     monkeypatch.delattr("bigspectral.neighbors.routes.plan_routes")
     assert np.array_equal(fit(path).labels_, expected)
