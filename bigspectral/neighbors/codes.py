@@ -11,15 +11,27 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from bigspectral.neighbors import scan
-from bigspectral.neighbors.lists import empty_keys, found_of, insert, make_key, offer, square_of
+from bigspectral.neighbors.lists import (
+    EMPTY,
+    empty_keys,
+    found_of,
+    insert,
+    make_key,
+    offer,
+    square_of,
+)
 from bigspectral.neighbors.table_blocks import SearchBlock
 from bigspectral.numerics import simd
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.kernels import njit
 
-# Rows in a tile of codes, and the multiple to which the columns of plain rows are padded.
-_LANES = 16
+# Rows in a tile of codes, and the part of it whose sums for four visitors fit the registers.
+_LANES = 32
 _WIDTH = simd.lanes(_LANES)
+_PART = simd.lanes(_LANES if simd.has_feature("avx512vnni") else _LANES // 2)
+# The columns of plain rows are padded to a multiple of this, and taken so many at a time.
+_STEP = 16
+_COLUMNS = simd.lanes(_STEP)
 # Added to each product so that it errs on the near side: over five times its rounding error.
 _SLACK = 400
 _LONGEST = int((2**15 - _SLACK) ** 0.5)
@@ -62,23 +74,35 @@ class _Workspace(NamedTuple):
     #: Per row, a lower bound on its squared distance to each host, and each host's own reach.
     bounds: np.ndarray
     reaches: np.ndarray
+    #: Room for one tile of bounds.
+    lowest: np.ndarray
 
     @classmethod
     def to(cls, hosts: Hosts) -> "_Workspace":
-        lines = simd.aligned_zeros((5, int(np.diff(hosts.lanes).max())))
+        lines = simd.aligned_zeros((6, int(np.diff(hosts.lanes).max())))
         words = np.zeros((4, hosts.rows.shape[1] // 4), np.int32)
         squares, units = np.zeros((2, 4), np.float32)
-        return cls(words, squares, units, np.zeros(4, np.int32), lines[:4], lines[4])
+        return cls(words, squares, units, np.zeros(4, np.int32), lines[:4], lines[4], lines[5])
+
+
+class _Turn(NamedTuple):
+    """One row of a workspace, which is to measure the hosts with bounds from `least` to `most`."""
+
+    query: int
+    slot: int
+    cell: int
+    least: np.float32
+    most: np.float32
 
 
 def padded_rows(tiles: np.ndarray, count: int) -> np.ndarray:
     """The first rows of tiles, in the form that the functions here take."""
-    rows = simd.aligned_zeros((count, -(-tiles.shape[1] // _LANES) * _LANES))
+    rows = simd.aligned_zeros((count, -(-tiles.shape[1] // _STEP) * _STEP))
     return scan.take_rows(tiles, np.arange(count), rows)
 
 
 def pad(rows: np.ndarray) -> np.ndarray:
-    if not (spare := -rows.shape[1] % _LANES):
+    if not (spare := -rows.shape[1] % _STEP):
         return np.ascontiguousarray(rows)
     return np.concatenate([rows, np.zeros((len(rows), spare), np.float32)], axis=1)
 
@@ -109,17 +133,21 @@ def as_one_cell(rows: np.ndarray) -> Hosts:
 @njit(nogil=True, cache=True, _nrt=False)
 def _encode(rows: np.ndarray, row: int, center: np.ndarray, work: _Workspace, slot: int) -> None:
     stride = rows.shape[1]
-    squares = peaks = sums = simd.zeros(rows, _WIDTH)
-    for column in range(0, stride, _LANES):
-        offset = simd.load(rows, row * stride + column, _WIDTH) - simd.load(center, column, _WIDTH)
+    squares = peaks = sums = simd.zeros(rows, _COLUMNS)
+    for column in range(0, stride, _STEP):
+        offset = simd.load(rows, row * stride + column, _COLUMNS) - simd.load(
+            center, column, _COLUMNS
+        )
         squares, peaks = squares + offset * offset, simd.maximum(peaks, offset * offset)
     square = simd.total(squares)
     # Rounding lengthens a code by at most half a unit a column, and at most doubles it.
     length = max(np.float32(_LONGEST) - np.sqrt(np.float32(stride / 4)), np.float32(_LONGEST / 2))
     unit = np.sqrt(max(square / (length * length), simd.largest(peaks) / np.float32(_LARGEST**2)))
     scale = np.float32(1) / unit if unit > 1e-18 else np.float32(0)
-    for column in range(0, stride, _LANES):
-        offset = simd.load(rows, row * stride + column, _WIDTH) - simd.load(center, column, _WIDTH)
+    for column in range(0, stride, _STEP):
+        offset = simd.load(rows, row * stride + column, _COLUMNS) - simd.load(
+            center, column, _COLUMNS
+        )
         code = offset * scale + _ROUNDER - _ROUNDER
         simd.store_bytes(work.words, (slot * stride + column) // 4, code)
         sums = sums + code
@@ -146,17 +174,18 @@ def _encode_hosts(hosts: Hosts, work: _Workspace) -> None:
 def _bound(hosts: Hosts, cell: int, work: _Workspace) -> None:
     """Fill the workspace's `bounds`."""
     words, n_words, start = hosts.words, hosts.words.shape[1], hosts.lanes[cell]
-    for first in range(start, hosts.lanes[cell + 1], _LANES):
-        a, b = simd.full(work.starts[0], _WIDTH), simd.full(work.starts[1], _WIDTH)
-        c, d = simd.full(work.starts[2], _WIDTH), simd.full(work.starts[3], _WIDTH)
+    for first in range(start, hosts.lanes[cell + 1], len(_PART)):
+        a, b = simd.full(work.starts[0], _PART), simd.full(work.starts[1], _PART)
+        c, d = simd.full(work.starts[2], _PART), simd.full(work.starts[3], _PART)
+        tile = first // _LANES * _LANES * n_words + first % _LANES
         for word in range(n_words):
-            codes = simd.load(words, first * n_words + word * _LANES, _WIDTH)
+            codes = simd.load(words, tile + word * _LANES, _PART)
             a = simd.add_byte_products(a, codes, work.words[0, word])
             b = simd.add_byte_products(b, codes, work.words[1, word])
             c = simd.add_byte_products(c, codes, work.words[2, word])
             d = simd.add_byte_products(d, codes, work.words[3, word])
-        squares = simd.load(hosts.squares, first, _WIDTH)
-        factors = simd.load(hosts.factors, first, _WIDTH)
+        squares = simd.load(hosts.squares, first, _PART)
+        factors = simd.load(hosts.factors, first, _PART)
         for slot, sums in ((0, a), (1, b), (2, c), (3, d)):
             products = simd.byte_totals(sums) * work.units[slot]
             bounds = products * factors + (squares + work.squares[slot])
@@ -246,31 +275,50 @@ def _visit(
                 _encode(rows, np.int64(visitors[at + slot]), hosts.centers[cell], work, slot)
             for query in visitors[at + 4 : at + 8]:
                 simd.prefetch(queries.keys, query * k + k - 1)
-                for column in range(0, rows.shape[1], _LANES):
+                for column in range(0, rows.shape[1], _STEP):
                     simd.prefetch(rows, query * rows.shape[1] + column)
             _bound(hosts, cell, work)
             for slot in range(min(4, hi - at)):
-                _measure(
-                    queries, np.uint32(visitors[at + slot]), slot, hosts, cell, host_keys, work
+                query, size = (
+                    np.uint32(visitors[at + slot]),
+                    hosts.cells[cell + 1] - hosts.cells[cell],
                 )
+                # A list with room would take every host, only to drop most of them again.
+                has_room = queries.keys[query, k - 1] == EMPTY and k < _LANES < size
+                least = np.float32(-np.inf)
+                most = _low_bound(work, slot, size, k + 1) if has_room else np.float32(np.inf)
+                while least < np.inf:
+                    _measure(queries, _Turn(query, slot, cell, least, most), hosts, host_keys, work)
+                    least, most = most, np.float32(np.inf)
+
+
+@njit(forceinline=True, _nrt=False)
+def _low_bound(work: _Workspace, slot: int, size: int, count: int) -> np.float32:
+    """A bound that a few more than `count` hosts are under: of each lane's least, that many are."""
+    start, lowest = slot * work.bounds.shape[1], simd.full(np.float32(np.inf), _WIDTH)
+    for first in range(0, size, _LANES):
+        lowest = simd.minimum(lowest, simd.load(work.bounds, start + first, _WIDTH))
+    simd.store(work.lowest, 0, lowest)
+    found = np.float32(-1e38)
+    for lane in range(_LANES):
+        bound = work.lowest[lane]
+        found = max(found, bound if simd.count_bits(simd.below(lowest, bound)) <= count else found)
+    return found
 
 
 @njit(forceinline=True, _nrt=False)
 def _measure(
-    queries: scan.Queries,
-    query: int,
-    slot: int,
-    hosts: Hosts,
-    cell: int,
-    host_keys: np.ndarray,
-    work: _Workspace,
+    queries: scan.Queries, turn: _Turn, hosts: Hosts, host_keys: np.ndarray, work: _Workspace
 ) -> None:
     """Measure the hosts whose bound is within the reach of the query, or within their own."""
-    (rows, selves, keys), start, last = queries, hosts.cells[cell], queries.keys.shape[1] - 1
+    (rows, selves, keys), (query, slot, cell, least, most) = queries, turn
+    start, last = hosts.cells[cell], keys.shape[1] - 1
     for first in range(0, hosts.cells[cell + 1] - start, _LANES):
         lowest = simd.load(work.bounds, slot * work.bounds.shape[1] + first, _WIDTH)
         reach = simd.full(square_of(keys[query, last]), _WIDTH)
-        hits = simd.below(lowest, simd.maximum(simd.load(work.reaches, first, _WIDTH), reach))
+        reach = simd.maximum(simd.load(work.reaches, first, _WIDTH), reach)
+        hits = simd.below(lowest, simd.minimum(reach, simd.full(most, _WIDTH)))
+        hits &= ~simd.below(lowest, least)
         while hits:
             host = np.uint64(first + trailing_zeros(hits))
             hits &= hits - 1
@@ -286,9 +334,9 @@ def _measure(
 
 @njit(forceinline=True, _nrt=False)
 def _square_between(left: np.ndarray, first: int, right: np.ndarray, second: int) -> float:
-    stride, sums = left.shape[1], simd.zeros(left, _WIDTH)
-    for column in range(0, stride, _LANES):
-        step = simd.load(left, np.int64(first) * stride + column, _WIDTH)
-        step = step - simd.load(right, np.int64(second) * stride + column, _WIDTH)
+    stride, sums = left.shape[1], simd.zeros(left, _COLUMNS)
+    for column in range(0, stride, _STEP):
+        step = simd.load(left, np.int64(first) * stride + column, _COLUMNS)
+        step = step - simd.load(right, np.int64(second) * stride + column, _COLUMNS)
         sums = sums + step * step
     return simd.total(sums)

@@ -17,8 +17,8 @@ from bigspectral.numerics.kernels import njit
 #: Rows per tile. A tile holds its rows column by column, so one vector is one column.
 TILE = 32
 _WIDTH = simd.lanes(TILE)
-# Sums for four rows and half a tile fill half of the sixteen registers of AVX2.
-_HALF = simd.lanes(TILE // 2)
+# Sums for four rows and so much of a tile keep the processor busy, and still fit its registers.
+_PART = simd.lanes(TILE if simd.has_feature("avx512f") else TILE // 2)
 
 
 class Queries(NamedTuple):
@@ -105,10 +105,10 @@ def _four_by_tile(
         np.uint32(picks[at + 2]),
         np.uint32(picks[at + 3]),
     )
-    for lane in range(0, TILE, len(_HALF)):
-        to_a = to_b = to_c = to_d = simd.zeros(tiles, _HALF)
+    for lane in range(0, TILE, len(_PART)):
+        to_a = to_b = to_c = to_d = simd.zeros(tiles, _PART)
         for column in range(n_columns):
-            values = simd.load(tiles, (tile * n_columns + column) * TILE + lane, _HALF)
+            values = simd.load(tiles, (tile * n_columns + column) * TILE + lane, _PART)
             if is_dot:
                 to_a, to_b = to_a + values * rows[a, column], to_b + values * rows[b, column]
                 to_c, to_d = to_c + values * rows[c, column], to_d + values * rows[d, column]

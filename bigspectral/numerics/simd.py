@@ -12,9 +12,11 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _PAIRED = "llvm.x86.avx2.pmadd.ub.sw"
+_FOURFOLD = "llvm.x86.avx512.vpdpbusd.512"
 
 
 class Vector(types.Type):
@@ -33,6 +35,11 @@ class _VectorModel(models.PrimitiveModel):
 def lanes(count: int) -> tuple[int, ...]:
     """A vector width. It is a tuple because numba compiles once for each tuple length."""
     return (0,) * count
+
+
+def has_feature(name: str) -> bool:
+    """Whether numba compiles for a processor with this extension. Its cache tells them apart."""
+    return f"+{name}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
 
 def _address(context: Any, builder: Any, array: Any, value: Any, offset: Any, held: Any) -> Any:
@@ -146,6 +153,19 @@ def maximum(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def minimum(_: Any, left: Any, right: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+    return left(left, right), build
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start to bring a flat position into the cache."""
 
@@ -168,52 +188,72 @@ def store_bytes(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), build
 
 
+def _pick(builder: Any, first: Any, places: range, second: Any = None) -> Any:
+    order = ir.Constant(_integers(32, len(places)), list(places))
+    return builder.shuffle_vector(first, second or first, order)
+
+
+def _add_pairs(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    """Each 16-bit half of a lane takes two of its four products."""
+    count = 4 * sums.type.count
+    operands = [builder.bitcast(v, _integers(8, count)) for v in (unsigned, signed)]
+    halves = _integers(16, count // 2)
+    if count == 64 and has_feature("avx2"):
+        # LLVM does not find this instruction in the portable form below.
+        low, high = (
+            _call(builder, _PAIRED, _integers(16, 16), *(_pick(builder, v, part) for v in operands))
+            for part in (range(32), range(32, 64))
+        )
+        products = _pick(builder, low, range(32), high)
+    else:
+        even, odd = (
+            builder.mul(*(builder.sext(_pick(builder, v, part), halves) for v in operands))
+            for part in (range(0, count, 2), range(1, count, 2))
+        )
+        products = builder.add(even, odd)
+    return builder.bitcast(builder.add(builder.bitcast(sums, halves), products), sums.type)
+
+
+def _adds_four(sums: Vector) -> bool:
+    return sums.lanes == 32 and has_feature("avx512vnni")
+
+
 @intrinsic
 def add_byte_products(_: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     """Per int32 lane, add the products of its four unsigned bytes with a word's four signed ones.
 
-    Each half of a lane of `sums` takes two of the products, modulo 2¹⁶. The unsigned bytes must be
+    Only `byte_totals` can read the sums, which are right modulo 2¹⁶. The unsigned bytes must be
     under 128.
     """
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        count = 4 * sums.lanes
         spread = _spread(context, builder, args[2], types.int32, sums)
-        left, right = (builder.bitcast(v, _integers(8, count)) for v in (args[1], spread))
-
-        def pick(first: Any, places: range, second: Any = None) -> Any:
-            order = ir.Constant(_integers(32, len(places)), list(places))
-            return builder.shuffle_vector(first, second or first, order)
-
-        halves = _integers(16, count // 2)
-        if count == 64 and "+avx2" in context.codegen().magic_tuple()[2]:
-            # LLVM does not find this instruction in the portable form below.
-            low, high = (
-                _call(builder, _PAIRED, _integers(16, 16), pick(left, part), pick(right, part))
-                for part in (range(32), range(32, 64))
+        if not _adds_four(sums):
+            return _add_pairs(builder, args[0], args[1], spread)
+        low, high = (
+            _call(
+                builder,
+                _FOURFOLD,
+                _integers(32, 16),
+                *(_pick(builder, v, part) for v in (args[0], args[1], spread)),
             )
-            products = pick(low, range(32), high)
-        else:
-            even, odd = (
-                builder.mul(*(builder.sext(pick(v, part), halves) for v in (left, right)))
-                for part in (range(0, count, 2), range(1, count, 2))
-            )
-            products = builder.add(even, odd)
-        added = builder.add(builder.bitcast(args[0], halves), products)
-        return builder.bitcast(added, args[0].type)
+            for part in (range(16), range(16, 32))
+        )
+        return _pick(builder, low, range(32), high)
 
     return sums(sums, unsigned, types.int32), build
 
 
 @intrinsic
 def byte_totals(_: Any, sums: Any) -> Any:
-    """Per lane, the sum of both halves of `add_byte_products`: 16 signed bits, as float32."""
+    """Per lane, the sum that `add_byte_products` has made: 16 signed bits, as float32."""
     vector = Vector(types.float32, sums.lanes)
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         half = ir.Constant(args[0].type, [16] * sums.lanes)
-        both = builder.ashr(builder.add(args[0], builder.shl(args[0], half)), half)
-        return builder.sitofp(both, context.get_value_type(vector))
+        high = builder.shl(args[0], half)
+        high = high if _adds_four(sums) else builder.add(args[0], high)
+        return builder.sitofp(builder.ashr(high, half), context.get_value_type(vector))
 
     return vector(sums), build
 
