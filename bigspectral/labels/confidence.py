@@ -11,14 +11,14 @@ from bigspectral.blocks.per_row import PerRow, RowValues, in_blocks
 from bigspectral.graph.blocked import Graph, extended
 from bigspectral.graph.graph_blocks import Csr, GraphBlock
 from bigspectral.labels.group_graph import Scale
+from bigspectral.labels.small_graph import entries_of
+from bigspectral.numerics.groups import one_if
 from bigspectral.numerics.kernels import njit
 
 # One step sees only a row's own neighbours; each further one costs a pass over the graph.
 _STEPS = 2
 # A row loses confidence once it lies this many times as sparsely as its neighbours.
 _SPARSER = 20.0
-# Looked up, because the compiler would turn a product with a truth value into a branch.
-_FACTORS = np.array([0, 1], np.float32)
 
 
 @dataclass(frozen=True)
@@ -90,8 +90,8 @@ def _step(
     indptr, indices, weights = csr
     for row in range(len(kept)):
         inside, degree, own = 0.0, 0.0, labels[row]
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+        for entry in entries_of(indptr, row):
             other = np.uint32(indices[entry])
             degree += weights[entry]
-            inside += weights[entry] * before[other] * _FACTORS[np.uint8(labels[other] == own)]
+            inside += weights[entry] * before[other] * one_if(labels[other] == own)
         kept[row], degrees[row] = inside, degree

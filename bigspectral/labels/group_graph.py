@@ -10,7 +10,8 @@ from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.graph.blocked import Graph, extended
 from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.labels.borders import Borders, Densities
-from bigspectral.labels.small_graph import SmallGraph
+from bigspectral.labels.small_graph import SmallGraph, entries_of
+from bigspectral.numerics import simd
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.kernels import njit
 
@@ -18,6 +19,8 @@ from bigspectral.numerics.kernels import njit
 _DENSITY_RANGE = 4.0
 # In a network, this share of a node's mass comes from its degree and the rest from being a row.
 BY_DEGREE = 0.8
+# Rows by which the fetching of edges runs ahead: about one wait for memory.
+_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -150,7 +153,7 @@ def _sum_block(
     )
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
 def _sum_edges(
     graph: SmallGraph,
     values: np.ndarray,
@@ -164,12 +167,19 @@ def _sum_edges(
     indptr, indices, weights, masses = graph
     tails, heads, totals, weighted = edges
     size, first, current = 0, 0, -1
-    for row in order:
+    for place in range(len(order)):
+        # The rows of a group lie far apart, so their edges are fetched well before their turn.
+        simd.prefetch(indptr, order[min(place + 2 * _AHEAD, len(order) - 1)])
+        soon = indptr[order[min(place + _AHEAD, len(order) - 1)]]
+        for step in (0, 16):
+            simd.prefetch(indices, soon + step)
+            simd.prefetch(weights, soon + step)
+        row = order[place]
         here, degree = values[row], 0.0
         if here.group != current:
             current, first = here.group, size
-        for entry in range(indptr[row], indptr[row + 1]):
-            there = values[indices[entry]]
+        for entry in entries_of(indptr, row):
+            there = values[np.uint32(indices[entry])]
             # The sparser end scales an edge, and one between unlike densities counts for little.
             low, high = min(here.nearness, there.nearness), max(here.nearness, there.nearness)
             factor = min(max(low, least_factor), _DENSITY_RANGE) * (low / high) ** 2

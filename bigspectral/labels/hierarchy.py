@@ -6,7 +6,8 @@ from numbers import Integral
 import numpy as np
 
 from bigspectral.blocks.per_row import RowValues
-from bigspectral.numerics.groups import number_in_order, rank_by_size
+from bigspectral.numerics.groups import rank_by_size
+from bigspectral.numerics.kernels import njit
 
 # Rows counted at a time, so that leaves that are in a store stay there.
 _BATCH = 1 << 20
@@ -65,8 +66,20 @@ def first_leaves(children: np.ndarray, n: int) -> np.ndarray:
 
 def apply_merges(children: np.ndarray, n: int) -> np.ndarray:
     """The cluster of each of n leaves after these merges, numbered by first leaf."""
-    parents = np.arange(n + len(children))
-    parents[children] = np.arange(n, len(parents))[:, None]
-    while not np.array_equal(parents, higher := parents[parents]):
-        parents = higher
-    return number_in_order(parents[:n])
+    roots, numbers = np.arange(n + len(children)), np.full(n + len(children), -1, np.int32)
+    labels = np.empty(n, np.int32)
+    _number_roots(np.ascontiguousarray(children, np.int64), roots, numbers, labels)
+    return labels
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _number_roots(
+    children: np.ndarray, roots: np.ndarray, numbers: np.ndarray, labels: np.ndarray
+) -> None:
+    for merge in range(len(children) - 1, -1, -1):
+        roots[children[merge, 0]] = roots[children[merge, 1]] = roots[len(labels) + merge]
+    count = 0
+    for leaf in range(len(labels)):
+        if numbers[roots[leaf]] < 0:
+            numbers[roots[leaf]], count = count, count + 1
+        labels[leaf] = numbers[roots[leaf]]

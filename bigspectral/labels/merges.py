@@ -89,7 +89,8 @@ def merge_groups(groups: GroupGraph, chance: Chance, labels: np.ndarray) -> Merg
     chains = Chains.of(graph, np.column_stack([graph.weights, graph.weights * along]))
 
     totals = graph.masses, graph.masses * inside, groups.rows, groups.volumes, degrees, labels
-    branches = np.pad(np.column_stack(totals), ((0, n), (0, 0))).view(_BRANCH).reshape(-1)
+    branches = np.zeros(2 * n, _BRANCH)
+    branches.view(float).reshape(2 * n, -1).T[:, :n] = totals
     # A network's nodes tie to all of their community, so a large part would draw in strangers too.
     growth, bulk = (0, 1) if chance.dimension is None else (_GROWTH, 0)
     mixed = (1 - flat) * np.array([growth, bulk, 0]) + flat * np.array(

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bigspectral.labels.criterion import Criterion, Partition, border_cost, negentropy, size_cost
-from bigspectral.labels.small_graph import SmallGraph
+from bigspectral.labels.small_graph import SmallGraph, entries_of
+from bigspectral.numerics.groups import one_if
 from bigspectral.numerics.kernels import njit
 
 # A bound on the time. Later sweeps visit only the neighbours of nodes that moved.
@@ -41,7 +42,22 @@ def _cost(size: float, cut: float, slope: float, criterion: Criterion) -> float:
     return border_cost(size, cut, max(cut, 0.0), criterion) + slope * negentropy(size, criterion)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@njit(forceinline=True, _nrt=False)
+def _weigh_edges(
+    graph: SmallGraph, labels: np.ndarray, is_open: np.ndarray, node: int
+) -> tuple[float, float, float]:
+    """A node's weight to its own cluster, to the other open ones, and in all. It has no branch."""
+    inside, outside, degree, own = 0.0, 0.0, 0.0, labels[node]
+    for entry in entries_of(graph.indptr, node):
+        other = np.uint32(graph.indices[entry])
+        cluster, weight = labels[other], graph.weights[entry] * one_if(other != node)
+        degree += weight
+        inside += weight * one_if(cluster == own)
+        outside += weight * one_if((cluster != own) & is_open[np.uint32(cluster)])
+    return inside, outside, degree
+
+
+@njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
 def move_nodes(
     graph: SmallGraph, partition: Partition, criterion: Criterion, nodes: np.ndarray, moves: Moves
 ) -> None:
@@ -57,15 +73,13 @@ def move_nodes(
                 continue
             is_pending[node] = False
             own, mass = labels[node], masses[node]
-            inside, degree, n_touched = 0.0, 0.0, 0
-            for entry in range(indptr[node], indptr[node + 1]):
-                cluster, weight = labels[indices[entry]], weights[entry]
-                if indices[entry] == node:
-                    continue
-                degree += weight
-                if cluster == own:
-                    inside += weight
-                elif is_open[cluster] and weight > 0:
+            inside, outside, degree = _weigh_edges(graph, labels, is_open, node)
+            if outside == 0 or outside < _WEAK_PULL * inside:
+                continue
+            n_touched = 0
+            for entry in entries_of(indptr, node):
+                cluster, weight = np.uint32(labels[np.uint32(indices[entry])]), weights[entry]
+                if (cluster != own) & is_open[cluster] & (weight > 0):
                     if pulls[cluster] == 0:
                         touched[n_touched] = cluster
                         n_touched += 1
@@ -91,7 +105,7 @@ def move_nodes(
                 sizes[own] -= mass
                 sizes[best] += mass
                 is_settled = False
-                for entry in range(indptr[node], indptr[node + 1]):
-                    is_pending[indices[entry]] = True
+                for entry in entries_of(indptr, node):
+                    is_pending[np.uint32(indices[entry])] = True
         if is_settled:
             break

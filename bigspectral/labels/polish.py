@@ -35,7 +35,8 @@ class Polisher:
     def divide(self, merges: Merges) -> np.ndarray:
         """The clusters that the merges were given, and one more: the cheapest of a few splits."""
         labels, n_within = merges.labels(merges.n_across), len(merges.children) - merges.n_across
-        last = np.setdiff1d(np.arange(n_within), merges.children[:n_within] - merges.n_groups)
+        is_child = np.bincount(merges.children[:n_within].ravel(), minlength=len(merges.branches))
+        last = np.flatnonzero(is_child[merges.n_groups :][:n_within] == 0)
         splits = (np.where(merges.members(t, 0), labels.max() + 1, labels) for t in last[-_SPLITS:])
         return min(splits, key=lambda split: cost(self.groups, split, self.chance))
 

@@ -14,7 +14,8 @@ from bigspectral.labels.criterion import (
     valley,
 )
 from bigspectral.labels.moves import Moves, move_nodes
-from bigspectral.labels.small_graph import SmallGraph
+from bigspectral.labels.small_graph import SmallGraph, entries_of
+from bigspectral.numerics.groups import one_if
 from bigspectral.numerics.kernels import njit
 
 # Growth takes the most strongly pulled of this many nodes on the frontier, to stay linear.
@@ -24,7 +25,7 @@ _SHORTLIST = 48
 _BEFORE, _AFTER = np.False_, np.True_
 
 #: For kernels that only others call. Wrappers for their many arrays would be most of the compiling.
-_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
 class Trial(NamedTuple):
@@ -36,13 +37,18 @@ class Trial(NamedTuple):
     #: The nodes involved, and their labels before.
     nodes: np.ndarray
     before: np.ndarray
-    #: Per node: its degree, and how strongly each growing cluster pulls it.
-    degrees: np.ndarray
+    #: Per entry, its share of the degree of the node that it leads to.
+    shares: np.ndarray
+    #: Per node, how strongly each growing cluster pulls it; and room for a list of nodes.
     attraction: np.ndarray
     frontier: np.ndarray
     #: Per cluster: its ties to those involved, and the change in its squared tie.
     ties: np.ndarray
     shifts: np.ndarray
+    #: Per cluster involved, the sums of the log densities inside it and along its border.
+    densities: np.ndarray
+    #: Per growing cluster, the factor on its pull.
+    appetites: np.ndarray
 
     @classmethod
     def of(cls, graph: SmallGraph, partition: Partition) -> "Trial":
@@ -50,9 +56,10 @@ class Trial(NamedTuple):
         first, following = np.full(count, -1, np.int32), np.empty(n, np.int32)
         _enlist(first, following, labels, np.arange(n, dtype=np.int32))
         nodes, before, frontier = np.empty((3, n), np.int32)
-        per_node = graph.degrees() + 1e-30, np.zeros((n, 3)), frontier
+        shares = graph.weights / (graph.degrees() + 1e-30)[graph.indices]
+        per_cluster = np.zeros((count, 3)), np.zeros(count), np.zeros((2, 3)), np.zeros(3)
         return cls(
-            first, following, nodes, before, *per_node, np.zeros((count, 3)), np.zeros(count)
+            first, following, nodes, before, shares, np.zeros((n, 3)), frontier, *per_cluster
         )
 
 
@@ -98,22 +105,33 @@ def _measure(
     node_densities, entry_densities = state.densities
     ties, shifts = state.trial.ties, state.trial.shifts
     marks, touched = state.moves.pulls, state.moves.touched
-    n_touched, inner, outer = len(chosen), np.zeros(3), np.zeros(3)
+    inner, outer, crossing = (
+        state.trial.densities[0],
+        state.trial.densities[1],
+        state.trial.frontier,
+    )
+    n_touched = len(chosen)
     for slot, cluster in enumerate(chosen):
+        inner[slot] = outer[slot] = 0.0
         marks[cluster], touched[slot], sizes[cluster], cuts[cluster] = slot + 1, cluster, 0, 0
     for node in nodes:
         own = labels[node]
         slot = int(marks[own]) - 1
         sizes[own] += masses[node]
         inner[slot] += masses[node] * node_densities[node]
-        for entry in range(indptr[node], indptr[node + 1]):
-            cluster = labels[indices[entry]]
-            if cluster != own:
-                if marks[cluster] == 0:
-                    marks[cluster], touched[n_touched] = -1, cluster
-                    n_touched += 1
-                ties[cluster, slot] += weights[entry]
-                outer[slot] += weights[entry] * entry_densities[entry]
+        # Listing the edges that leave first keeps a branch that cannot be predicted out of the loop.
+        n_crossing = np.uint64(0)
+        for entry in entries_of(indptr, node):
+            crossing[n_crossing] = entry
+            n_crossing += np.uint64(labels[np.uint32(indices[entry])] != own)
+        for place in range(n_crossing):
+            leaving = np.uint32(crossing[place])
+            cluster = np.uint32(labels[np.uint32(indices[leaving])])
+            if marks[cluster] == 0:
+                marks[cluster], touched[n_touched] = -1, cluster
+                n_touched += 1
+            ties[cluster, slot] += weights[leaving]
+            outer[slot] += weights[leaving] * entry_densities[leaving]
     for place in range(0 if is_after else n_touched):
         shifts[touched[place]] = 0
     for place in range(n_touched):
@@ -152,17 +170,14 @@ def _grow(state: State, nodes: np.ndarray, chosen: np.ndarray, rng: np.random.Ge
     """Deal out the nodes along their edges, from random seeds. False if some are out of reach."""
     indptr, indices, weights, masses = state.graph
     labels, sizes, cuts, _ = state.partition
-    degrees, attraction, frontier = (
-        state.trial.degrees,
-        state.trial.attraction,
-        state.trial.frontier,
-    )
+    shares, attraction, frontier = state.trial.shares, state.trial.attraction, state.trial.frontier
     unreached, waiting = -2, -1
     for node in nodes:
         labels[node] = unreached
         attraction[node, 0] = attraction[node, 1] = attraction[node, 2] = 0.0
     # Large clusters pull less, by a power that ranges from none to much.
-    evenness, appetite = 1.5 * rng.random() ** 2, np.zeros(3)
+    evenness, appetite = 1.5 * rng.random() ** 2, state.trial.appetites
+    appetite[0] = appetite[1] = appetite[2] = 0.0
     n_waiting = 0
     for step in range(len(nodes)):
         slot = step
@@ -172,15 +187,9 @@ def _grow(state: State, nodes: np.ndarray, chosen: np.ndarray, rng: np.random.Ge
                 node = nodes[int(rng.random() * len(nodes))]
             sizes[chosen[slot]] = cuts[chosen[slot]] = 0.0
         else:
-            best, strongest, place = -1, -1.0, step % max(n_waiting, 1)
-            for _ in range(min(n_waiting, _SHORTLIST)):
-                place = place + 1 if place + 1 < n_waiting else 0
-                for other in range(len(chosen)):
-                    pull = attraction[frontier[place], other] * appetite[other]
-                    if pull > strongest:
-                        best, slot, strongest = place, other, pull
-            if best < 0:
+            if not n_waiting:
                 return False
+            best, slot = _most_pulled(state.trial, appetite, n_waiting, step % n_waiting)
             node = frontier[best]
         if labels[node] == waiting:
             if step < len(chosen):
@@ -192,15 +201,34 @@ def _grow(state: State, nodes: np.ndarray, chosen: np.ndarray, rng: np.random.Ge
         cluster = labels[node] = chosen[slot]
         sizes[cluster] += masses[node]
         appetite[slot] = sizes[cluster] ** -evenness
-        for entry in range(indptr[node], indptr[node + 1]):
-            other, weight = indices[entry], weights[entry]
-            cuts[cluster] += -weight if labels[other] == cluster else weight
-            if labels[other] < 0:
-                attraction[other, slot] += weight / degrees[other]
-                if labels[other] == unreached:
-                    labels[other], frontier[n_waiting] = waiting, other
-                    n_waiting += 1
+        cut = cuts[cluster]
+        for entry in entries_of(indptr, node):
+            other = np.uint32(indices[entry])
+            label = labels[other]
+            cut += weights[entry] * (1 - 2 * one_if(label == cluster))
+            attraction[other, slot] += shares[entry]
+            # With no branch, an unreached node starts to wait.
+            frontier[np.uint64(n_waiting)], labels[other] = other, label + (label == unreached)
+            n_waiting += label == unreached
+        cuts[cluster] = cut
     return True
+
+
+@njit(forceinline=True, _nrt=False)
+def _most_pulled(trial: Trial, appetite: np.ndarray, n_waiting: int, place: int) -> tuple[int, int]:
+    """Of the waiting nodes after that place: the place of the most pulled, and who pulls it."""
+    best, strongest, pulls = 0, -1.0, trial.attraction
+    for _ in range(min(n_waiting, _SHORTLIST)):
+        place = place + 1 if place + 1 < n_waiting else 0
+        node = np.uint32(trial.frontier[np.uint64(place)])
+        pull = max(
+            pulls[node, 0] * appetite[0], pulls[node, 1] * appetite[1], pulls[node, 2] * appetite[2]
+        )
+        best, strongest = place if pull > strongest else best, max(pull, strongest)
+    slot = 0
+    while slot < 2 and pulls[trial.frontier[best], slot] * appetite[slot] != strongest:
+        slot += 1
+    return best, slot
 
 
 @_inner
@@ -239,9 +267,9 @@ def _neighbor(state: State, nodes: np.ndarray, taken: np.ndarray, rng: np.random
     indptr, indices, weights, _ = state.graph
     labels, found, heaviest = state.partition.labels, -1, 0.0
     for node in nodes:
-        for entry in range(indptr[node], indptr[node + 1]):
-            cluster = labels[indices[entry]]
-            if weights[entry] > heaviest and cluster != taken[0] and cluster != taken[-1]:
+        for entry in entries_of(indptr, node):
+            cluster = labels[np.uint32(indices[entry])]
+            if weights[entry] * one_if((cluster != taken[0]) & (cluster != taken[-1])) > heaviest:
                 weight = weights[entry] * rng.random() ** 3
                 if weight > heaviest:
                     found, heaviest = cluster, weight
@@ -306,9 +334,8 @@ def _join(state: State, nodes: np.ndarray, source: int, target: int) -> None:
     indptr, indices, weights, _ = state.graph
     labels, sizes, cuts, _ = state.partition
     for node in nodes:
-        for entry in range(indptr[node], indptr[node + 1]):
-            if labels[indices[entry]] == target:
-                cuts[target] -= 2 * weights[entry]
+        for entry in entries_of(indptr, node):
+            cuts[target] -= 2 * weights[entry] * one_if(labels[np.uint32(indices[entry])] == target)
     for node in nodes:
         labels[node] = target
     sizes[target] += sizes[source]

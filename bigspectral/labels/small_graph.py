@@ -11,6 +11,7 @@ from bigspectral.graph.blocked import Graph, sum_entries
 from bigspectral.graph.components import block_components
 from bigspectral.graph.graph_blocks import Csr
 from bigspectral.numerics.groups import largest_per_key
+from bigspectral.numerics.kernels import njit
 
 
 class SmallGraph(NamedTuple):
@@ -48,6 +49,12 @@ class SmallGraph(NamedTuple):
         """Each node's connected component or, given labels, its connected part of its cluster."""
         keys = None if labels is None else labels.astype(np.int64)
         return block_components(self.csr, keys).group
+
+
+@njit(forceinline=True, _nrt=False)
+def entries_of(indptr: np.ndarray, node: int) -> range:
+    """Unsigned, which spares each lookup the check for a negative place."""
+    return range(np.uint64(indptr[node]), np.uint64(indptr[node + 1]))
 
 
 def from_edges(

@@ -237,9 +237,9 @@ def _fit_scaling(
         return Projection(middle, None, 1.0, False, is_spherical=True)
     if space.metric not in ("euclidean", "cosine"):
         return Projection(None, None, 1.0, False)
-    few = sample[:: 1 + sample.shape[0] // 128].astype(np.float64)
+    few = (some := sample[:: 1 + sample.shape[0] // 128]).astype(np.float64)
     # The median, since one far outlier in the mean would round the other rows away.
-    shift = np.sort(few, axis=0)[len(few) // 2].copy() if is_dense and not is_cosine else None
+    shift = _middle(some) if is_dense and not is_cosine else None
     sizes = np.abs(few - (0 if shift is None else shift) if is_dense else few.data)
     sizes = sizes[sizes > 0]
     typical = np.median(sizes[:: 1 + len(sizes) // 10_000]) if len(sizes) else 1
@@ -247,6 +247,13 @@ def _fit_scaling(
         return Projection(shift, None, 1.0, is_cosine)
     unit = float(2 ** np.round(np.log2(typical)))
     return Projection(shift, np.full(sample.shape[1], 1 / unit), unit, is_cosine)
+
+
+def _middle(rows: np.ndarray) -> np.ndarray:
+    """Each column's median. NumPy sorts quickest along lines of floats."""
+    columns = rows.T.astype(np.result_type(rows.dtype, np.float32), order="C")
+    columns.sort()
+    return columns[:, len(rows) // 2].astype(np.float64)
 
 
 def _without_extremes(sample: Chunk) -> Chunk:

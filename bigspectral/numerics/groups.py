@@ -4,6 +4,8 @@ import numpy as np
 
 from bigspectral.numerics.kernels import njit
 
+_FACTORS = np.array([0, 1], np.float32)
+
 
 def group_sums(values: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
     """Per group, the float64 sum of the rows of a 2-D array. Group −1 is left out."""
@@ -50,6 +52,12 @@ def largest_per_key(keys: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """For each key that occurs, in ascending order, the place at which its size is largest."""
     order = np.lexsort((-sizes, keys))
     return order[np.flatnonzero(np.diff(keys[order], prepend=-1))]
+
+
+@njit(forceinline=True, _nrt=False)
+def one_if(is_true: bool) -> np.float32:
+    """Looked up, because the compiler would turn a product with a truth value into a branch."""
+    return _FACTORS[np.uint8(is_true)]
 
 
 @njit(forceinline=True)
