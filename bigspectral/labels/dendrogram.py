@@ -118,7 +118,7 @@ class _Forest(NamedTuple):
     credits: np.ndarray
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
 def _link(chains: Chains, forest: _Forest, path: np.ndarray, power: float) -> int:
     """The nearest-neighbour chain: follow best partners until two choose each other."""
     first, parents, credits = chains.first, chains.parents, forest.credits
@@ -164,13 +164,13 @@ def _link(chains: Chains, forest: _Forest, path: np.ndarray, power: float) -> in
 def _best_entry(chains: Chains, bulks: np.ndarray, branch: int, before: int) -> tuple[int, float]:
     entry, best, highest = chains.first[branch], chains.last[branch], -1.0
     while entry >= 0:
-        other = chains.targets[entry]
+        at = np.uint32(entry)
+        other = np.uint32(chains.targets[at])
         chains.places[other] = -1
         # Favouring the way back ends the chain despite ties and rounding.
-        score = chains.sums[entry, 0] / bulks[other] * (1.001 if other == before else 1.0)
-        if score > highest:
-            best, highest = entry, score
-        entry = chains.following[entry]
+        score = chains.sums[at, 0] / bulks[other] * (1.001 if other == before else 1.0)
+        best, highest = entry if score > highest else best, max(highest, score)
+        entry = chains.following[at]
     return best, highest
 
 

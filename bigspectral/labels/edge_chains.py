@@ -42,20 +42,27 @@ def compact(chains: Chains, branch: int) -> int:
     The caller walks the list next, and resets `places` to −1 at each of its targets.
     """
     first, last, following, targets, sums, parents, places = chains
-    entry, tail, length, first[branch] = first[branch], -1, 0, -1
+    entry, tail, length = first[branch], -1, 0
+    first[branch] = -1
     while entry >= 0:
-        other = find_root(parents, targets[entry])
-        if places[other] >= 0:
+        at = np.uint32(entry)
+        # Nearly every target is a root or a root's child, which then takes no branch to tell.
+        other = np.uint32(parents[np.uint32(targets[at])])
+        if parents[other] != other:
+            other = np.uint32(find_root(parents, np.int64(other)))
+        earlier = places[other]
+        if earlier >= 0:
             for column in range(sums.shape[1]):
-                sums[places[other], column] += sums[entry, column]
+                sums[earlier, column] += sums[at, column]
         elif other != branch:
-            places[other], targets[entry] = entry, other
+            places[other], targets[at] = entry, other
             if tail < 0:
                 first[branch] = entry
             else:
-                following[tail] = entry
+                following[np.uint32(tail)] = entry
             tail = entry
-        entry, length = following[entry], length + 1
+        entry = following[at]
+        length += 1
     if tail >= 0:
         following[tail], last[branch] = -1, tail
     return length

@@ -200,7 +200,7 @@ def _grow(state: State, nodes: np.ndarray, chosen: np.ndarray, rng: np.random.Ge
             frontier[best] = frontier[n_waiting]
         cluster = labels[node] = chosen[slot]
         sizes[cluster] += masses[node]
-        appetite[slot] = sizes[cluster] ** -evenness
+        appetite[slot] = max(sizes[cluster], 1e-9) ** -evenness
         cut = cuts[cluster]
         for entry in entries_of(indptr, node):
             other = np.uint32(indices[entry])
