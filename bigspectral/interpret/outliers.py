@@ -23,9 +23,9 @@ from bigspectral.pipeline.result import Affinity, Clustering
 THRESHOLD = 0.5
 
 # The part of the neighbours' gaps that is taken off.
-_LOCAL = 0.33
+_LOCAL = 0.45
 # A row that no cluster holds counts as this much more remote than one at full confidence.
-_DOUBT = 0.1
+_DOUBT = 0.2
 # A cluster under this conductance stands apart, so its rows may be sparse without being outliers.
 _APART = 0.01
 # The least margin from ordinary to outlying. On a grid, nearly all rows are equally remote.
