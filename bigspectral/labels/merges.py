@@ -102,7 +102,9 @@ def merge_groups(groups: GroupGraph, chance: Chance, labels: np.ndarray) -> Merg
     count = _merge(chains, branches, weights, lowest, children, borders)
     is_across = borders["height"][:count] > _ACROSS / 2
     borders["height"][:count] -= _ACROSS * is_across
-    return Merges(children[:count], borders[:count], branches[: n + count], int(is_across.sum()))
+    # Two pieces of one cluster may meet only later, through the cluster that one of them joined.
+    n_across = int(np.logical_or.accumulate(is_across).sum())
+    return Merges(children[:count], borders[:count], branches[: n + count], n_across)
 
 
 @njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)

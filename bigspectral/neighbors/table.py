@@ -83,7 +83,9 @@ def build_table(
     witnesses = Witnesses.draw(found.sample, projection, k) if k and projection.n_axes else None
     n = int(found.kept.sum())
     n_regions = max(round((n / CELL_ROWS) ** 0.5), 8 * (n_blocks - 1), 1)
-    regions = _fit_regions(projection(found.sample)[0], n_regions, n_blocks, seed)
+    # A lone region needs no sample to place it.
+    sample = projection(found.sample if n_regions > 1 else found.sample[:1])[0]
+    regions = _fit_regions(sample, n_regions, n_blocks, seed)
     chunks = [
         Call(
             _project,

@@ -4,10 +4,11 @@ from sklearn.cluster import KMeans
 from sklearn.cluster._spectral import cluster_qr
 from sklearn.metrics.cluster import contingency_matrix
 
-from bigspectral import SpectralClustering
+from bigspectral import SpectralClustering, metrics
 from bigspectral.blocks import HERE, Held, Values
 from bigspectral.datasets import load_mnist
 from bigspectral.labels.rounding import round_vectors
+from bigspectral.pipeline import clustering
 from tests.labels.graphs import blobs, same_clusters
 from tests.shared_data import DATA, needs_data
 
@@ -57,3 +58,19 @@ def test_ninety_digits_give_the_published_figures(seed):
     # The published table has the ones first.
     table = contingency_matrix(digits[rows], model.labels_)
     assert sorted(table[[1, 0, 2]].T.tolist()) == [[0, 12, 0], [0, 15, 18], [30, 3, 12]]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fit_keeps_a_rounding_whose_clusters_lie_in_many_pieces(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    X, rounded = rng.random((1500, 2)), []
+
+    def scattered(engine, vectors, *settings):
+        labels, inertia = round_vectors(engine, vectors, *settings)
+        rounded.append(np.where(rng.random(len(X)) < 0.05, rng.integers(6, size=len(X)), labels))
+        return rounded[0].astype(np.int32), inertia
+
+    monkeypatch.setattr(clustering, "round_vectors", scattered)
+    model = SpectralClustering(6, assign_labels="kmeans", random_state=seed).fit(X)
+    in_graph_order = model.labels_[model._model.result.affinity.layout.order]
+    assert metrics.accuracy(rounded[0], in_graph_order) == 1
