@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 # Smaller blocks cost more to write than to hold.
 _SPILL_BYTES = 1 << 16
+# Freed memory that may stay resident past the ceiling, so that small tasks need not fault it in.
+_SLACK_BYTES = 64e6
 
 
 class Engine:
@@ -182,6 +184,9 @@ class Engine:
         results = map(resolve, tasks) if self._pool is None or count < 2 else self._threaded(tasks)
         for done, result in enumerate(results, 1):
             self.progress.step(title, done, count)
+            # Tasks that keep little still touch, one after another, all that earlier ones freed.
+            if self.ceiling < math.inf and process.resident() > self.ceiling + _SLACK_BYTES:
+                process.release_freed()
             yield result
 
     def _threaded(self, calls: Iterable[Call]) -> Iterator[Any]:
