@@ -34,8 +34,9 @@ from bigspectral.inputs.rows import Loaded, Rows
 
 # Tasks whose results the client fetches together: few round trips, and little memory.
 _GATHERED_AT_ONCE = 8
-# One message of a light exchange serves this many rounds of tasks.
-_TASKS_PER_MESSAGE = 4
+# What is sent is at most a fifth of what a task is planned to hold, so the sources of this many
+# rounds of tasks fit half a worker. So do their pieces of a light exchange.
+_ROUNDS_PER_MESSAGE = 8
 # Reading has this many tasks for each that a later step has. The backlog wakes an adaptive cluster.
 _READING_TASKS = 8
 # The scheduler keeps what the client sends, so larger text is better parsed again by each worker.
@@ -138,9 +139,11 @@ class ClusterEngine(Engine):
         """One message from each worker to each that it borders, or a few if memory is short."""
         if all(isinstance(column[0], Held) for column in exchange.sources):
             return [Call(exchange.receive, list(resolve(call.args[0]))) for call in exchange]
-        workers, n_tasks, rounds = self._layout()
-        n_senders = math.ceil(rounds / _TASKS_PER_MESSAGE) if exchange.is_light else rounds
-        senders, receivers = (_deal(n, n_senders * len(workers)) for n in exchange.is_sent.shape)
+        workers, _, rounds = self._layout()
+        n_senders = math.ceil(rounds / _ROUNDS_PER_MESSAGE)
+        n_receivers = n_senders if exchange.is_light else rounds
+        senders = _deal(exchange.is_sent.shape[0], n_senders * len(workers))
+        receivers = _deal(exchange.is_sent.shape[1], n_receivers * len(workers))
         arguments = []
         for receiver, targets in receivers:
             messages = Pieces()
@@ -150,7 +153,7 @@ class ClusterEngine(Engine):
                 part = exchange.among(sources, targets)
                 # Others wait for a message, so it goes before the sender's own next step.
                 home = workers[sender // n_senders]
-                is_own = sender == receiver and n_tasks == n_senders
+                is_own = sender == receiver * n_senders // n_receivers
                 messages += (
                     [part] if is_own else self._tasks.add([Call(_post, part)], "send", home, True)
                 )

@@ -5,7 +5,7 @@ twice the visits would. Rows travel to the blocks that they visit, and what they
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -168,7 +168,8 @@ def return_finds(
     engine: Engine, index: Index, hosted: Blocks[Hosted], checkpoint: Checkpoint | None
 ) -> Blocks[Keys]:
     """The lists, with what their rows found in other blocks."""
-    finds, starts = shuffle(engine, hosted, Finds), index.table.bounds[:-1].tolist()
+    finds = replace(shuffle(engine, hosted, Finds), is_light=True)
+    starts = index.table.bounds[:-1].tolist()
     return engine.map_durably(checkpoint, _take_finds, hosted, finds, starts)
 
 

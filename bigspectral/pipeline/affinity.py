@@ -77,6 +77,8 @@ def _search_and_join(session: Session, run: Run, rows: Rows, table: Table) -> Af
     lists: Blocks
     with engine.progress.stage("neighbors"):
         lists, method = neighbor_lists(engine, table, request, checkpoint)
+    if settings.uses_neighbors:
+        session.leave_rows()
 
     with engine.progress.stage("graph"):
         chosen = choose_scales(engine, lists, settings, projection)

@@ -38,6 +38,11 @@ class Session:
         self.engine.follow(plan.threads, plan.ceiling or math.inf, plan.n_tasks)
         self.engine.remakes = bool(plan.ceiling) and job.remakes
 
+    def leave_rows(self) -> None:
+        """Once the search is over, blocks are narrow, and a cluster needs fewer tasks for them."""
+        if self.machine.workers:
+            self.revise(replace(self.job, width=0, reading=0, opening=0), self.plan.n_blocks)
+
     def reader(self, rows: Rows) -> Engine:
         """The engine for the first pass, which stays with rows that this process has parsed."""
         return HERE if rows.is_parsed and self.machine.workers else self.engine
