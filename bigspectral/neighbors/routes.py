@@ -78,7 +78,16 @@ def _pool(batch: np.ndarray, cells: CellList, count: int) -> np.ndarray:
     if len(cells.centers) <= _SCOUTS * size:
         return np.arange(len(cells.centers))
     scouts = batch[np.linspace(0, len(batch) - 1, _SCOUTS).astype(int)]
-    return np.unique(np.argpartition(score_cells(scouts, cells), size, axis=1)[:, :size])
+    is_pooled = np.zeros(len(cells.centers), bool)
+    for scores in score_cells(scouts, cells):
+        is_pooled[_lowest(scores, size)] = True
+    return np.flatnonzero(is_pooled)
+
+
+def _lowest(scores: np.ndarray, count: int) -> np.ndarray:
+    """The places of so many scores, fewer than all. Partitioning values is the quicker by far."""
+    places = np.flatnonzero(scores <= np.partition(scores, count - 1)[count - 1])
+    return places if len(places) == count else np.argpartition(scores, count)[:count]
 
 
 def plan_routes(
@@ -95,7 +104,7 @@ def plan_routes(
         pool = _pool(batch, cells, count)
         for cell, scores in enumerate(score_cells(batch, cells, pool), first):
             scores[pool == homes[cell]] = np.nan
-            near = np.argpartition(scores, count)[:count]
+            near = _lowest(scores, count)
             codes.rank(hosts, cell, centers, pool[near[np.argsort(scores[near])]])
     visits = by_cell(rows, found_of(keys))
     cuts = np.searchsorted(visits.cells, cell_bounds.astype(np.int32))
