@@ -207,7 +207,7 @@ class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
     n_jobs : int or None
         Threads; None for every core that the process may use.
     random_state : int, generator or None
-        One seed and one plan give identical labels.
+        One seed gives identical labels with any threads, memory limit or workers.
     verbose : bool
         Show progress bars on standard error.
 
@@ -283,7 +283,10 @@ class SpectralClustering(ClusterMixin, _Spectral, Interpreting):
         The other clusters keep their rows. All are numbered by size again.
         """
         model = self._current().split(cluster, n_clusters)
-        changes = {"n_clusters": model.settings.n_clusters, "store": None, "overwrite": False}
+        changes = {
+            name: getattr(model.settings, name)
+            for name in ("n_clusters", "n_components", "store", "overwrite")
+        }
         return copy.copy(self).set_params(**changes)._adopt(model)
 
     @cached_property

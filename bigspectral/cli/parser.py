@@ -59,7 +59,10 @@ _SETTINGS: dict[str, dict[str, tuple[str | None, str]]] = {
         "projection": ("N", "principal components to search on, auto or none"),
     },
     "spectrum": {
-        "n_components": ("N", "eigenpairs to keep; by default one a cluster, 0 for labels only"),
+        "n_components": (
+            "N",
+            "eigenpairs to keep; by default one a cluster up to 64; 0 for labels only",
+        ),
         "regularization": ("X", "share of the mean degree added to every degree"),
         "eigen_tol": ("X", "relative accuracy of the eigenvalues"),
     },

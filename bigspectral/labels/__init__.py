@@ -1,1 +1,1 @@
-"""The fourth stage: from the graph, or from its eigenvectors, to a label for each row."""
+"""The labels stage: from the graph, or from its eigenvectors, to a label for each row."""

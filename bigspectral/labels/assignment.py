@@ -35,29 +35,48 @@ class Labelling:
 
 def cut(cutter: Cutter, n_clusters: int | None, max_clusters: int) -> Labelling:
     """Cut the graph into `n_clusters` parts or, if None, into as many as it shows."""
-    notes, count, n_joined = [], n_clusters, 0
     network = networks.find(cutter, n_clusters)
-    if count is None:
-        if network is None:
-            grouping, labels = path.choose(cutter)
-        count = network.n_clusters if network else int(labels.max()) + 1
-        if count == len(cutter.components.masses) and cutter.n_solid(None) == 1:
-            apart = f" but those of {count - 1:,} small, unconnected parts" * (count > 1)
-            notes.append(
-                f"The data show no cluster structure, so all rows{apart} are in one cluster. "
-                "Give n_clusters to split them anyway."
-            )
-    if n_clusters is None and count > max_clusters:
-        notes.append(f"The data show {count:,} clusters, more than max_clusters={max_clusters}.")
-        n_clusters = count = max_clusters
-        is_chosen, network = True, network and networks.find(cutter, count)
-    else:
-        is_chosen = n_clusters is None
+    chosen = None if network or n_clusters else path.choose(cutter)
+    count = int(chosen[1].max()) + 1 if chosen else network.n_clusters if network else n_clusters
+    assert count is not None
+    notes, asked = [] if n_clusters else _notes_on_count(cutter, count, max_clusters), n_clusters
+    if not n_clusters and count > max_clusters:
+        asked = count = max_clusters
+        chosen = None
+        network = network and (network.with_strays_joined(count) or networks.find(cutter, count))
+    n_solid = cutter.n_solid(asked)
     if network:
-        n_joined = network.n_joined
-    elif n_clusters is not None:
-        grouping, labels, n_joined = path.divide(cutter, n_clusters)
-    n_solid = cutter.n_solid(n_clusters)
+        found, n_joined = (
+            assessed(cutter, network.hierarchy, count, network.is_joined),
+            network.n_joined,
+        )
+        found = replace(found, candidates=network.candidates(max_clusters))
+    else:
+        grouping, labels, n_joined = (*chosen, 0) if chosen else path.divide(cutter, count)
+        rows = grouping.level.refined(labels[grouping.of_nodes], len(labels), cutter.mean_degree)
+        found = _around(cutter, grouping, rows, count, n_solid, n_joined, max_clusters, mend=True)
+    notes += _notes_on_components(cutter, count, n_solid, n_joined)
+    return replace(found, notes=notes, candidates=[] if n_clusters else found.candidates)
+
+
+def cap_note(count: int, max_clusters: int) -> str:
+    return f"The data show {count:,} clusters, more than max_clusters={max_clusters}."
+
+
+def _notes_on_count(cutter: Cutter, count: int, max_clusters: int) -> list[str]:
+    notes = []
+    if count == len(cutter.components.masses) and cutter.n_solid(None) == 1:
+        n_apart = min(count, max_clusters) - 1
+        apart = f" but those of {n_apart:,} small, unconnected parts" * (n_apart > 0)
+        notes.append(
+            f"The data show no cluster structure, so all rows{apart} are in one cluster. "
+            "Give n_clusters to split them anyway."
+        )
+    return notes + [cap_note(count, max_clusters)] * (count > max_clusters)
+
+
+def _notes_on_components(cutter: Cutter, count: int, n_solid: int, n_joined: int) -> list[str]:
+    notes = []
     if n_joined:
         notes.append(
             f"Small components that share no edge with the cluster that they were given, and have "
@@ -69,13 +88,7 @@ def cut(cutter: Cutter, n_clusters: int | None, max_clusters: int) -> Labelling:
             f"The graph falls into {n_solid:,} components, more than the clusters asked for, "
             f"so {how} share a cluster."
         )
-    if network:
-        found = assessed(cutter, network.hierarchy, count, network.is_joined)
-        found = replace(found, candidates=network.candidates(max_clusters))
-    else:
-        rows = grouping.level.refined(labels[grouping.of_nodes], len(labels), cutter.mean_degree)
-        found = _around(cutter, grouping, rows, count, n_solid, n_joined, max_clusters, mend=True)
-    return replace(found, notes=notes, candidates=found.candidates if is_chosen else [])
+    return notes
 
 
 def describe(cutter: Cutter, labels: np.ndarray) -> Labelling:
@@ -96,7 +109,10 @@ def _around(
     max_clusters: int,
     mend: bool,
 ) -> Labelling:
-    """The last `n_joined` strays, and any components beyond `count`, have labels of their own."""
+    """The hierarchy and confidence around the rows' labels.
+
+    In those, the last `n_joined` strays and any components beyond `count` are still apart.
+    """
     engine, graph = cutter.engine, cutter.graph
     if len(grouping.components) - n_joined < _LEAVES_PER_CLUSTER * count:
         grouping = cutter.grouping(_LEAVES_PER_CLUSTER * count)
@@ -112,7 +128,7 @@ def _around(
 
 
 def assessed(cutter: Cutter, hierarchy: Hierarchy, count: int, is_joined: np.ndarray) -> Labelling:
-    """`is_joined` says which leaves are of strays that joined a cluster."""
+    """The hierarchy's clusters, rated. `is_joined` marks the leaves of strays that joined one."""
     clusters = cut_tree(hierarchy.linkage[:, :2].astype(np.int64), count)
     engine, graph = cutter.engine, cutter.given
     leaves = in_blocks(hierarchy.leaves, graph.bounds)

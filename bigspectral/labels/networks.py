@@ -46,9 +46,24 @@ class Communities(NamedTuple):
     n_clusters: int
     #: For each other count worth a look, what it saves as a share of the most that any does.
     evidence: dict[int, float]
-    #: Which leaves are of strays that joined a cluster, and how many strays those are.
-    is_joined: np.ndarray
-    n_joined: int
+    #: Per leaf of a stray, the count from which down it shares a cluster; 0 for other leaves.
+    joins_at: np.ndarray
+
+    @property
+    def is_joined(self) -> np.ndarray:
+        return self.joins_at >= self.n_clusters
+
+    @property
+    def n_joined(self) -> int:
+        return len(np.unique(self.joins_at[self.is_joined]))
+
+    def with_strays_joined(self, count: int) -> "Communities | None":
+        """The same communities in so few clusters, if joining strays is enough."""
+        if count < self.joins_at.min(initial=self.n_clusters, where=self.joins_at > 0):
+            return None
+        levels = sorted({count, *self.hierarchy.levels} - {self.n_clusters})
+        evidence = {k: share for k, share in self.evidence.items() if k != count}
+        return Communities(replace(self.hierarchy, levels=levels), count, evidence, self.joins_at)
 
     def candidates(self, limit: int) -> list[dict[str, Any]]:
         others = sorted((k for k in self.evidence if k <= limit), key=lambda k: -self.evidence[k])
@@ -72,6 +87,7 @@ def find(cutter: Cutter, n_clusters: int | None) -> Communities | None:
 
 
 def _leaks_everywhere(communities: SmallGraph, is_small: bool) -> bool:
+    """Whether each community's cut edges go to many others, as they cannot in a space."""
     leaks = communities.degrees()
     if not (total := leaks.sum()):
         return not is_small
@@ -178,8 +194,8 @@ def _finish(
     is_inside = is_stray[later[:, 0]]
     strays = bridges.strays[::-1]
     pairs = np.concatenate([first, later[is_inside], strays, later[~is_inside], bridges.solids])
-    n_joined = int(np.clip(n_leaves - count - is_inside.sum(), 0, len(strays))) if asked else 0
-    is_joined = components >= n_solid + len(strays) - n_joined
+    n_unjoined = n_leaves - len(first) - int(is_inside.sum())
+    joins_at = (n_unjoined - n_solid - len(strays) + components) * is_stray
 
     saved, others, seen = scores.nats - scores.nats[-1], {}, [count - len(strays) * (not asked)]
     for n_merges in _notable_cuts(tree, scores):
@@ -195,7 +211,7 @@ def _finish(
     best = max([saved[min(n_leaves - count, len(saved) - 1)], *others.values()])
     evidence = {k: float(nats / best) for k, nats in others.items() if k in levels}
     hierarchy = Hierarchy(tree.of_rows, linkage_of(pairs, n_leaves), levels)
-    return Communities(hierarchy, count, evidence, is_joined, n_joined)
+    return Communities(hierarchy, count, evidence, joins_at)
 
 
 def _notable_cuts(tree: CommunityTree, scores: Scores) -> list[int]:

@@ -119,7 +119,7 @@ def _measure(
         slot = int(marks[own]) - 1
         sizes[own] += masses[node]
         inner[slot] += masses[node] * node_densities[node]
-        # Listing the edges that leave first keeps a branch that cannot be predicted out of the loop.
+        # Listing the edges that leave keeps a branch that cannot be predicted out of the loop.
         n_crossing = np.uint64(0)
         for entry in entries_of(indptr, node):
             crossing[n_crossing] = entry

@@ -1,5 +1,6 @@
 """The classic roundings of the eigenvectors. Each is fitted on a sample and applied by block."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,8 +55,8 @@ def round_vectors(
                 move_centers(rows[part] - mean, weights[part], centers, seen)
         found = engine.map(_nearest_centers, vectors, centers=centers, mean=mean)
         return engine.gather(found), float(sum(engine.pick(found, "inertia")))
-    rows, signed = rows[:, :count], method == "discretize"
-    axes = _discrete_axes(rows, weights, rng) if signed else _pivot_axes(rows)
+    find_axes, signed = _ROTATIONS[method]
+    axes = find_axes(rows[:, :count], weights, rng)
     return engine.gather(engine.map(_nearest_axes, vectors, axes=axes, signed=signed)), None
 
 
@@ -97,7 +98,7 @@ def _nearest_centers(vectors: Values, centers: np.ndarray, mean: np.ndarray) -> 
     return _Assigned(labels, np.array(np.einsum("ij,ij", rows, rows, dtype=np.float64)))
 
 
-def _pivot_axes(rows: np.ndarray) -> np.ndarray:
+def _pivot_axes(rows: np.ndarray, *_: object) -> np.ndarray:
     """The rotation that best aligns the axes with the pivot rows (Damle, Minden and Ying)."""
     pivots = qr(rows.T, mode="r", pivoting=True)[1][: rows.shape[1]]
     return _nearest_rotation(rows[pivots].T)
@@ -119,6 +120,13 @@ def _discrete_axes(rows: np.ndarray, weights: np.ndarray, rng: np.random.Generat
             break
         axes = _nearest_rotation(group_sums(weighted, labels, count).T)
     return axes
+
+
+#: The roundings besides k-means: what finds their axes, and whether a row's sign on those counts.
+_ROTATIONS: dict[str, tuple[Callable, bool]] = {
+    "cluster_qr": (_pivot_axes, False),
+    "discretize": (_discrete_axes, True),
+}
 
 
 def _nearest_rotation(matrix: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ class Tree:
 
 
 def build_tree(leaves: Leaves, bridges: Bridges, is_joined: np.ndarray, chance: Chance) -> Tree:
-    """`is_joined` says which strays take no cluster of their own at any count but the finest."""
+    """Join all the leaves. The strays in `is_joined` are clusters only at the finest counts."""
     groups, clusters, n = leaves.graph, leaves.clusters, len(leaves.clusters)
     strays, solids = leaves.of_groups[bridges.strays], leaves.of_groups[bridges.solids]
     merges = merge_groups(groups, chance, clusters)

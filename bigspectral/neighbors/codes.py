@@ -88,7 +88,7 @@ class _Workspace(NamedTuple):
 class _Turn(NamedTuple):
     """One row of a workspace, which is to measure the hosts with bounds from `least` to `most`."""
 
-    query: int
+    query: np.uint32
     slot: int
     cell: int
     least: np.float32

@@ -38,9 +38,11 @@ def sort_by_group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.nda
 
 
 def number_in_order(groups: np.ndarray) -> np.ndarray:
-    """The groups, numbered from 0 in the order in which they first occur."""
-    _, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
-    return rank_by_size(-firsts)[places]
+    """Groups from 0 up, numbered again in the order in which they first occur."""
+    firsts = np.full(groups.max(initial=0) + 1, len(groups))
+    np.minimum.at(firsts, groups, np.arange(len(groups)))
+    numbers = np.cumsum(np.bincount(firsts) > 0, dtype=np.int32) - np.int32(1)
+    return numbers[firsts[groups]]
 
 
 def rank_by_size(sizes: np.ndarray) -> np.ndarray:

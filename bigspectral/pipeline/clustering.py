@@ -76,10 +76,12 @@ class Clusterer:
         # Only a bound on the sizes makes more clusters than there are distinct rows.
         count = count and min(count, affinity.n_distinct)
         # So few distinct rows all list one another, and only their copies show what they are.
-        few = min(2 * _STRAY_ROWS, affinity.graph.n_rows / _STRAY_ROWS, most)
+        few = min(2 * _STRAY_ROWS, affinity.graph.n_rows / _STRAY_ROWS)
         if count is None and 1 < affinity.n_distinct <= few:
-            found = assignment.cut(self.cutter, affinity.n_distinct, most)
-            found = replace(found, candidates=[{"n_clusters": found.n_clusters, "evidence": 1.0}])
+            found = assignment.cut(self.cutter, most, most)
+            notes = [assignment.cap_note(affinity.n_distinct, most)] * (affinity.n_distinct > most)
+            chosen = [{"n_clusters": found.n_clusters, "evidence": 1.0}]
+            found = replace(found, candidates=chosen, notes=notes + found.notes)
         else:
             found = assignment.cut(self.cutter, count, most)
         clustering = self._in_input_order(found)
@@ -98,7 +100,9 @@ class Clusterer:
         labels = within_bound(cutter.engine, cutter.graph, before, count, bound, rng)
         if np.array_equal(labels, before):
             return free
-        found = self._describe_bounded(labels)
+        found = loaded(cutter.engine, self._describe_bounded(labels))
+        # Nothing ties a stray to these clusters either.
+        found.confidence[free.confidence[self.affinity.layout.order] == 0] = 0
         note = f"The clusters were redrawn to keep within max_cluster_size={bound}."
         chosen = [{"n_clusters": found.n_clusters, "evidence": 1.0}] if free.candidates else []
         found = replace(found, notes=[note], candidates=chosen)

@@ -1,4 +1,4 @@
-"""The pipeline: rows → neighbours → graph → spectrum → labels."""
+"""The pipeline: rows → neighbours → graph → labels and spectrum."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -151,7 +151,7 @@ def cluster_graph(
         assert earlier is not None and earlier.clustering is not None
         with engine.progress.stage("labels"):
             clustering = clusterer.split(earlier.clustering, cluster, n_clusters)
-        session.settings = replace(settings, n_clusters=len(clustering.sizes))
+        session.settings = settings = settings.after_split(len(clustering.sizes))
     elif method == "cut" or (method and n_clusters is None):
         with engine.progress.stage("labels"):
             clustering = steps("cut", clusterer.cut)
@@ -159,7 +159,7 @@ def cluster_graph(
     with engine.progress.stage("spectrum"):
         wanted = settings.component_count(count, graph.n_rows)
         spectrum = steps("spectrum", partial(solve, wanted))
-        steps.discard("round")
+        steps.discard("restart")
     if method and method != "cut" and cluster is None:
         with engine.progress.stage("labels"):
             rounding = partial(clusterer.round, spectrum.vectors, count, clustering)

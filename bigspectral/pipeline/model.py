@@ -99,9 +99,9 @@ class Model:
         count = self.result.report.n_clusters
         if not isinstance(cluster, Integral) or not 0 <= cluster < count:
             raise ValueError(f"cluster must be a number from 0 to {count - 1}; got {cluster!r}.")
-        settings = replace(self.settings, n_clusters=n_clusters, store=None, overwrite=False)
+        settings = replace(self.settings, store=None, overwrite=False).after_split(n_clusters)
         result = fitting.recluster(self.result, settings, int(cluster))
-        return Model(result, replace(settings, n_clusters=result.report.n_clusters))
+        return Model(result, settings.after_split(result.report.n_clusters))
 
     def save(self, path: str | os.PathLike, overwrite: bool = False) -> None:
         from bigspectral.store.results import finished_attributes, load_result, publish

@@ -140,7 +140,7 @@ def predict(fitted: Fitted, settings: Settings, rows: Rows, gauge: Gauge | None)
 
 
 def transform(session: Session, result: Result, rows: Rows) -> Blocks[Values]:
-    """The new rows' embedding; NaN where `predict` gives −1."""
+    """The new rows' embedding; NaN for a row that is omitted or has no neighbour."""
     engine, graph, spectrum = session.engine, result.affinity.graph, result.spectrum
     vectors, chunks = engine.adopt(spectrum.vectors), []
     ground = (

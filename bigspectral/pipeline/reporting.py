@@ -46,10 +46,13 @@ def make_report(
     if clustering is not None:
         chosen["n_clusters"] = len(clustering.sizes)
         notes += clustering.notes
-        if settings.n_clusters not in ("auto", len(clustering.sizes)):
+        wanted = (
+            clustering.candidates[0]["n_clusters"] if clustering.candidates else settings.n_clusters
+        )
+        if wanted not in ("auto", len(clustering.sizes)):
             notes.append(
-                f"The embedding holds only {len(clustering.sizes)} of the {settings.n_clusters} "
-                "clusters asked for. Raise n_components, or use assign_labels='cut'."
+                f"The embedding holds only {len(clustering.sizes)} of the {wanted} "
+                "clusters wanted. Raise n_components, or use assign_labels='cut'."
             )
             warnings.warn(notes[-1], UserWarning, stacklevel=2)
         clusters = {

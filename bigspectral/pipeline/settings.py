@@ -3,7 +3,7 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -134,18 +134,25 @@ class Settings:
             raise ValueError(f"store must be a path or URL; got a {type(self.store).__name__}.")
         if self.standardize and self.is_precomputed:
             raise ValueError("standardize applies to features, not to a precomputed graph.")
-        needs_a_vector_each = self.assign_labels in ("cluster_qr", "discretize")
-        if (
-            needs_a_vector_each
-            and self.n_clusters != "auto"
-            and self.component_count(self.n_clusters) < self.n_clusters
-        ):
+        if self._lacks_vectors_for(self.n_clusters):
             raise ValueError(
                 f"assign_labels={self.assign_labels!r} needs an eigenvector per cluster, but "
                 f"n_components is {self.n_components} and n_clusters is {self.n_clusters}."
             )
         self._check_metric()
         parse_bytes(self.memory_limit)
+
+    def _lacks_vectors_for(self, n_clusters: Any) -> bool:
+        if self.assign_labels not in ("cluster_qr", "discretize") or n_clusters == "auto":
+            return False
+        return isinstance(n_clusters, Integral) and self.component_count(int(n_clusters)) < int(
+            n_clusters
+        )
+
+    def after_split(self, n_clusters: Any) -> "Settings":
+        """With that count, and eigenvectors enough for it, as a later rounding would need."""
+        n_components = None if self._lacks_vectors_for(n_clusters) else self.n_components
+        return replace(self, n_clusters=n_clusters, n_components=n_components)
 
     def _check(self, name: str, kind: type, low: float, high: float, *others: Any) -> None:
         value = getattr(self, name)

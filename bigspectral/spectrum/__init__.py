@@ -1,1 +1,1 @@
-"""The third stage: the smallest eigenpairs of L_rw = I − D⁻¹W, by LOBPCG and multigrid."""
+"""The spectrum stage: the smallest eigenpairs of L_rw = I − D⁻¹W, by LOBPCG and multigrid."""

@@ -102,7 +102,7 @@ def solve(
     for number in range(_MAX_ROUNDS):
         is_single = aim >= _SINGLE_TOLERANCE and number < 2 and _fits_float32(values)
         dtype = np.float32 if is_single else np.float64
-        state = checkpoint(f"round{number}", partial(advance, state, dtype))
+        state = checkpoint(f"restart{number}", partial(advance, state, dtype))
         is_stuck = number > 2 and np.allclose(values, state.values, 1e-13, 0)
         values = state.values
         if is_stuck or (

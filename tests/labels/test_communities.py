@@ -155,3 +155,14 @@ def test_real_communities_are_connected_and_nearly_as_modular_as_leidens(name):
 def test_the_tree_of_a_star_has_few_leaves(route):
     model = cut(undirected(np.zeros(39_999, int), np.arange(1, 40_000), 1, 40_000))
     assert model.n_clusters_ == 1 and model.hierarchy_.finest < 20
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cap_joins_strays_and_leaves_the_communities_alone(seed):
+    W = sparse.block_diag([network([50] * 12, 12, 0.2, seed)[0], sparse.csr_array((20, 20))], "csr")
+    free, capped = cut(W), cut(W, max_clusters=25)
+    is_tied, n_joined = W.sum(axis=1) > 0, free.n_clusters_ - 25
+    assert capped.n_clusters_ == 25 and 25 in capped.hierarchy_.levels
+    assert same_clusters(free.labels_[is_tied], capped.labels_[is_tied])
+    assert np.isin(capped.labels_[~is_tied], capped.labels_[is_tied]).sum() == n_joined >= 7
+    assert f"confidence 0: {n_joined}." in capped.report_.notes[-1]

@@ -139,3 +139,10 @@ def test_one_more_cluster_divides_one_and_leaves_the_rest(seed):
             max(ari(before[before != c], model.labels_[before != c]) for c in range(count - 1))
         )
     assert np.mean(np.array(steady) >= 0.9) >= 0.9
+
+
+def test_a_cap_on_a_few_distinct_rows_is_reached():
+    X = np.random.default_rng(0).normal(size=(12, 3)).repeat(100, axis=0)
+    capped = fit(X, max_clusters=11)
+    assert (fit(X).n_clusters_, capped.n_clusters_) == (12, 11)
+    assert "12 clusters, more than max_clusters=11" in capped.report_.notes[0]

@@ -74,3 +74,16 @@ def test_a_fit_keeps_a_rounding_whose_clusters_lie_in_many_pieces(seed, monkeypa
     model = SpectralClustering(6, assign_labels="kmeans", random_state=seed).fit(X)
     in_graph_order = model.labels_[model._model.result.affinity.layout.order]
     assert metrics.accuracy(rounded[0], in_graph_order) == 1
+
+
+def test_too_few_vectors_for_a_chosen_count_are_named():
+    X, _ = blobs([60] * 6, 9 * np.eye(6))
+    with pytest.warns(UserWarning, match="only 2 of the 6 clusters"):
+        SpectralClustering(assign_labels="cluster_qr", n_components=2, random_state=0).fit(X)
+
+
+def test_a_split_may_pass_the_number_of_vectors():
+    X, _ = blobs([60] * 3, 9 * np.eye(3))
+    model = SpectralClustering(3, assign_labels="cluster_qr", n_components=3, random_state=0).fit(X)
+    divided = model.split(0, 4)
+    assert divided.n_clusters_ == 6 and divided.recluster(6).n_clusters_ == 6
