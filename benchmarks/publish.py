@@ -31,10 +31,7 @@ def publish(bench: Bench) -> None:
             if suite == "peers" and results.keys() & _PLOTTED:
                 draw(results, figure)
                 text = f"![Time per stage, peak memory and accuracy](images/peers.png)\n\n{text}"
-            if own := getattr(module, "PAGE", None):
-                (bench.home / own).write_text(fill((ROOT / own).read_text(), suite, text))
-            else:
-                page = fill(page, suite, text)
+            page = fill(page, suite, text)
     (bench.home / PAGE).write_text(page)
 
 

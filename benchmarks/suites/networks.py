@@ -17,7 +17,6 @@ from benchmarks.markdown import duration, gigabytes, grid, number, score
 from benchmarks.processes import isolated, peak_memory, timed
 from bigspectral import SpectralClustering, open_graph
 
-PAGE = Path("docs", "networks.md")
 
 _REAL = (
     "com_dblp",
@@ -247,7 +246,8 @@ def table(results: dict[str, dict]) -> str:
             np.mean([c[m]["ari"] for _, c in cells("real")]) for m in ("ours", "leiden", "given")
         ]
         rows.append(["Mean", *[""] * 4, *(f"{mean:.3f}" for mean in means)])
-    header = ["Network", "Count / pieces", "Leiden", "Modularity", "Leiden", "ARI", "Leiden"]
+    header = ["Network", "Count / pieces", "Leiden's count", "Modularity", "Leiden's modularity"]
+    header += ["ARI", "Leiden's ARI"]
     tables = [grid([*header, "ARI, count given"], rows)]
     rows = [
         [name, str(c["planted"]), str(c["ours"]["count"]), score(c["ours"], "nmi")]
