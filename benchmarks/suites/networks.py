@@ -17,7 +17,6 @@ from benchmarks.markdown import duration, gigabytes, grid, number, score
 from benchmarks.processes import isolated, peak_memory, timed
 from bigspectral import SpectralClustering, open_graph
 
-
 _REAL = (
     "com_dblp",
     "facebook_pages",

@@ -35,7 +35,7 @@ _BOUNDS = (-7, 50)
 
 
 @dataclass(frozen=True)
-class Gauge:
+class OutlierScorer:
     """What the fitted rows say of remoteness. Its arrays are in the graph's order."""
 
     #: The per-row array of the graph that the gaps come from.
@@ -47,7 +47,7 @@ class Gauge:
     scores: np.ndarray
 
     @classmethod
-    def of(cls, engine: Engine, affinity: Affinity, clustering: Clustering) -> "Gauge":
+    def of(cls, engine: Engine, affinity: Affinity, clustering: Clustering) -> "OutlierScorer":
         graph, layout = affinity.graph, affinity.layout
 
         source = engine.collect(_best_source, graph.blocks[:1])[0]
@@ -142,7 +142,7 @@ def _score(margins: np.ndarray) -> np.ndarray:
 
 def drop_outliers(engine: Engine, affinity: Affinity, clustering: Clustering) -> Clustering:
     """Label the outliers −1, and number the clusters by the sizes that are left."""
-    scores = Gauge.of(engine, affinity, clustering).in_input_order(affinity)
+    scores = OutlierScorer.of(engine, affinity, clustering).in_input_order(affinity)
     labels, count = clustering.labels, len(clustering.sizes)
     is_kept = (scores <= THRESHOLD) & (labels >= 0)
     # The count stands, so a cluster of nothing but outliers stays.

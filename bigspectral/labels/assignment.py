@@ -7,13 +7,14 @@ import numpy as np
 
 from bigspectral.blocks import Blocks, Values
 from bigspectral.blocks.per_row import PerRow, RowValues, in_blocks, look_up
-from bigspectral.labels import networks, path
 from bigspectral.labels.confidence import assess
+from bigspectral.labels.context import CutContext, Grouping
 from bigspectral.labels.count import candidates, natural_levels
-from bigspectral.labels.cutting import Cutter, Grouping
 from bigspectral.labels.hierarchy import Hierarchy, cut_tree
+from bigspectral.labels.leaf_tree import build_tree
 from bigspectral.labels.leaves import find_leaves
-from bigspectral.labels.tree import build_tree
+from bigspectral.labels.networks.choosing import as_network
+from bigspectral.labels.rows import path
 
 # The hierarchy has this many leaves per cluster, a few of which refinement may empty.
 _LEAVES_PER_CLUSTER = 5
@@ -33,29 +34,29 @@ class Labelling:
     notes: list[str] = field(default_factory=list)
 
 
-def cut(cutter: Cutter, n_clusters: int | None, max_clusters: int) -> Labelling:
+def cut(context: CutContext, n_clusters: int | None, max_clusters: int) -> Labelling:
     """Cut the graph into `n_clusters` parts or, if None, into as many as it shows."""
-    network = networks.find(cutter, n_clusters)
-    chosen = None if network or n_clusters else path.choose(cutter)
+    network = as_network(context, n_clusters)
+    chosen = None if network or n_clusters else path.choose(context)
     count = int(chosen[1].max()) + 1 if chosen else network.n_clusters if network else n_clusters
     assert count is not None
-    notes, asked = [] if n_clusters else _notes_on_count(cutter, count, max_clusters), n_clusters
+    notes, asked = [] if n_clusters else _notes_on_count(context, count, max_clusters), n_clusters
     if not n_clusters and count > max_clusters:
         asked = count = max_clusters
         chosen = None
-        network = network and (network.with_strays_joined(count) or networks.find(cutter, count))
-    n_solid = cutter.n_solid(asked)
+        network = network and (network.with_strays_joined(count) or as_network(context, count))
+    n_solid = context.n_solid(asked)
     if network:
         found, n_joined = (
-            assessed(cutter, network.hierarchy, count, network.is_joined),
+            assessed(context, network.hierarchy, count, network.is_joined),
             network.n_joined,
         )
         found = replace(found, candidates=network.candidates(max_clusters))
     else:
-        grouping, labels, n_joined = (*chosen, 0) if chosen else path.divide(cutter, count)
-        rows = grouping.level.refined(labels[grouping.of_nodes], len(labels), cutter.mean_degree)
-        found = _around(cutter, grouping, rows, count, n_solid, n_joined, max_clusters, mend=True)
-    notes += _notes_on_components(cutter, count, n_solid, n_joined)
+        grouping, labels, n_joined = (*chosen, 0) if chosen else path.divide(context, count)
+        rows = grouping.level.refined(labels[grouping.of_nodes], len(labels), context.mean_degree)
+        found = _around(context, grouping, rows, count, n_solid, n_joined, max_clusters, mend=True)
+    notes += _notes_on_components(context, count, n_solid, n_joined)
     return replace(found, notes=notes, candidates=[] if n_clusters else found.candidates)
 
 
@@ -63,9 +64,9 @@ def cap_note(count: int, max_clusters: int) -> str:
     return f"The data show {count:,} clusters, more than max_clusters={max_clusters}."
 
 
-def _notes_on_count(cutter: Cutter, count: int, max_clusters: int) -> list[str]:
+def _notes_on_count(context: CutContext, count: int, max_clusters: int) -> list[str]:
     notes = []
-    if count == len(cutter.components.masses) and cutter.n_solid(None) == 1:
+    if count == len(context.components.masses) and context.n_solid(None) == 1:
         n_apart = min(count, max_clusters) - 1
         apart = f" but those of {n_apart:,} small, unconnected parts" * (n_apart > 0)
         notes.append(
@@ -75,7 +76,7 @@ def _notes_on_count(cutter: Cutter, count: int, max_clusters: int) -> list[str]:
     return notes + [cap_note(count, max_clusters)] * (count > max_clusters)
 
 
-def _notes_on_components(cutter: Cutter, count: int, n_solid: int, n_joined: int) -> list[str]:
+def _notes_on_components(context: CutContext, count: int, n_solid: int, n_joined: int) -> list[str]:
     notes = []
     if n_joined:
         notes.append(
@@ -83,7 +84,7 @@ def _notes_on_components(cutter: Cutter, count: int, n_solid: int, n_joined: int
             f"confidence 0: {n_joined:,}."
         )
     if n_solid > count:
-        how = "the nearest" if cutter.locate else "the smallest"
+        how = "the nearest" if context.locate else "the smallest"
         notes.append(
             f"The graph falls into {n_solid:,} components, more than the clusters asked for, "
             f"so {how} share a cluster."
@@ -91,16 +92,16 @@ def _notes_on_components(cutter: Cutter, count: int, n_solid: int, n_joined: int
     return notes
 
 
-def describe(cutter: Cutter, labels: np.ndarray) -> Labelling:
+def describe(context: CutContext, labels: np.ndarray) -> Labelling:
     """The hierarchy and confidence that go with given labels, from 0 up and all used."""
     count = int(labels.max()) + 1
-    grouping, rows = cutter.grouping(cutter.n_groups(count)), cutter.graph.split(labels)
-    found = _around(cutter, grouping, rows, count, cutter.n_solid(count), 0, count, mend=False)
+    grouping, rows = context.grouping(context.n_groups(count)), context.graph.split(labels)
+    found = _around(context, grouping, rows, count, context.n_solid(count), 0, count, mend=False)
     return replace(found, candidates=[])
 
 
 def _around(
-    cutter: Cutter,
+    context: CutContext,
     grouping: Grouping,
     labels: Blocks[Values],
     count: int,
@@ -113,27 +114,29 @@ def _around(
 
     In those, the last `n_joined` strays and any components beyond `count` are still apart.
     """
-    engine, graph = cutter.engine, cutter.graph
+    engine, graph = context.engine, context.graph
     if len(grouping.components) - n_joined < _LEAVES_PER_CLUSTER * count:
-        grouping = cutter.grouping(_LEAVES_PER_CLUSTER * count)
-    leaves = find_leaves(engine, graph, grouping.of_rows, labels, cutter.scale, mend)
-    bridges = cutter.bridges(grouping, leaves, n_solid)
+        grouping = context.grouping(_LEAVES_PER_CLUSTER * count)
+    leaves = find_leaves(engine, graph, grouping.of_rows, labels, context.scale, mend)
+    bridges = context.bridges(grouping, leaves, n_solid)
     is_joined = np.arange(len(bridges.strays))[::-1] < n_joined
-    tree = build_tree(leaves, bridges, is_joined, cutter.chance_among(leaves.graph))
+    tree = build_tree(leaves, bridges, is_joined, context.chance_among(leaves.graph))
     others = [k for k in (n_solid, *bridges.gaps) if k > 1]
     hierarchy = Hierarchy(leaves.of_rows, tree.linkage, natural_levels(tree.scores, count, others))
     joined = leaves.clusters[leaves.of_groups[bridges.strays[is_joined, 0]]]
-    found = assessed(cutter, hierarchy, count, np.isin(leaves.clusters, joined))
+    found = assessed(context, hierarchy, count, np.isin(leaves.clusters, joined))
     return replace(found, candidates=candidates(tree.scores, count, max_clusters))
 
 
-def assessed(cutter: Cutter, hierarchy: Hierarchy, count: int, is_joined: np.ndarray) -> Labelling:
+def assessed(
+    context: CutContext, hierarchy: Hierarchy, count: int, is_joined: np.ndarray
+) -> Labelling:
     """The hierarchy's clusters, rated. `is_joined` marks the leaves of strays that joined one."""
     clusters = cut_tree(hierarchy.linkage[:, :2].astype(np.int64), count)
-    engine, graph = cutter.engine, cutter.given
+    engine, graph = context.engine, context.given
     leaves = in_blocks(hierarchy.leaves, graph.bounds)
     labels = PerRow(engine.map(look_up, leaves, table=clusters), graph.bounds)
-    confidence, conductances, modularity = assess(engine, graph, labels, count, cutter.scale)
+    confidence, conductances, modularity = assess(engine, graph, labels, count, context.scale)
     if is_joined.any():
         doubted = engine.map(_doubt_strays, confidence.blocks, leaves, is_joined=is_joined)
         confidence = replace(confidence, blocks=doubted)

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import entr
 
+from bigspectral.labels.border_linkage import Merges
 from bigspectral.labels.chance import Chance
 from bigspectral.labels.criterion import NEARLY_EVEN
-from bigspectral.labels.merges import Merges
 
 
 class _Weights(NamedTuple):

@@ -15,8 +15,8 @@ from bigspectral.graph.components import find_components
 from bigspectral.graph.contraction import Contraction, subgraph
 from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.labels import assignment
-from bigspectral.labels.bounded import tree_around, within_bound
-from bigspectral.labels.cutting import Cutter
+from bigspectral.labels.bounded.halving import tree_around, within_bound
+from bigspectral.labels.context import CutContext
 from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.hierarchy import count_leaves
 from bigspectral.labels.rounding import round_vectors
@@ -51,7 +51,7 @@ class Clusterer:
             plain = without_background(session.engine, affinity.graph)
             if plain is not affinity.graph:
                 graph, levels = plain, cache(partial(coarsen, session.engine, plain, COARSEST_ROWS))
-        self.cutter = Cutter(
+        self.context = CutContext(
             session.engine,
             affinity.graph,
             graph,
@@ -78,29 +78,29 @@ class Clusterer:
         # So few distinct rows all list one another, and only their copies show what they are.
         few = min(2 * _STRAY_ROWS, affinity.graph.n_rows / _STRAY_ROWS)
         if count is None and 1 < affinity.n_distinct <= few:
-            found = assignment.cut(self.cutter, most, most)
+            found = assignment.cut(self.context, most, most)
             notes = [assignment.cap_note(affinity.n_distinct, most)] * (affinity.n_distinct > most)
             chosen = [{"n_clusters": found.n_clusters, "evidence": 1.0}]
             found = replace(found, candidates=chosen, notes=notes + found.notes)
         else:
-            found = assignment.cut(self.cutter, count, most)
+            found = assignment.cut(self.context, count, most)
         clustering = self._in_input_order(found)
         return self._bounded(clustering) if settings.assign_labels == "cut" else clustering
 
     def _bounded(self, free: Clustering) -> Clustering:
         """These clusters, or others if `max_cluster_size` asks for them."""
-        cutter, settings = self.cutter, self.session.settings
+        context, settings = self.context, self.session.settings
         if (bound := settings.max_cluster_size) is None:
             return free
         count = None if settings.n_clusters == "auto" else int(settings.n_clusters)
         most = settings.max_clusters or MAX_CLUSTERS
         if count is None and sum(-(-size // bound) for size in free.sizes) > most:
             count = most
-        before, rng = free.labels[self.affinity.layout.order], generator(cutter.seed, "bound")
-        labels = within_bound(cutter.engine, cutter.graph, before, count, bound, rng)
+        before, rng = free.labels[self.affinity.layout.order], generator(context.seed, "bound")
+        labels = within_bound(context.engine, context.graph, before, count, bound, rng)
         if np.array_equal(labels, before):
             return free
-        found = loaded(cutter.engine, self._describe_bounded(labels))
+        found = loaded(context.engine, self._describe_bounded(labels))
         # Nothing ties a stray to these clusters either.
         found.confidence[free.confidence[self.affinity.layout.order] == 0] = 0
         note = f"The clusters were redrawn to keep within max_cluster_size={bound}."
@@ -109,75 +109,75 @@ class Clusterer:
         return self._in_input_order(found, joins_copies=False)
 
     def _describe_bounded(self, labels: np.ndarray) -> assignment.Labelling:
-        cutter, rng = self.cutter, generator(self.cutter.seed, "bounded tree")
-        tree = tree_around(cutter.engine, cutter.graph, np.maximum(labels, 0), rng)
-        return assignment.assessed(cutter, tree, tree.levels[0], np.zeros(tree.finest, bool))
+        context, rng = self.context, generator(self.context.seed, "bounded tree")
+        tree = tree_around(context.engine, context.graph, np.maximum(labels, 0), rng)
+        return assignment.assessed(context, tree, tree.levels[0], np.zeros(tree.finest, bool))
 
     def round(self, vectors: Blocks[Values], count: int, counted: Clustering | None) -> Clustering:
         """Round the eigenvectors. `counted` is the cut that chose the count, if one did."""
-        cutter, layout = self.cutter, self.affinity.layout
+        context, layout = self.context, self.affinity.layout
         method = str(self.session.settings.assign_labels)
-        engine = cutter.engine
-        labels, inertia = round_vectors(engine, vectors, method, count, cutter.seed)
+        engine = context.engine
+        labels, inertia = round_vectors(engine, vectors, method, count, context.seed)
         is_distinct = np.ones(len(labels), bool)
         is_distinct[layout.copies] = False
         if not np.isin(labels[layout.copies], labels[is_distinct]).all():
             # A cluster of copies alone would vanish as they join their originals. So the distinct
             # rows are rounded by themselves, by k-means, which leaves no cluster empty.
-            distinct = engine.map(_kept_vectors, vectors, cutter.graph.split(is_distinct))
+            distinct = engine.map(_kept_vectors, vectors, context.graph.split(is_distinct))
             labels[is_distinct], cost = round_vectors(
-                engine, distinct, "kmeans", count, cutter.seed
+                engine, distinct, "kmeans", count, context.seed
             )
             inertia = None if inertia is None else cost
         labels[layout.copies] = labels[layout.originals]
-        found = self._in_input_order(assignment.describe(cutter, renumber(labels)))
+        found = self._in_input_order(assignment.describe(context, renumber(labels)))
         if counted is not None:
             found = replace(found, candidates=counted.candidates, notes=counted.notes)
         return self._bounded(replace(found, inertia=inertia))
 
     def split(self, old: Clustering, cluster: int, n_parts: int | None) -> Clustering:
         """The old clusters, with one of them cut on the graph of its own rows."""
-        cutter, layout, settings = self.cutter, self.affinity.layout, self.session.settings
+        context, layout, settings = self.context, self.affinity.layout, self.session.settings
         labels = old.labels[layout.order]
         is_member = labels == cluster
-        graph = subgraph(cutter.engine, self.affinity.graph, is_member)
+        graph = subgraph(context.engine, self.affinity.graph, is_member)
         if not (is_free := settings.max_cluster_size is None):
             # The bound may have parted copies from their originals.
-            graph = graph.with_blocks(cutter.engine.map(_as_distinct, graph.blocks))
-        if cutter.dimension is None:
-            graph = without_background(cutter.engine, graph)
-        components = find_components(cutter.engine, graph)
+            graph = graph.with_blocks(context.engine.map(_as_distinct, graph.blocks))
+        if context.dimension is None:
+            graph = without_background(context.engine, graph)
+        components = find_components(context.engine, graph)
         n_distinct = round(components.masses.sum())
         asked = replace(settings, n_clusters=n_parts or "auto")
         check_counts(n_distinct, asked, f"distinct rows in cluster {cluster}")
 
         def locate(groups: Blocks[Values], count: int) -> np.ndarray:
-            assert cutter.locate is not None
+            assert context.locate is not None
             everywhere = np.full(len(labels), -1, np.int32)
-            everywhere[is_member] = cutter.engine.gather(groups)
-            return cutter.locate(cutter.graph.split(everywhere), count)
+            everywhere[is_member] = context.engine.gather(groups)
+            return context.locate(context.graph.split(everywhere), count)
 
-        levels = partial(coarsen, cutter.engine, graph, COARSEST_ROWS)
+        levels = partial(coarsen, context.engine, graph, COARSEST_ROWS)
         inside = replace(
-            cutter,
+            context,
             given=graph,
             graph=graph,
             levels=levels,
             components=components,
-            locate=cutter.locate and locate,
+            locate=context.locate and locate,
         )
         parts = assignment.cut(inside, n_parts, n_distinct)
         found = parts.hierarchy.labels(parts.n_clusters)
         labels[is_member] = np.where(found > 0, found + (len(old.sizes) - 1), cluster)
-        whole = assignment.describe(cutter, labels) if is_free else self._describe_bounded(labels)
-        whole = loaded(cutter.engine, whole)
+        whole = assignment.describe(context, labels) if is_free else self._describe_bounded(labels)
+        whole = loaded(context.engine, whole)
         whole.hierarchy.leaves[labels < 0] = -1
         whole.confidence[old.confidence[layout.order] == 0] = 0
         whole.confidence[is_member] *= parts.confidence > 0
         notes = [f"Within cluster {cluster}: {note[0].lower()}{note[1:]}" for note in parts.notes]
         divided = self._in_input_order(replace(whole, notes=notes), is_free)
         # Dropped rows stay dropped, so the scores that dropped them stay too.
-        return loaded(cutter.engine, replace(divided, outlier_scores=old.outlier_scores))
+        return loaded(context.engine, replace(divided, outlier_scores=old.outlier_scores))
 
     def _in_input_order(self, found: assignment.Labelling, joins_copies: bool = True) -> Clustering:
         """Give copies their original's place in the tree, and number the clusters by size."""

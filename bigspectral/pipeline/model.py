@@ -18,7 +18,7 @@ from bigspectral.blocks.stored import Stored
 from bigspectral.inputs import match_columns
 from bigspectral.inputs.rows import Rows
 from bigspectral.interpret.mapping import row_numbers, whole_map
-from bigspectral.interpret.outliers import Gauge
+from bigspectral.interpret.outliers import OutlierScorer
 from bigspectral.outputs.overlap import refuse_overlap
 from bigspectral.pipeline import fitting, prediction, views
 from bigspectral.pipeline.checks import reconcile
@@ -139,12 +139,12 @@ class Model:
     def assess(self, rows: Rows, with_scores: bool = True) -> prediction.Assessment:
         if self.result.clustering is None:
             raise ValueError("This result is an embedding; it has no clusters to predict.")
-        rows, gauge = self._matched(rows), self._gauge if with_scores else None
+        rows, scorer = self._matched(rows), self._scorer if with_scores else None
         if rows.shape[0] <= _FEW_ROWS and self._at_hand:
-            return prediction.predict(self._at_hand, self.settings, rows, gauge)
+            return prediction.predict(self._at_hand, self.settings, rows, scorer)
         with self._session(rows) as session, session.engine.progress.stage("predict"):
             fitted = prediction.Fitted.on(session.engine, session.plan.threads, self.result)
-            return prediction.predict(fitted, self.settings, rows, gauge)
+            return prediction.predict(fitted, self.settings, rows, scorer)
 
     @cached_property
     def _at_hand(self) -> prediction.Fitted | None:
@@ -161,13 +161,13 @@ class Model:
 
     @cached_property
     def outlier_scores(self) -> np.ndarray:
-        return self._gauge.in_input_order(self.result.affinity)
+        return self._scorer.in_input_order(self.result.affinity)
 
     @cached_property
-    def _gauge(self) -> Gauge:
+    def _scorer(self) -> OutlierScorer:
         assert self.result.clustering is not None
         with self._session() as session:
-            return Gauge.of(session.engine, self.result.affinity, self.result.clustering)
+            return OutlierScorer.of(session.engine, self.result.affinity, self.result.clustering)
 
     def transform(self, rows: Rows) -> Any:
         rows = self._matched(rows)

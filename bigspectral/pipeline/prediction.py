@@ -32,7 +32,7 @@ from bigspectral.inputs.demands import Demands, complete_rows, refuse_negative
 from bigspectral.inputs.matrix_kinds import without_rounding
 from bigspectral.inputs.rows import Chunk, Rows
 from bigspectral.inputs.survey import chunk_bounds, read, windows
-from bigspectral.interpret.outliers import THRESHOLD, Gauge
+from bigspectral.interpret.outliers import THRESHOLD, OutlierScorer
 from bigspectral.neighbors import pairwise
 from bigspectral.neighbors.finding import new_queries, search_new
 from bigspectral.neighbors.index import Index
@@ -118,21 +118,23 @@ class Fitted(NamedTuple):
         return cls(engine, threads, result, index, voters)
 
 
-def predict(fitted: Fitted, settings: Settings, rows: Rows, gauge: Gauge | None) -> Assessment:
+def predict(
+    fitted: Fitted, settings: Settings, rows: Rows, scorer: OutlierScorer | None
+) -> Assessment:
     labels, confidence, filled = (
         np.empty(rows.shape[0], np.int32),
         np.empty(rows.shape[0], np.float32),
         0,
     )
-    scores, n_far = np.empty(rows.shape[0] if gauge else 0, np.float32), 0
+    scores, n_far = np.empty(rows.shape[0] if scorer else 0, np.float32), 0
     for edges in _edges(fitted, settings, rows):
         votes = fitted.engine.stream(_vote, edges, [fitted.voters] * len(edges))
         for block, (winners, trust, is_far) in zip(edges, votes, strict=True):
             span = slice(filled, filled := filled + len(winners))
             labels[span], confidence[span] = winners, trust
             n_far += int(is_far.sum())
-            if gauge:
-                scores[span] = gauge.rate(block.load(), winners, trust)
+            if scorer:
+                scores[span] = scorer.rate(block.load(), winners, trust)
     n_labelled = int((labels >= 0).sum())
     if settings.outliers == "drop":
         labels[scores > THRESHOLD], confidence[scores > THRESHOLD] = -1, 0

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 import bigspectral
 from bigspectral import SpectralClustering
 from bigspectral.blocks import HERE, Held
-from bigspectral.interpret.outliers import Gauge, drop_outliers
+from bigspectral.interpret.outliers import OutlierScorer, drop_outliers
 from bigspectral.labels.hierarchy import Hierarchy
 
 
@@ -100,7 +100,10 @@ def test_a_graph_stored_with_only_radii_has_scores():
     graph = result.affinity.graph
     blocks = [Held(replace(b.load(), spacing=None)) for b in graph.blocks]
     affinity = replace(result.affinity, graph=graph.with_blocks(blocks))
-    assert Gauge.of(HERE, affinity, result.clustering).in_input_order(affinity)[1200:].min() > 0.5
+    assert (
+        OutlierScorer.of(HERE, affinity, result.clustering).in_input_order(affinity)[1200:].min()
+        > 0.5
+    )
 
 
 def test_the_hierarchy_drops_the_same_rows():

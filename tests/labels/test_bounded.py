@@ -9,7 +9,7 @@ from sklearn.feature_extraction.image import grid_to_graph
 from bigspectral import SpectralClustering, load
 from bigspectral.blocks import HERE
 from bigspectral.cli import main
-from bigspectral.labels.bounded import within_bound
+from bigspectral.labels.bounded.halving import within_bound
 from tests.labels.graphs import blobs, cut, fit, in_blocks, is_nested, random_graph, same_clusters
 from tests.problems import undirected
 

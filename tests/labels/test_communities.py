@@ -14,7 +14,7 @@ from bigspectral.blocks import HERE
 from bigspectral.graph import coarsening
 from bigspectral.graph.merging import connected_parts, merge
 from bigspectral.labels.communities import Levels
-from bigspectral.labels.community_tree import CommunityTree
+from bigspectral.labels.networks.community_tree import CommunityTree
 from tests.labels.graphs import (
     cliques,
     count_pieces,

@@ -9,13 +9,13 @@ from scipy import sparse
 
 from bigspectral.blocks import HERE
 from bigspectral.labels import criterion
+from bigspectral.labels.border_linkage import merge_groups
 from bigspectral.labels.borders import Densities
 from bigspectral.labels.chance import Chance
 from bigspectral.labels.criterion import Criterion
 from bigspectral.labels.group_graph import GroupGraph, sum_groups
-from bigspectral.labels.merges import merge_groups
 from bigspectral.labels.moves import improve
-from bigspectral.labels.polish import Search, cost
+from bigspectral.labels.rows.polish import Search, cost
 from tests.labels.graphs import (
     as_small_graph,
     cliques,

@@ -12,13 +12,13 @@ from bigspectral.blocks import Engine
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.graph.merging import merge
-from bigspectral.labels.balance import Level, Parts
+from bigspectral.labels.bounded.balance import Level, Parts
 from bigspectral.labels.communities import settle
-from bigspectral.labels.community_tree import LEAVES_PER_CLUSTER
 from bigspectral.labels.dendrogram import link
 from bigspectral.labels.hierarchy import Hierarchy
+from bigspectral.labels.leaf_tree import linkage_of
+from bigspectral.labels.networks.community_tree import LEAVES_PER_CLUSTER
 from bigspectral.labels.small_graph import SmallGraph
-from bigspectral.labels.tree import linkage_of
 from bigspectral.numerics.groups import offsets
 
 # A bound under this many times the mean size asks for even parts rather than natural ones.

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bigspectral.labels import multilevel, path
+from bigspectral.labels import multilevel
 from bigspectral.labels.bridges import Bridges
 from bigspectral.labels.communities import Levels, settle
-from bigspectral.labels.community_tree import LEAVES_PER_CLUSTER, CommunityTree, Scores
-from bigspectral.labels.cutting import Cutter
+from bigspectral.labels.context import CutContext
 from bigspectral.labels.dendrogram import EVEN_POWER, link
 from bigspectral.labels.hierarchy import Hierarchy
+from bigspectral.labels.leaf_tree import linkage_of
+from bigspectral.labels.networks.community_tree import LEAVES_PER_CLUSTER, CommunityTree, Scores
+from bigspectral.labels.rows import path
 from bigspectral.labels.small_graph import SmallGraph, contract
-from bigspectral.labels.tree import linkage_of
 from bigspectral.numerics.groups import rank_by_size
 
 # In a network a community's edges leave for this many others, or this share of all that there are.
@@ -71,19 +72,19 @@ class Communities(NamedTuple):
         return [{"n_clusters": k, "evidence": evidence} for k, evidence in ranked]
 
 
-def find(cutter: Cutter, n_clusters: int | None) -> Communities | None:
+def as_network(context: CutContext, n_clusters: int | None) -> Communities | None:
     """The communities; None for a graph that the path of partitions divides better."""
-    if cutter.dimension is not None:
+    if context.dimension is not None:
         return None
-    if cutter.is_dense and not (cutter.degrees.is_ragged and n_clusters is None):
+    if context.is_dense and not (context.degrees.is_ragged and n_clusters is None):
         return None
-    levels = Levels.of(cutter.engine, cutter.graph, cutter.degrees.of_rows)
-    top = SmallGraph.of(cutter.engine, levels.graphs[-1], np.maximum(levels.volumes[-1], 1e-100))
-    if not _leaks_everywhere(top, multilevel.is_small(cutter.graph)) and (
-        not cutter.degrees.is_ragged or _has_clear_parts(cutter, top)
+    levels = Levels.of(context.engine, context.graph, context.degrees.of_rows)
+    top = SmallGraph.of(context.engine, levels.graphs[-1], np.maximum(levels.volumes[-1], 1e-100))
+    if not _leaks_everywhere(top, multilevel.is_small(context.graph)) and (
+        not context.degrees.is_ragged or _has_clear_parts(context, top)
     ):
         return None
-    return _choose(cutter, levels) if n_clusters is None else _divide(cutter, levels, n_clusters)
+    return _choose(context, levels) if n_clusters is None else _divide(context, levels, n_clusters)
 
 
 def _leaks_everywhere(communities: SmallGraph, is_small: bool) -> bool:
@@ -99,13 +100,13 @@ def _leaks_everywhere(communities: SmallGraph, is_small: bool) -> bool:
     return is_telling and partners > min(_MANY_PARTNERS, _MOST_PARTNERS * possible)
 
 
-def _has_clear_parts(cutter: Cutter, communities: SmallGraph) -> bool:
+def _has_clear_parts(context: CutContext, communities: SmallGraph) -> bool:
     """Whether the path finds parts that hardly leak. It is asked only if the linkage does."""
     tree = link(communities, EVEN_POWER)
     splits = (contract(communities, tree.groups(tree.n_roots + k)) for k in range(_FIRST_SPLITS))
     if not any(_is_clear(split, split.masses) for split in splits):
         return False
-    grouping, labels = path.choose(cutter)
+    grouping, labels = path.choose(context)
     parts = grouping.groups.merged(labels)
     return _is_clear(parts.graph, parts.volumes)
 
@@ -116,7 +117,7 @@ def _is_clear(parts: SmallGraph, volumes: np.ndarray) -> bool:
     return bool(parts.weights.sum() < _CLEAR_LEAK * rest and rest > 0.1 * volumes.sum())
 
 
-def _choose(cutter: Cutter, levels: Levels) -> Communities:
+def _choose(context: CutContext, levels: Levels) -> Communities:
     """Of the cuts that are nearly the most modular, or coarser, the one that saves most."""
     options: list[tuple[float, CommunityTree, Scores, int]] = []
     for resolution in _RESOLUTIONS:
@@ -125,12 +126,12 @@ def _choose(cutter: Cutter, levels: Levels) -> Communities:
             continue
         labels = levels.refined(resolution)
         tree = CommunityTree.of(levels, labels, resolution)
-        scores = tree.scores(cutter.degrees.edges_per_row)
+        scores = tree.scores(context.degrees.edges_per_row)
         count = tree.n_leaves - (peak := int(scores.nats.argmax()))
         is_short = tree.n_leaves < min(LEAVES_PER_CLUSTER * count, len(labels))
         if is_short and _is_modular(tree, scores)[peak]:
             tree = CommunityTree.of(levels, labels, resolution, count)
-            scores = tree.scores(cutter.degrees.edges_per_row)
+            scores = tree.scores(context.degrees.edges_per_row)
         is_allowed, nats = _is_modular(tree, scores), scores.nats
         if tree.n_leaves < len(labels):
             is_allowed[: tree.n_leaves - tree.n_leaves // LEAVES_PER_CLUSTER] = False
@@ -138,54 +139,56 @@ def _choose(cutter: Cutter, levels: Levels) -> Communities:
         n_merges = len(nats) - 1 - int(np.where(is_allowed, nats, -np.inf)[::-1].argmax())
         is_close = nats[-1] < nats[n_merges] < nats[own] + _CLEAR_NATS
         if is_close and not _is_modular(tree, scores)[n_merges]:
-            return _finish(cutter, tree, scores, tree.n_leaves - own, None)
+            return _finish(context, tree, scores, tree.n_leaves - own, None)
         options.append((nats[n_merges], tree, scores, n_merges))
         if _is_modular(tree, scores)[n_merges] and nats[n_merges] > nats[-1]:
             break
     _, tree, scores, n_merges = max(options, key=lambda option: option[0])
-    return _finish(cutter, tree, scores, tree.n_leaves - n_merges, None)
+    return _finish(context, tree, scores, tree.n_leaves - n_merges, None)
 
 
 def _is_modular(tree: CommunityTree, scores: Scores) -> np.ndarray:
     return scores.modularity >= (1 - _SLACK) * scores.modularity[len(tree.below.children)]
 
 
-def _divide(cutter: Cutter, levels: Levels, n_clusters: int) -> Communities:
+def _divide(context: CutContext, levels: Levels, n_clusters: int) -> Communities:
     """Clusters of like size or, if chance explains those, the communities that are least tied."""
     whole = CommunityTree.of(levels, levels.refined(), n_clusters=n_clusters)
-    count = n_clusters + len(cutter.components.masses) - cutter.n_solid(n_clusters)
+    count = n_clusters + len(context.components.masses) - context.n_solid(n_clusters)
     # The caller holds the graph between refined clusters, which must not grow too large.
     options, most = [], whole.between.n_nodes + _REFINED_CLUSTERS
     for power in (EVEN_POWER, 1.0):
         tree = replace(whole, power=power)
-        scores = tree.scores(cutter.degrees.edges_per_row)
+        scores = tree.scores(context.degrees.edges_per_row)
         if tree.above.n_roots < count < min(tree.n_leaves, most):
             labels, resolution = (
                 tree.clusters(count)[tree.of_rows],
                 scores.resolution(tree.n_leaves - count),
             )
-            labels = settle(cutter.engine, cutter.graph, levels.volumes[0], labels, resolution)
+            labels = settle(context.engine, context.graph, levels.volumes[0], labels, resolution)
             tree = CommunityTree.of(levels, labels, resolution, n_clusters)
-            scores = tree.scores(cutter.degrees.edges_per_row)
+            scores = tree.scores(context.degrees.edges_per_row)
         nats = scores.nats[np.clip(tree.n_leaves - count, 0, len(scores.nats) - 1)]
         options.append((nats, tree, scores))
         if nats > scores.nats[-1] or count >= whole.between.n_nodes:
             break
     _, tree, scores = max(options, key=lambda option: option[0])
-    return _finish(cutter, tree, scores, n_clusters, n_clusters)
+    return _finish(context, tree, scores, n_clusters, n_clusters)
 
 
 def _finish(
-    cutter: Cutter, tree: CommunityTree, scores: Scores, count: int, asked: int | None
+    context: CutContext, tree: CommunityTree, scores: Scores, count: int, asked: int | None
 ) -> Communities:
     """Join the components. Strays take no cluster at a count that was asked for, or a coarser."""
-    n_leaves, n_solid = tree.n_leaves, cutter.n_solid(asked)
+    n_leaves, n_solid = tree.n_leaves, context.n_solid(asked)
     components = tree.clusters(0)
     components = rank_by_size(np.bincount(components, tree.rows))[components]
     is_stray = components >= n_solid
     # Strays join the community with the most loosely tied rows, which is likeliest to lose some.
     looseness = (
-        np.bincount(tree.of_rows, 1 / np.maximum(cutter.degrees.of_rows, cutter.mean_degree / 100))
+        np.bincount(
+            tree.of_rows, 1 / np.maximum(context.degrees.of_rows, context.mean_degree / 100)
+        )
         * ~is_stray
     )
     host = int((np.bincount(tree.communities, looseness)[tree.communities] * ~is_stray).argmax())

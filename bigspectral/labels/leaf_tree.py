@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bigspectral.labels.border_linkage import merge_groups
 from bigspectral.labels.bridges import Bridges
 from bigspectral.labels.chance import Chance
 from bigspectral.labels.count import weigh
 from bigspectral.labels.leaves import Leaves
-from bigspectral.labels.merges import merge_groups
 from bigspectral.numerics.groups import find_root
 from bigspectral.numerics.kernels import njit
 

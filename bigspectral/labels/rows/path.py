@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bigspectral.labels.border_linkage import Merges, merge_groups
 from bigspectral.labels.chance import Chance
+from bigspectral.labels.context import GROUPS, CutContext, Grouping
 from bigspectral.labels.count import Evidence, weigh
 from bigspectral.labels.criterion import FLOOR
-from bigspectral.labels.cutting import GROUPS, Cutter, Grouping
 from bigspectral.labels.group_graph import GroupGraph
-from bigspectral.labels.islands import carve, find_islands
-from bigspectral.labels.merges import Merges, merge_groups
-from bigspectral.labels.polish import FEW_GROUPS, Polisher
+from bigspectral.labels.rows.islands import carve, find_islands
+from bigspectral.labels.rows.polish import FEW_GROUPS, Polisher
 from bigspectral.numerics.seeds import generator
 
 # Each step adds one cluster, and one more for every this many that there are.
@@ -34,10 +34,10 @@ class Path:
     evidence: Evidence
 
     @classmethod
-    def of(cls, cutter: Cutter, size: int, n_solid: int) -> "Path":
-        grouping = cutter.grouping(size)
+    def of(cls, context: CutContext, size: int, n_solid: int) -> "Path":
+        grouping = context.grouping(size)
         is_solid = grouping.components < n_solid
-        groups, chance = grouping.groups.only(is_solid), cutter.chance_among(grouping.groups)
+        groups, chance = grouping.groups.only(is_solid), context.chance_among(grouping.groups)
         merges = merge_groups(groups, chance, np.zeros(groups.graph.n_nodes))
         masses = np.bincount(grouping.components[is_solid], groups.graph.masses)
         return cls(grouping, is_solid, groups, chance, merges, weigh(merges, masses, chance))
@@ -65,38 +65,38 @@ class Path:
         return every
 
 
-def divide(cutter: Cutter, n_clusters: int) -> tuple[Grouping, np.ndarray, int]:
+def divide(context: CutContext, n_clusters: int) -> tuple[Grouping, np.ndarray, int]:
     """Each group's cluster, and how many of the smallest strays are to join other clusters.
 
     Strays and then islands take the clusters that would otherwise have borders of chance.
     """
-    n_solid = cutter.n_solid(n_clusters)
-    n_strays, n_more = len(cutter.components.masses) - n_solid, max(n_clusters - n_solid, 0)
-    path = Path.of(cutter, cutter.n_groups(n_clusters) if n_more else GROUPS, n_solid)
+    n_solid = context.n_solid(n_clusters)
+    n_strays, n_more = len(context.components.masses) - n_solid, max(n_clusters - n_solid, 0)
+    path = Path.of(context, context.n_groups(n_clusters) if n_more else GROUPS, n_solid)
     n_spare = path.evidence.n_spare(n_more)
     n_admitted = min(n_spare, n_strays)
     n_undone = min(n_more - n_admitted, len(path.merges.children))
     if path.chance.flatness > _PLANE:
         n_spare = max(n_more - path.evidence.n_undone, n_admitted)
     islands = find_islands(path.merges, path.chance, n_more - n_spare, n_spare - n_admitted)
-    labels = carve(path.walk(n_undone - len(islands), cutter.seed), islands)
+    labels = carve(path.walk(n_undone - len(islands), context.seed), islands)
     if labels.max() + 1 != n_solid + n_undone:
-        labels = path.walk(n_undone, cutter.seed)
+        labels = path.walk(n_undone, context.seed)
     return path.grouping, path.with_strays(labels), n_strays - n_admitted
 
 
-def choose(cutter: Cutter) -> tuple[Grouping, np.ndarray]:
+def choose(context: CutContext) -> tuple[Grouping, np.ndarray]:
     """Each group's cluster, for the count with the most evidence. No components are joined."""
-    n_solid, size = cutter.n_solid(None), cutter.n_groups(1)
+    n_solid, size = context.n_solid(None), context.n_groups(1)
     # Among groups that are whole clusters, no search could tell that they are.
-    gap = cutter.grouping(size).level.linkage.last_gap(cutter.mean_degree * FLOOR)
-    finer = cutter.n_groups(max(1, gap - len(cutter.components.masses)))
-    size = max(size, min(finer, cutter.n_rows // 2))
+    gap = context.grouping(size).level.linkage.last_gap(context.mean_degree * FLOOR)
+    finer = context.n_groups(max(1, gap - len(context.components.masses)))
+    size = max(size, min(finer, context.n_rows // 2))
     while True:
-        path = Path.of(cutter, size, n_solid)
+        path = Path.of(context, size, n_solid)
         n_undone = path.evidence.n_undone
-        if (finer := min(cutter.n_groups(n_undone + 1), cutter.n_rows // 2)) <= size:
-            return path.grouping, path.with_strays(path.walk(n_undone, cutter.seed))
+        if (finer := min(context.n_groups(n_undone + 1), context.n_rows // 2)) <= size:
+            return path.grouping, path.with_strays(path.walk(n_undone, context.seed))
         size = finer
 
 

@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
+from bigspectral.labels.border_linkage import Merges
 from bigspectral.labels.chance import Chance
 from bigspectral.labels.criterion import Criterion, Partition, total_cost
 from bigspectral.labels.group_graph import GroupGraph
-from bigspectral.labels.merges import Merges
 from bigspectral.labels.moves import Moves
-from bigspectral.labels.regroup import State, Trial, regroup
-from bigspectral.labels.spectral_start import smallest_vectors, spectral_labels
+from bigspectral.labels.rows.regroup import State, Trial, regroup
+from bigspectral.labels.rows.spectral_start import smallest_vectors, spectral_labels
 
 # The clusters whose splits are compared: those with the highest borders inside.
 _SPLITS = 4

@@ -5,9 +5,9 @@ Their borders are not the highest: in few dimensions a large cluster is cheap to
 
 import numpy as np
 
+from bigspectral.labels.border_linkage import Merges
 from bigspectral.labels.chance import Chance
 from bigspectral.labels.dendrogram import renumber
-from bigspectral.labels.merges import Merges
 
 # Fewer rows than this are outliers, not a group.
 _LEAST_ROWS = 3

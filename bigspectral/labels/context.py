@@ -53,7 +53,7 @@ class Grouping:
 
 
 @dataclass
-class Cutter:
+class CutContext:
     """A graph, its coarsening, and what the labelling needs to know of how it was made."""
 
     engine: Engine

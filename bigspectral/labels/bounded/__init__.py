@@ -1,0 +1,1 @@
+"""Clusters under `max_cluster_size`. Start at `halving`."""

@@ -1,0 +1,1 @@
+"""The search for the communities of a network. Start at `choosing`."""
