@@ -84,14 +84,14 @@ def neighbor_graph(
     local = engine.map(_find_halo, lists, bounds[:-1].tolist())
     halos = (
         fetch(lists, Wanted.of(engine, local, bounds), "found")
-        if weighting.is_local
+        if weighting.is_adaptive
         else [None] * len(lists)
     )
     directed = engine.map(_weigh_neighbors, lists, local, halos, weighting=weighting)
     del local, halos
     lists.clear()
     entries: list = [Call(_as_entries, block) for block in drained(directed)]
-    return symmetrize(engine, entries, bounds, average=weighting.is_local, mutual=mutual)
+    return symmetrize(engine, entries, bounds, average=weighting.is_adaptive, mutual=mutual)
 
 
 def _as_entries(lines: DirectedEdges) -> DirectedEdges:
@@ -149,7 +149,7 @@ def pair_graph(
     """The ε graph, or with its self-loops the full Gaussian graph, from all pairs in range."""
     starts = bounds[:-1].tolist()
     directed = engine.map(_weigh_pairs, pairs, lists, starts, loops=is_full, weighting=weighting)
-    if weighting.is_local:
+    if weighting.is_adaptive:
         return symmetrize(engine, directed, bounds, average=True)
     return as_symmetric(engine, directed, bounds)
 
@@ -161,7 +161,7 @@ def _weigh_pairs(
     columns, halo = localize(pairs.columns, start, len(radius))
     if not loops:
         columns[columns == rows] = -1
-    if weighting.is_local:
+    if weighting.is_adaptive:
         weights = local_weights(pairs.distances, radius[rows])
     else:
         weights = weighting.fixed(pairs.distances)

@@ -122,19 +122,20 @@ def _contract_block(
     group, count = groups.group, int(groups.count)
     numbers = extended(block, _number_groups(groups, first).x, halo)
     columns, coarse_halo = localize(numbers, first, count)
-    members = np.empty(len(group), np.int32)
-    coarse = Csr(
-        np.zeros(count + 1, np.int64), np.empty_like(block.indices), np.empty_like(block.weights)
-    )
-    firsts, places = (
-        offsets(np.bincount(group + 1, minlength=count + 1)),
-        np.zeros(count + len(coarse_halo), np.uint32),
-    )
-    end = _merge_rows(block.csr.unsigned(), columns, firsts, members, places, coarse)
+    coarse = merge_rows(block.csr, columns, count, len(coarse_halo))
     sums = {name: np.bincount(group + 1, x, count + 1)[1:] for name, x in block.additive().items()}
-    return GraphBlock(
-        coarse_halo, coarse.indptr, coarse.indices[:end].copy(), coarse.weights[:end].copy(), **sums
+    return GraphBlock(coarse_halo, *coarse, **sums)
+
+
+def merge_rows(fine: Csr, columns: np.ndarray, count: int, n_halo: int = 0) -> Csr:
+    """The edges between `count` groups of the rows. `columns` has each column's group, or −1."""
+    members, places = np.empty(fine.n_rows, np.int32), np.zeros(count + n_halo, np.uint32)
+    firsts = offsets(np.bincount(columns[: fine.n_rows] + 1, minlength=count + 1))
+    coarse = Csr(
+        np.zeros(count + 1, np.int64), np.empty_like(fine.indices), np.empty_like(fine.weights)
     )
+    end = _merge_rows(fine.unsigned(), columns, firsts, members, places, coarse)
+    return Csr(coarse.indptr, coarse.indices[:end].copy(), coarse.weights[:end].copy())
 
 
 @njit(nogil=True, cache=True, _nrt=False)
@@ -148,7 +149,7 @@ def _merge_rows(
 ) -> int:
     """As `sum_entries` without loops, but the rows are sorted instead of their many entries.
 
-    `columns` has each fine column's coarse one. Group g's members go from `firsts[g + 1]` on.
+    Group g's members go from `firsts[g + 1]` on.
     """
     (indptr, indices, weights), (ends, heads, sums) = fine, coarse
     for row in range(len(members)):

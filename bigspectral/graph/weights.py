@@ -16,13 +16,21 @@ class Weighting(NamedTuple):
     """How distances become weights."""
 
     #: Whether each row has a scale of its own. Otherwise the weights are `fixed_weights`.
-    is_local: bool
+    is_adaptive: bool
     gamma: float | None
     #: Turns searched distances into those of the user's metric.
     to_metric: Callable[[np.ndarray], np.ndarray]
 
     def fixed(self, distances: np.ndarray) -> np.ndarray:
         return fixed_weights(self.to_metric(distances), self.gamma)
+
+    def of_new_rows(self, distances: np.ndarray, radius: np.ndarray) -> np.ndarray:
+        """Weights that matter only beside the others of their own row."""
+        if self.is_adaptive:
+            return local_weights(distances, radius[:, None])
+        spans = np.nan_to_num(self.to_metric(distances), posinf=0)
+        # Relative to the nearest, so that a far row's weights do not all round to zero.
+        return fixed_weights(np.sqrt(np.maximum(spans**2 - spans[:, :1] ** 2, 0)), self.gamma)
 
 
 def fixed_weights(distances: np.ndarray, gamma: float | None) -> np.ndarray:
@@ -33,7 +41,11 @@ def fixed_weights(distances: np.ndarray, gamma: float | None) -> np.ndarray:
 
 
 def local_weights(distances: np.ndarray, radius: np.ndarray) -> np.ndarray:
-    """A Gaussian on each row's own scale: its distance to its last neighbour."""
+    """exp(−4·d²/r²): a Gaussian on each row's own scale r, the distance to its last neighbour.
+
+    >>> np.log(local_weights(np.array([0.0, 1, 2]), np.array(2.0))).round(6).tolist()
+    [0.0, -1.0, -4.0]
+    """
     ratios = distances / np.maximum(radius, np.float32(1e-30))
     np.minimum(ratios, 2, out=ratios)
     ratios *= ratios

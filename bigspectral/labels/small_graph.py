@@ -9,9 +9,9 @@ from scipy.sparse.csgraph import dijkstra
 from bigspectral.blocks import Engine
 from bigspectral.graph.blocked import Graph, sum_entries
 from bigspectral.graph.components import block_components
-from bigspectral.graph.contraction import _merge_rows
+from bigspectral.graph.contraction import merge_rows
 from bigspectral.graph.graph_blocks import Csr
-from bigspectral.numerics.groups import largest_per_key, offsets
+from bigspectral.numerics.groups import largest_per_key
 from bigspectral.numerics.kernels import njit
 
 
@@ -96,14 +96,3 @@ def spread(graph: SmallGraph, seeds: np.ndarray) -> np.ndarray:
     lengths = graph._replace(weights=1 / graph.weights.astype(float)).to_csr()
     sources = dijkstra(lengths, indices=seeds, min_only=True, return_predecessors=True)[2]
     return np.maximum(sources, -1)
-
-
-def merge_rows(fine: Csr, columns: np.ndarray, count: int, n_halo: int = 0) -> Csr:
-    members = np.empty(fine.n_rows, np.int32)
-    coarse = Csr(
-        np.zeros(count + 1, np.int64), np.empty_like(fine.indices), np.empty_like(fine.weights)
-    )
-    firsts = offsets(np.bincount(columns[: fine.n_rows] + 1, minlength=count + 1))
-    places = np.zeros(count + n_halo, np.uint32)
-    end = _merge_rows(fine.unsigned(), columns, firsts, members, places, coarse)
-    return Csr(coarse.indptr, coarse.indices[:end].copy(), coarse.weights[:end].copy())

@@ -27,7 +27,7 @@ from bigspectral.blocks import (
 from bigspectral.graph.build import radii
 from bigspectral.graph.graph_blocks import NewEdges
 from bigspectral.graph.precomputed import nearest_entries
-from bigspectral.graph.weights import Weighting, fixed_weights, local_weights
+from bigspectral.graph.weights import Weighting
 from bigspectral.inputs.demands import Demands, complete_rows, refuse_negative
 from bigspectral.inputs.matrix_kinds import without_rounding
 from bigspectral.inputs.rows import Chunk, Rows
@@ -296,14 +296,7 @@ def _read_given_rows(
 
 def _weigh(lists: Nearest, weighting: Weighting) -> NewEdges:
     distances, radius = lists.distances, radii(lists.distances)
-    if weighting.is_local:
-        weights = local_weights(distances, radius[:, None])
-    else:
-        spans = np.nan_to_num(weighting.to_metric(distances), posinf=0)
-        # Relative to the nearest, so that a far row's weights do not all round to zero.
-        weights = fixed_weights(
-            np.sqrt(np.maximum(spans**2 - spans[:, :1] ** 2, 0)), weighting.gamma
-        )
+    weights = weighting.of_new_rows(distances, radius)
     is_same = distances[:, 0] <= _SAME * radius
     return NewEdges(lists.found, weights * (lists.found >= 0), is_same, distances)
 

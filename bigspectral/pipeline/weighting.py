@@ -14,6 +14,7 @@ from bigspectral.pipeline.settings import Settings
 
 # With no ε given, this share of the rows reach all their neighbours.
 _EPSILON_QUANTILE = 0.95
+_IS_ADAPTIVE = {"auto": True, "gaussian": False, "binary": False}
 #: The projection that changes nothing.
 AS_GIVEN = Projection(None, None, 1.0, False)
 
@@ -45,10 +46,11 @@ def choose_scales(
 
 def weighting_of(settings: Settings, chosen: dict[str, Any], projection: Projection) -> Weighting:
     """`chosen` is what `choose_scales` gave, for these rows or for those of an earlier fit."""
-    is_local, gamma = settings.weights == "auto" and settings.affinity != "rbf", chosen.get("gamma")
+    is_adaptive = _IS_ADAPTIVE[settings.weights] and settings.affinity != "rbf"
+    gamma = chosen.get("gamma")
     if "sigma" in chosen:
         gamma, projection = 0.5, replace(projection, unit=projection.unit / chosen["sigma"])
-    return Weighting(is_local, gamma, projection.to_metric)
+    return Weighting(is_adaptive, gamma, projection.to_metric)
 
 
 def neighbor_graph(

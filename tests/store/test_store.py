@@ -195,7 +195,7 @@ def test_superseded_checkpoints_are_dropped_and_the_run_still_resumes(
     with monkeypatch.context() as patch, pytest.raises(InterruptedError):
         patch.setattr(solver, "iterate", for_a_few_rounds)
         fit(path, eigen_tol=1e-4)
-    assert len(kinds("*.round*/zarr.json")) > 1 == len(kinds("*.round*/vectors.0"))
+    assert len(kinds("*.restart*/zarr.json")) > 1 == len(kinds("*.restart*/vectors.0"))
     with monkeypatch.context() as patch, pytest.raises(TypeError):
         patch.setattr(fitting, "make_report", None)
         fit(path, eigen_tol=1e-4)
