@@ -6,6 +6,7 @@ piece by itself, and the edges between all pieces would grow with the rows.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,15 @@ _LEFT_OVER = 500
 @dataclass(frozen=True)
 class _Pieces(Block):
     #: Per piece: the one that has absorbed it, its group, and its cluster or −1 to leave it alone.
+    head: np.ndarray
+    group: np.ndarray
+    cluster: np.ndarray
+    is_moving: np.ndarray
+
+
+class _Facts(NamedTuple):
+    """`_Pieces`, as a kernel takes them."""
+
     head: np.ndarray
     group: np.ndarray
     cluster: np.ndarray
@@ -72,7 +82,7 @@ def _best_ties(block: GraphBlock, own: Values, halo: Iterable, pieces: _Pieces) 
     """Each moving piece's heaviest edge within its group, or failing that within its cluster."""
     first, count = (int(own.x[0]), int(np.ptp(own.x)) + 1) if len(own.x) else (0, 0)
     ends, scores = np.full(count, -1, np.int32), np.full(count, -np.inf)
-    facts = pieces.head, pieces.group, pieces.cluster, pieces.is_moving
+    facts = _Facts(**pieces.arrays())
     _find_ties(block.csr, extended(block, own.x, halo), facts, first, ends, scores)
     tied = np.flatnonzero(ends >= 0)
     return Entries(pieces.head[first + tied], ends[tied], scores[tied])
@@ -80,7 +90,7 @@ def _best_ties(block: GraphBlock, own: Values, halo: Iterable, pieces: _Pieces) 
 
 @njit(nogil=True, cache=True, error_model="numpy")
 def _find_ties(
-    csr: Csr, pieces: np.ndarray, facts: tuple, first: int, ends: np.ndarray, scores: np.ndarray
+    csr: Csr, pieces: np.ndarray, facts: _Facts, first: int, ends: np.ndarray, scores: np.ndarray
 ) -> None:
     (indptr, indices, weights), (head, group, cluster, is_moving) = csr, facts
     for row in range(len(indptr) - 1):

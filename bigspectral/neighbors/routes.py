@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bigspectral.blocks import Block, Blocks, Engine, joined, shuffle
+from bigspectral.blocks import Block, Blocks, Engine, MaybeArray, joined, shuffle
 from bigspectral.blocks.refs import Exchange
 from bigspectral.blocks.stored import Checkpoint
 from bigspectral.neighbors import codes, scan
@@ -32,16 +32,20 @@ _CANDIDATES = 64
 _BATCH = 64
 # Among very many cells, so many of a batch pool this multiple of the candidates for all of it.
 _SCOUTS, _POOL = 4, 8
+#: Taking a row from its tile reads a cache line for each column, so wider rows are kept plain too.
+PLAIN_ABOVE = 64
 
 
 @dataclass(frozen=True)
 class _Routes(Block):
-    """The visits of a block's rows, as in an `Itinerary`. The rows themselves stay in the table."""
+    """The visits of a block's rows, as in an `Itinerary`."""
 
     cells: np.ndarray
     visitors: np.ndarray
     #: Where the visits to each block of the table start.
     cuts: np.ndarray
+    #: The padded rows, if they are wide.
+    rows: MaybeArray = None
 
 
 @dataclass(frozen=True)
@@ -108,11 +112,14 @@ def plan_routes(
             codes.rank(hosts, cell, centers, pool[near[np.argsort(scores[near])]])
     visits = by_cell(rows, found_of(keys))
     cuts = np.searchsorted(visits.cells, cell_bounds.astype(np.int32))
-    return _Routes(visits.cells, visits.visitors, cuts)
+    return _Routes(
+        visits.cells, visits.visitors, cuts, rows if rows.shape[1] > PLAIN_ABOVE else None
+    )
 
 
-def _encode(table: SearchBlock) -> codes.Hosts:
-    return codes.encode(table, codes.padded_rows(table.tiles, len(table.numbers)))
+def _encode(table: SearchBlock, rows: MaybeArray = None) -> codes.Hosts:
+    rows = codes.padded_rows(table.tiles, len(table.numbers)) if rows is None else rows
+    return codes.encode(table, rows)
 
 
 def by_cell(rows: np.ndarray, routes: np.ndarray) -> Itinerary:
@@ -144,7 +151,7 @@ def _sort_visits(
 
 
 def visit_within(table: SearchBlock, routes: _Routes, k: int) -> Keys:
-    hosts, first = _encode(table), table.first_cell.astype(np.int32)
+    hosts, first = _encode(table, routes.rows), table.first_cell.astype(np.int32)
     queries = scan.Queries(hosts.rows, hosts.numbers, empty_keys(len(hosts.rows), k))
     # The home cell first, whose neighbours rule out most rows of the others.
     findable = np.flatnonzero(hosts.numbers >= 0).astype(np.int32)
@@ -169,7 +176,7 @@ def visit_across(
     tiles = [block.only("tiles") for block in index.table.blocks]
     travellers = Exchange(_send_visitors, (tiles, routes, lists, starts), cuts, is_sent)
     return engine.map_durably(
-        checkpoint, _host, index.blocks(), lists, travellers, bounds=index.table.bounds
+        checkpoint, _host, index.blocks(), routes, lists, travellers, bounds=index.table.bounds
     )
 
 
@@ -186,8 +193,9 @@ def _send_visitors(
     table: CellBlock, routes: _Routes, lists: Keys, start: int, span: slice
 ) -> _Travellers:
     sent, visitors = _distinct(routes.visitors[span], len(lists.keys))
+    is_plain = routes.rows is not None
     return _Travellers(
-        rows=codes.pad(scan.take_rows(table.tiles, sent)),
+        rows=routes.rows[sent] if is_plain else codes.pad(scan.take_rows(table.tiles, sent)),
         cells=routes.cells[span].copy(),
         visitors=visitors,
         numbers=sent + np.int32(start),
@@ -206,11 +214,12 @@ def _distinct(rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _host(
     table: SearchBlock,
+    routes: _Routes,
     lists: Keys,
     travellers: Iterable[_Travellers],
     bounds: np.ndarray,
 ) -> Hosted:
-    hosts, own = _encode(table), lists.keys.copy()
+    hosts, own = _encode(table, routes.rows), lists.keys.copy()
     parts = [Finds(np.empty(0, np.int32), np.empty(0, np.int64))]
     for party in travellers:
         # Full of the last neighbour so far, so that only nearer rows enter.

@@ -9,6 +9,7 @@ from bigspectral.inputs.survey import chunk_rows, sample_size
 from bigspectral.neighbors.pairwise import needs_pairwise
 from bigspectral.neighbors.pca import VERY_WIDE
 from bigspectral.neighbors.projection import searched_width
+from bigspectral.neighbors.routes import PLAIN_ABOVE
 from bigspectral.pipeline.settings import MAX_CUT_COMPONENTS, Settings
 from bigspectral.spectrum.solver import start_width
 from bigspectral.store.checkpoints import LONG_STAGE_ROWS
@@ -167,7 +168,7 @@ class Job:
             caller, working = max(self.opening, per_row / 2), max(table, graph, 2 * vectors)
             return {"result": Cost(working, table + vectors, caller, self.reading)}
         # Lists from within the block and with its visitors, and about one more of their finds.
-        routed = table + _VISITS + 3.5 * lists
+        routed = table * (1 + (self.width > PLAIN_ABOVE)) + _VISITS + 3.5 * lists
         # A task has a second copy of its rows, in the form that the codes are made from.
         searching = 2.5 * (2 * table + _VISITS + 2 * lists)
         searching += self.descends * _DESCENT_PER_ENTRY * self.k
