@@ -27,6 +27,8 @@ _HALO = 1.0
 _VISITS = 128
 # In more columns than this, coarse levels may keep most edges, and be this many graphs more in all.
 _FEW_COLUMNS, _BULKY_LEVELS = 8, 2
+# A task that makes a level again may be making the two above it, and so works on this many.
+_NESTED_LEVELS = 3
 # The caller holds the row order, labels and confidences, and graphs that are small enough.
 # Their own working space is never in use beside a block's, and is no larger.
 _CALLER_PER_ROW = 32
@@ -175,6 +177,7 @@ class Job:
         # The coarse levels together are about as large as the graph again.
         held = table + 2 * graph
         bulk = _BULKY_LEVELS * graph * (not 0 < self.width <= _FEW_COLUMNS)
+        refining = (graph + 30 * self.entries) * (_NESTED_LEVELS if bulk and self.remakes else 1)
         caller = per_row + _GATHERED * min(1, self.n_rows * self.entries / 2e6)
         groups, dense = _PER_GROUP * self.groups, 64 * min(self.n_rows, 5 * self.vectors) ** 2
         # A search in memory, which has no blocks, takes what opening did.
@@ -182,7 +185,7 @@ class Job:
         return (reading if self.reading else {}) | {
             "neighbors": Cost(searching, routed, whole),
             "graph": Cost(48 * self.entries, table + 2.5 * lists + graph, per_row / 2),
-            "labels": Cost(graph + 30 * self.entries, held + graph, caller + groups, reserve=bulk),
+            "labels": Cost(refining, held + graph, caller + groups, reserve=bulk),
             "spectrum": Cost(
                 graph + (6 + _HALO) * vectors, held + 5 * vectors, caller + dense, reserve=bulk
             ),
