@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 # A call is repeated, for its best time, until the repeats reach either of these.
 _MOST_REPEATS = 9
@@ -56,8 +57,10 @@ def isolated(function: Callable, *args: Any, env: dict | None = None, **options:
     """Call a function in a new process. One that `timed` stops at `limit` gives a bound."""
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_serve, args=(sender, env or {}, function, args, options))
-    child.start()
+    child = context.Process(target=_serve, args=(sender, function, args, options))
+    # From its very start, since it imports the function's modules before it runs anything.
+    with patch.dict(os.environ, env or {}):
+        child.start()
     sender.close()
     try:
         return receiver.recv()
@@ -71,8 +74,8 @@ def isolated(function: Callable, *args: Any, env: dict | None = None, **options:
         child.join()
 
 
-def _serve(sender: Any, env: dict, function: Callable, args: tuple, options: dict) -> None:
-    os.environ.update(env)
+def _serve(sender: Any, function: Callable, args: tuple, options: dict) -> None:
+
     warnings.simplefilter("ignore")
     sender.send(function(*args, **options))
 

@@ -31,8 +31,7 @@ def stage_work(data: Data) -> dict:
     """Each stage's seconds, and its operations and bytes by the arithmetic in the docs."""
     from bigspectral.blocks import HERE
     from bigspectral.neighbors.index import Index
-    from bigspectral.neighbors.probes import calibrate, draw_probes
-    from bigspectral.neighbors.search import _count_visits
+    from bigspectral.neighbors.probes import calibrate, count_visits, draw_probes
     from bigspectral.pipeline.model import Model
     from bigspectral.pipeline.settings import Settings
     from bigspectral.spectrum.solver import block_width
@@ -44,8 +43,8 @@ def stage_work(data: Data) -> dict:
     p, e = table.projection.width(d), 2 * report.n_edges
     i, b = report.eigen_iterations, block_width(len(report.eigenvalues) - 1)
     index = Index.of(HERE, table, table.blocks)
-    visits = _count_visits(calibrate(HERE, index, draw_probes(HERE, index, k, 0)), k)[0]
-    sizes = index.cells["sizes"]
+    visits = count_visits(calibrate(HERE, index, draw_probes(HERE, index, k, 0)), k)[0]
+    sizes = index.cells.sizes
     c = round((1 + visits) * (sizes @ sizes) / sizes.sum())
     work = {
         "reading": (0, 2 * n * d),

@@ -98,12 +98,6 @@ class Itinerary(Block):
 
 
 @dataclass(frozen=True)
-class Routes(Itinerary):
-    #: Where the visits to each block of the table start.
-    cuts: np.ndarray
-
-
-@dataclass(frozen=True)
 class NewRows(Block):
     """Queries that are not in the table."""
 
