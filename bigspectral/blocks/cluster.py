@@ -5,7 +5,7 @@ The blocks are dealt to the workers in consecutive runs, and one task makes a ru
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from itertools import chain
 from typing import Any
@@ -25,6 +25,7 @@ from bigspectral.blocks.refs import (
     Pieces,
     Ref,
     RoundTrip,
+    drained,
     leaves,
     resolve,
 )
@@ -84,9 +85,9 @@ class ClusterEngine(Engine):
         self._finish(blocks, title_of(function))
         return blocks
 
-    def make(self, items: Sequence[Call | Ref], title: str) -> Blocks:
+    def make(self, items: list[Call | Ref], title: str) -> Blocks:
         """A block that stays as it is may still have a new home."""
-        return self._new([Call(_as_it_is, item) for item in items], title)
+        return self._new([Call(_as_it_is, item) for item in drained(items)], title)
 
     def evict(self, blocks: Blocks, stored: Blocks | None = None) -> Blocks:
         """Dask spills. Blocks are read back from a store, so that lost ones are not made again."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -21,7 +21,6 @@ from bigspectral.blocks.refs import (
     Exchange,
     Held,
     Ref,
-    Remakable,
     Spilled,
     drained,
     leaves,
@@ -48,8 +47,6 @@ class Engine:
 
     def __init__(self, scratch: str | None = None, progress: Progress | None = None) -> None:
         self.threads, self.ceiling, self.scratch = 1, math.inf, scratch
-        #: Whether a block that is seldom used had better be made again than kept.
-        self.remakes = False
         self.progress = progress or Progress()
         self._pool: ThreadPoolExecutor | None = None
         self._derived: WeakKeyDictionary[Derived, Blocks] = WeakKeyDictionary()
@@ -74,12 +71,11 @@ class Engine:
         routed = [self._route(column) for column in columns]
         return [Call(function, *args, **shared) for args in zip(*routed, strict=True)]
 
-    def make(self, items: Sequence[Call | Ref], title: str) -> Blocks:
-        """A block for each call, which may be dropped by `for_last_use`. References stay."""
-        calls = [item for item in items if isinstance(item, Call)]
-        made = self._new(calls.copy(), title)
-        blocks = map(Remakable, made, calls) if self.remakes and len(items) > 1 else iter(made)
-        return [next(blocks) if isinstance(item, Call) else item for item in items]
+    def make(self, items: list[Call | Ref], title: str) -> Blocks:
+        """A block for each call. References stay. It empties `items`, as `drained` does."""
+        places = [None if isinstance(item, Call) else item for item in items]
+        made = iter(self._new([item for item in drained(items) if isinstance(item, Call)], title))
+        return [place or next(made) for place in places]
 
     def map_durably(
         self,

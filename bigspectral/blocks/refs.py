@@ -26,10 +26,6 @@ class Ref(ABC, Generic[B]):
         """A reference for a task that uses just these arrays, which may be quicker to load."""
         return self
 
-    def for_last_use(self) -> "Ref[B]":
-        """Itself. If the block can be made again, it is dropped once it has next been loaded."""
-        return self
-
     @abstractmethod
     def load(self) -> B:
         """The block, which the caller must not change."""
@@ -100,24 +96,6 @@ class Call:
 
     def __init__(self, function: Callable, *args: Any, **kwargs: Any) -> None:
         self.function, self.args, self.kwargs = function, args, kwargs
-
-
-class Remakable(Ref[B]):
-    """A block with the call that made it. Once it is dropped, each use makes it again."""
-
-    def __init__(self, made: Ref[B], call: Call) -> None:
-        self.made: Ref[B] | None = made
-        self.call, self.is_leaving = call, False
-
-    def for_last_use(self) -> Ref[B]:
-        self.is_leaving = True
-        return self
-
-    def load(self) -> B:
-        made = self.made
-        if self.is_leaving:
-            self.made = None
-        return resolve(made or self.call)
 
 
 class Pieces(list):

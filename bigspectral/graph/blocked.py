@@ -26,6 +26,8 @@ class Graph:
     n_entries: int
     #: Whether it is a single block held by the caller.
     gathered: bool = False
+    #: False if its blocks hold only the values of their rows. It still counts the entries it had.
+    has_edges: bool = True
 
     @classmethod
     def of(cls, engine: Engine, blocks: Blocks[GraphBlock], bounds: np.ndarray) -> "Graph":
@@ -96,6 +98,13 @@ class Graph:
     def with_blocks(self, blocks: Blocks[GraphBlock]) -> "Graph":
         """A graph with the same edges and other weights or per-row values."""
         return replace(self, blocks=blocks)
+
+    def without_edges(self, engine: Engine) -> "Graph":
+        return replace(self, blocks=engine.map(_drop_edges, self.blocks), has_edges=False)
+
+
+def _drop_edges(block: GraphBlock) -> GraphBlock:
+    return GraphBlock.of_arrays(block.additive())
 
 
 def _measure_block(block: GraphBlock, bounds: np.ndarray) -> tuple[np.ndarray, int]:

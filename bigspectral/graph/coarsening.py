@@ -1,5 +1,7 @@
 """Coarsens a graph by PyAMG's plain aggregation, block by block, until it is small."""
 
+from dataclasses import replace
+
 import numpy as np
 from pyamg.amg_core import standard_aggregation
 
@@ -28,9 +30,9 @@ _GUARDED_ROWS = 4000
 # A level with these shares of the rows above it is hardly, and not at all, worth its cost.
 _SLOW = 0.8
 _STALLED = 0.9
-# In many dimensions, level after level keeps over this share of the entries, and together they
-# are several times the graph. An engine that may make blocks again keeps one in so many of those.
-_BULKY, _KEPT_ONE_IN = 0.5, 3
+# In many dimensions level after level has most of the entries. A large one keeps its edges only if
+# it is this much smaller than the last that did, so all together are at most twice the graph.
+_SHRINKAGE = 1.5
 
 
 def coarsen(engine: Engine, graph: Graph, n_rows: int) -> list[Contraction]:
@@ -41,16 +43,32 @@ def coarsen(engine: Engine, graph: Graph, n_rows: int) -> list[Contraction]:
     levels: list[Contraction] = []
     if graph.n_rows > n_rows:
         total = sum(engine.collect(_total_volume, graph.blocks))
-    block_size = 1.2 * (graph.n_entries + graph.n_rows) / len(graph.blocks)
+    gather_below, block_size = max(GATHER_BELOW, n_rows * (n_rows + 1) + 1), _block_size(graph)
+    last_kept = np.inf
     while graph.n_rows > n_rows:
         largest = total * _LARGEST / min(graph.n_rows, _GUARDED_ROWS)
         groups = engine.map(_aggregate, graph.blocks, largest=largest)
-        is_bulky = bool(levels) and graph.n_entries > _BULKY * levels[-1].fine.n_entries
-        is_dropped = is_bulky and len(levels) % _KEPT_ONE_IN > 0
-        gather_below = max(GATHER_BELOW, n_rows * (n_rows + 1) + 1)
-        levels.append(contract(engine, graph, groups, gather_below, block_size, is_dropped))
-        graph = levels[-1].coarse
+        is_kept = graph.gathered or graph.n_entries * _SHRINKAGE < last_kept
+        last_kept = graph.n_entries if is_kept else last_kept
+        level = contract(engine, graph, groups, gather_below, block_size, is_kept)
+        if levels:
+            levels[-1] = replace(levels[-1], coarse=level.fine)
+        levels.append(level)
+        graph = level.coarse
     return levels
+
+
+def last_graph(engine: Engine, levels: list[Contraction]) -> Graph:
+    """What the first few levels of a hierarchy lead to, with its edges made again if need be."""
+    *above, last = levels
+    if last.coarse.has_edges:
+        return last.coarse
+    fine = last_graph(engine, above) if above else last.fine
+    return contract(engine, fine, last.groups, block_size=_block_size(levels[0].fine)).coarse
+
+
+def _block_size(graph: Graph) -> float:
+    return 1.2 * (graph.n_entries + graph.n_rows) / len(graph.blocks)
 
 
 def _total_volume(block: GraphBlock) -> float:

@@ -6,7 +6,18 @@ from itertools import pairwise
 
 import numpy as np
 
-from bigspectral.blocks import Blocks, Call, Engine, Held, Pieces, Ref, Values, joined, recut
+from bigspectral.blocks import (
+    Blocks,
+    Call,
+    Engine,
+    Held,
+    Pieces,
+    Ref,
+    Values,
+    drained,
+    joined,
+    recut,
+)
 from bigspectral.graph.blocked import Graph, extended, localize
 from bigspectral.graph.graph_blocks import Aggregates, Csr, GraphBlock
 from bigspectral.numerics import simd
@@ -51,20 +62,20 @@ def contract(
     groups: Blocks[Aggregates],
     gather_below: int = 0,
     block_size: float = 0,
-    is_last_use: bool = False,
+    keeps_edges: bool = True,
 ) -> Contraction:
     """Merge the groups. Sizes count entries and rows.
 
     A result smaller than `gather_below` is gathered. Otherwise its blocks are joined up to
     `block_size`, or the edges between blocks would soon be all that is left to contract.
-    With `is_last_use`, the graph drops those of its blocks that can be made again.
+    Without `keeps_edges` the graph is emptied, block by block, to make room for the result.
     """
     bounds = offsets([int(count) for count in engine.pick(groups, "count")])
     starts = bounds[:-1].tolist()
     numbered = engine.map(_number_groups, groups, starts)
-    fine = (block.for_last_use() if is_last_use else block for block in graph.blocks)
-    calls = engine.calls(_contract_block, fine, groups, graph.halos(numbered), starts)
-    blocks = engine.make(calls, "contract block")
+    fine = graph if keeps_edges else graph.without_edges(engine)
+    sources = graph.blocks if keeps_edges else drained(graph.blocks)
+    blocks = engine.map(_contract_block, sources, groups, graph.halos(numbered), starts)
     coarse = replace(Graph.of(engine, blocks, bounds), gathered=graph.gathered)
     if (size := coarse.n_entries + coarse.n_rows) < gather_below:
         coarse = coarse.gather(engine)
@@ -73,9 +84,10 @@ def contract(
         most = min(block_size, size * (0.6 if coarse.n_rows < 0.4 * graph.n_rows else 1))
         if len(firsts := _share_out(engine, blocks, most)) <= len(blocks):
             runs = [_as_one(blocks[lo:hi], starts[lo]) for lo, hi in pairwise(firsts)]
+            blocks.clear()
             blocks = engine.make(runs, "join blocks")
             coarse = Graph.of(engine, blocks, bounds[firsts])
-    return Contraction(graph, coarse, groups, bounds)
+    return Contraction(fine, coarse, groups, bounds)
 
 
 def _share_out(engine: Engine, blocks: Blocks[GraphBlock], block_size: float) -> list[int]:
@@ -96,7 +108,7 @@ def _measure_size(block: GraphBlock) -> int:
 def _as_one(blocks: Blocks[GraphBlock], start: int) -> Call | Ref:
     if len(blocks) == 1:
         return blocks[0]
-    return Call(_join_blocks, Pieces(block.for_last_use() for block in blocks), start)
+    return Call(_join_blocks, Pieces(blocks), start)
 
 
 def _join_blocks(blocks: Iterable[GraphBlock], start: int) -> GraphBlock:

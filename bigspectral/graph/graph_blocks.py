@@ -65,7 +65,7 @@ class GraphBlock(Halo):
 
     @property
     def ground_or_zero(self) -> np.ndarray:
-        return np.zeros(self.n_rows) if self.ground is None else self.ground
+        return np.zeros(len(self.volume)) if self.ground is None else self.ground
 
     def additive(self) -> dict[str, np.ndarray]:
         """Those of its arrays that add up when rows are merged."""

@@ -43,7 +43,8 @@ def lay_out(engine: Engine, graph: Graph, seed: int) -> np.ndarray:
     while levels:
         level = levels.pop()
         points = engine.map(_inherit, level.up(points), level.groups, level.fine.starts, seed=seed)
-        points = _settle(engine, level.fine, points, seed)
+        if level.fine.has_edges:
+            points = _settle(engine, level.fine, points, seed)
     return engine.gather(points)
 
 

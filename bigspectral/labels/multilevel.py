@@ -8,7 +8,7 @@ import numpy as np
 
 from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.graph.blocked import Graph, extended
-from bigspectral.graph.coarsening import GATHER_BELOW
+from bigspectral.graph.coarsening import GATHER_BELOW, last_graph
 from bigspectral.graph.contraction import Contraction
 from bigspectral.graph.graph_blocks import Aggregates, GraphBlock
 from bigspectral.labels.communities import find_communities
@@ -39,8 +39,10 @@ class Masses:
         return cls(1 - BY_DEGREE, BY_DEGREE / mean_degree) if is_network else cls(1.0, 0.0)
 
     def graph(self, block: GraphBlock) -> SmallGraph:
-        masses = self.per_row * block.mass + self.per_degree * _degrees(block)
-        return SmallGraph(*block.csr, masses)
+        return SmallGraph(*block.csr, self.of_nodes(block))
+
+    def of_nodes(self, block: GraphBlock) -> np.ndarray:
+        return self.per_row * block.mass + self.per_degree * _degrees(block)
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class CoarseLevel:
             drops = engine.collect(_drops_any, level.groups)
             some = [b if any_ else None for b, any_ in zip(fine.blocks, drops, strict=True)]
             dropped += engine.collect(_dropped, some, level.groups, masses=masses)
-        block = (chosen[-1].coarse if chosen else rows).gather(engine).blocks[0].load()
+        block = (last_graph(engine, chosen) if chosen else rows).gather(engine).blocks[0].load()
         kept = masses.graph(block)
         bounds = offsets([kept.n_nodes, *map(len, dropped)])
         graph = kept._replace(
@@ -123,7 +125,7 @@ class CoarseLevel:
         return self._carry(labels, None, None)
 
     def refined(self, labels: np.ndarray, n_groups: int, mean_degree: float) -> Blocks[Values]:
-        """As `to_rows`, but on each level nodes move to where they cost least."""
+        """As `to_rows`, but on each level that has edges, nodes move to where they cost least."""
         between = contract(self.graph, labels)
         partition = Partition(
             labels.astype(np.int32), between.masses, between.degrees(), np.empty(0)
@@ -151,7 +153,7 @@ class CoarseLevel:
             fine, engine = level.fine, self.engine
             dropped, here = dropped[: -len(fine.blocks)], dropped[-len(fine.blocks) :]
             blocks = engine.map(_prolong_labels, level.up(blocks), level.groups, here)
-            if totals is not None:
+            if totals is not None and fine.has_edges:
                 # Each block moves its own nodes, and takes the others' as fixed.
                 shared = {"totals": totals._replace(labels=kept[:0]), "criterion": criterion}
                 halos = fine.halos(blocks)
@@ -184,7 +186,7 @@ def _drops_any(groups: Aggregates) -> bool:
 
 
 def _dropped(block: GraphBlock | None, groups: Aggregates, masses: Masses) -> np.ndarray:
-    return np.empty(0) if block is None else masses.graph(block).masses[groups.group < 0]
+    return np.empty(0) if block is None else masses.of_nodes(block)[groups.group < 0]
 
 
 def _prolong_labels(coarse: Values, groups: Aggregates, dropped: np.ndarray) -> Values:

@@ -42,7 +42,7 @@ _LARGEST = _SHIFT - 1
 _ROUNDER = np.float32(1.5 * 2**23)
 # Keeps a bound under the distance where a code is zero, and only float32 rounding parts the two.
 _SHRINK = np.float32(0.9999)
-# Coding a row to find its nearest centre pays with this many centres, of this many columns.
+# Coding a row to find its nearest centre pays with this many centres, and its square in values.
 _MANY = 100
 
 
@@ -248,7 +248,7 @@ def visit_all(queries: scan.Queries, hosts: Hosts, host_keys: np.ndarray | None 
 
 def nearest(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """Each row's nearest centre, by codes if they repay the coding."""
-    if min(centers.shape) < _MANY:
+    if len(centers) < _MANY or centers.size < _MANY**2 or centers.shape[1] < _STEP:
         return scan.nearest(rows, centers)
     nobody, keys = np.zeros(len(rows), np.int32), empty_keys(len(rows), 1)
     visit_all(scan.Queries(pad(rows), nobody, keys), as_one_cell(centers))

@@ -25,10 +25,8 @@ _ENTRIES = 1.6
 _HALO = 1.0
 # The cells that a row usually visits, each with the row's number.
 _VISITS = 128
-# In more columns than this, coarse levels may keep most edges, and be this many graphs more in all.
-_FEW_COLUMNS, _BULKY_LEVELS = 8, 2
-# A task that makes a level again may be making the two above it, and so works on this many.
-_NESTED_LEVELS = 3
+# In more columns than this, the coarse levels may be twice the graph.
+_FEW_COLUMNS = 8
 # The caller holds the row order, labels and confidences, and graphs that are small enough.
 # Their own working space is never in use beside a block's, and is no larger.
 _CALLER_PER_ROW = 32
@@ -149,11 +147,6 @@ class Job:
             job, reading=reading, opening=_CALLER_PER_ROW / 2 * job.n_rows + 8 * rows.shape[0]
         )
 
-    @property
-    def remakes(self) -> bool:
-        """Whether coarse levels are used so seldom that bulky ones need not wait on disk."""
-        return self.is_fit and not self.vectors
-
     def stored(self) -> tuple[float, float]:
         """Bytes per row in a store: of the blocks that later stages use there, and of the rest."""
         return 4 * self.width + 8 * self.entries + 48, _CALLER_PER_ROW + 8 * self.vectors
@@ -176,8 +169,7 @@ class Job:
         searching += self.descends * _DESCENT_PER_ENTRY * self.k
         # The coarse levels together are about as large as the graph again.
         held = table + 2 * graph
-        bulk = _BULKY_LEVELS * graph * (not 0 < self.width <= _FEW_COLUMNS)
-        refining = (graph + 30 * self.entries) * (_NESTED_LEVELS if bulk and self.remakes else 1)
+        bulk = graph * (not 0 < self.width <= _FEW_COLUMNS)
         caller = per_row + _GATHERED * min(1, self.n_rows * self.entries / 2e6)
         groups, dense = _PER_GROUP * self.groups, 64 * min(self.n_rows, 5 * self.vectors) ** 2
         # A search in memory, which has no blocks, takes what opening did.
@@ -185,7 +177,7 @@ class Job:
         return (reading if self.reading else {}) | {
             "neighbors": Cost(searching, routed, whole),
             "graph": Cost(48 * self.entries, table + 2.5 * lists + graph, per_row / 2),
-            "labels": Cost(refining, held + graph, caller + groups, reserve=bulk),
+            "labels": Cost(graph + 30 * self.entries, held + graph, caller + groups),
             "spectrum": Cost(
                 graph + (6 + _HALO) * vectors, held + 5 * vectors, caller + dense, reserve=bulk
             ),

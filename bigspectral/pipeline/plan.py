@@ -23,6 +23,8 @@ MAX_ROWS = 2**31 - 2
 
 # Of the memory that is free, the share taken when no limit is given.
 _FREE_SHARE = 0.85
+# Waiting blocks leave the rest of the limit to tasks whose blocks turn out larger than planned.
+_FILLED_SHARE = 0.96
 # What the process grows by whatever the data: libraries loaded late, and numba's compiler.
 _LIBRARIES = 60e6
 _COMPILER = 150e6
@@ -141,7 +143,7 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
     is_short = (
         is_local and most + busy(threads) + (DESCENT - CACHED_DESCENT) * descends > 0.8 * room
     )
-    ceiling = int(machine.limit - compiler - busy(threads)) if is_short else None
+    ceiling = int(_FILLED_SHARE * machine.limit - compiler - busy(threads)) if is_short else None
     stages = {}
     for stage, cost in costs.items():
         # Tasks rarely peak together, and the compiler is usually not needed.
@@ -152,8 +154,7 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
     reused, rest = (n * size * (settings.store is not None and job.is_fit) for size in job.stored())
     # Only a local store gives a scratch folder, and only its blocks need no copy in scratch.
     is_beside = bool(machine.scratch)
-    kept = held if job.remakes else most
-    spilled = max(0, kept - reused * is_beside - max(0, (ceiling or math.inf) - start))
+    spilled = max(0, most - reused * is_beside - max(0, (ceiling or math.inf) - start))
     disk, beside_store = (
         int(spilled + reused + rest + job.scratch),
         spilled + (reused + rest) * is_beside,

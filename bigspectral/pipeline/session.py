@@ -36,7 +36,6 @@ class Session:
         self.job, plan = job, make_plan(job, self.settings, self.machine, n_blocks)
         self.plan = plan.after(getattr(self, "plan", plan), self.engine.progress.timings)
         self.engine.follow(plan.threads, plan.ceiling or math.inf, plan.n_tasks)
-        self.engine.remakes = bool(plan.ceiling) and job.remakes
 
     def leave_rows(self) -> None:
         """Once the search is over, blocks are narrow, and a cluster needs fewer tasks for them."""

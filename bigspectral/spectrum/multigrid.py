@@ -38,7 +38,10 @@ class Multigrid:
 
     @classmethod
     def of(cls, engine: Engine, levels: list[Contraction]) -> "Multigrid":
-        diagonals = [engine.map(laplacian.diagonal, lv.fine.blocks) for lv in levels]
+        diagonals = [
+            engine.map(laplacian.diagonal, lv.fine.blocks) if lv.fine.has_edges else []
+            for lv in levels
+        ]
         return cls(engine, levels, diagonals, *dense_eigenpairs(levels[-1].coarse))
 
     @property
@@ -49,8 +52,9 @@ class Multigrid:
     def _is_smoothed(self, depth: int) -> bool:
         last = np.inf
         for level in self.levels[: depth + 1]:
-            if is_smaller := level.fine.n_entries * _SMOOTHED_SHRINKAGE < last:
-                last = level.fine.n_entries
+            fine = level.fine
+            if is_smaller := fine.has_edges and fine.n_entries * _SMOOTHED_SHRINKAGE < last:
+                last = fine.n_entries
         return is_smaller
 
     def solve(self, b: Blocks[Values], floors: np.ndarray, depth: int = 0) -> Blocks[Values]:
@@ -69,7 +73,8 @@ class Multigrid:
         level = self.levels[depth]
         coarse_b = level.down(self.engine, self.engine.map(_restrict, b, level.groups))
         coarse_x = self.solve(coarse_b, floors, depth + 1)
-        if self.revisits and _REVISIT_DEPTH <= depth + 1 < len(self.levels):
+        is_inner = _REVISIT_DEPTH <= depth + 1 < len(self.levels)
+        if self.revisits and is_inner and level.coarse.has_edges:
             coarse_x = self._improve(coarse_x, coarse_b, floors, depth + 1)
         if not self._is_smoothed(depth):
             return self.prolong(coarse_x, depth)

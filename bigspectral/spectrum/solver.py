@@ -139,11 +139,12 @@ def _start(grid: Multigrid, count: int, dtype: type, seed: int) -> Iterate:
     )
     x: Blocks[Values] = [Held(Values(vectors))]
     for depth in reversed(range(len(grid.levels))):
-        engine = grid.engine
-        x = engine.map(_diffuse, *grid.operands(grid.prolong(x, depth), depth))
+        x = grid.prolong(x, depth)
+        if grid.levels[depth].fine.has_edges:
+            x = grid.engine.map(_diffuse, *grid.operands(x, depth))
     x, values = best_combinations(grid, x, width)
     if len(values) < width:
-        x = engine.map(_fill_columns, x, range(len(x)), width=width, seed=seed)
+        x = grid.engine.map(_fill_columns, x, range(len(x)), width=width, seed=seed)
     return Iterate(x, np.pad(values, (0, width - len(values))), np.full(width, np.inf), 0)
 
 
