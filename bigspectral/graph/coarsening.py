@@ -16,8 +16,9 @@ GATHER_BELOW = 2_000_000
 
 # An edge is strong if it has this share of its row's heaviest weight.
 _STRENGTH = 0.6
-# It must have this share of the other row's heaviest too, or a light row between two heavy groups
-# would glue them together across a bottleneck.
+# It must have a share of the other row's heaviest too, or a row on a border would glue the groups on
+# its two sides together. For single rows, whose weights are noisy, this share is enough. It grows as
+# the root of the rows that the other stands for, up to `_STRENGTH`.
 _MUTUAL_STRENGTH = 0.05
 # A row whose conductance is under this share of the usual is already a cluster. Merging it
 # would hide a small eigenvalue from every coarser level.
@@ -86,6 +87,7 @@ def _aggregate(block: GraphBlock, largest: float) -> Aggregates:
     if block.ground is not None:
         # With regularisation a whole component still has an eigenvalue of its own.
         connected |= block.volume > 1.001 * block.ground
+    mutual = np.minimum(_MUTUAL_STRENGTH * np.sqrt(np.maximum(block.mass, 1)), _STRENGTH)
     is_light = block.volume < largest
     is_unclosed = is_light & (conductance >= _CLOSED * typical)
     for is_open, sees_halo, share in (
@@ -96,18 +98,20 @@ def _aggregate(block: GraphBlock, largest: float) -> Aggregates:
     ):
         # Two rows in different blocks that are each other's strongest would otherwise never merge.
         weights = block.weights if sees_halo else block.weights * (block.indices < size)
-        group = _group_open_rows(block.csr._replace(weights=weights), is_open, connected)
+        group = _group_open_rows(block.csr._replace(weights=weights), is_open, connected, mutual)
         if group.max(initial=-1) < share * size:
             return _in_row_order(group)
     # Nothing in this block is related, and only pairing rows as they come still makes progress.
     return _in_row_order(group // 2)
 
 
-def _group_open_rows(csr: Csr, is_open: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
+def _group_open_rows(
+    csr: Csr, is_open: np.ndarray, is_kept: np.ndarray, mutual: np.ndarray
+) -> np.ndarray:
     size = csr.n_rows
     indptr, indices = np.zeros(size + 1, np.int32), np.empty_like(csr.indices)
     anchors = -np.arange(1, size + 1)
-    _strong_edges(csr, is_open, indptr, indices, anchors, np.zeros(size, np.float32))
+    _strong_edges(csr, is_open, mutual, indptr, indices, anchors, np.zeros(size, np.float32))
     group, roots = np.full(size, -1, np.int32), np.empty(size, np.int32)
     count = standard_aggregation(size, indptr, indices, group, roots) if indptr[-1] else 0
     # A row left over may still follow its strongest neighbour.
@@ -134,6 +138,7 @@ def _in_row_order(group: np.ndarray) -> Aggregates:
 def _strong_edges(
     csr: Csr,
     is_open: np.ndarray,
+    mutual: np.ndarray,
     strong_indptr: np.ndarray,
     strong_indices: np.ndarray,
     anchors: np.ndarray,
@@ -151,6 +156,6 @@ def _strong_edges(
             other, weight = indices[entry], weights[entry]
             if heaviest[row] > 0 and weight >= _STRENGTH * heaviest[row] and other < len(is_open):
                 strong_indices[count] = other
-                is_mutual = weight >= _MUTUAL_STRENGTH * heaviest[other]
+                is_mutual = weight >= mutual[other] * heaviest[other]
                 count += other != row and is_open[other] and is_mutual
         strong_indptr[row + 1] = count
