@@ -16,9 +16,9 @@ GATHER_BELOW = 2_000_000
 
 # An edge is strong if it has this share of its row's heaviest weight.
 _STRENGTH = 0.6
-# It must have a share of the other row's heaviest too, or a row on a border would glue the groups on
-# its two sides together. For single rows, whose weights are noisy, this share is enough. It grows as
-# the root of the rows that the other stands for, up to `_STRENGTH`.
+# It must have a share of the other row's heaviest too, or a row on a border would glue the groups
+# on its two sides together. For single rows, whose weights are noisy, this share is enough. It
+# grows as the root of the rows that the other stands for, up to `_STRENGTH`.
 _MUTUAL_STRENGTH = 0.05
 # A row whose conductance is under this share of the usual is already a cluster. Merging it
 # would hide a small eigenvalue from every coarser level.
@@ -109,9 +109,12 @@ def _group_open_rows(
     csr: Csr, is_open: np.ndarray, is_kept: np.ndarray, mutual: np.ndarray
 ) -> np.ndarray:
     size = csr.n_rows
-    indptr, indices = np.zeros(size + 1, np.int32), np.empty_like(csr.indices)
-    anchors = -np.arange(1, size + 1)
-    _strong_edges(csr, is_open, mutual, indptr, indices, anchors, np.zeros(size, np.float32))
+    anchors, heaviest = -np.arange(1, size + 1), np.zeros(size, np.float32)
+    _find_anchors(csr.unsigned(), is_open, anchors, heaviest)
+    outward = np.where(heaviest > 0, _STRENGTH * heaviest.astype(np.float64), np.inf)
+    inward = np.where(is_open, mutual * heaviest, np.inf).astype(np.float32)
+    indptr, indices = np.zeros(size + 1, np.int32), np.empty(len(csr.indices) + 1, np.int32)
+    _strong_edges(csr.unsigned(), outward, inward, indptr, indices)
     group, roots = np.full(size, -1, np.int32), np.empty(size, np.int32)
     count = standard_aggregation(size, indptr, indices, group, roots) if indptr[-1] else 0
     # A row left over may still follow its strongest neighbour.
@@ -134,28 +137,37 @@ def _in_row_order(group: np.ndarray) -> Aggregates:
     return Aggregates(numbers[group], np.array(is_first[:-1].sum()))
 
 
-@njit(nogil=True, cache=True)
-def _strong_edges(
-    csr: Csr,
-    is_open: np.ndarray,
-    mutual: np.ndarray,
-    strong_indptr: np.ndarray,
-    strong_indices: np.ndarray,
-    anchors: np.ndarray,
-    heaviest: np.ndarray,
-) -> None:
-    """The strong edges between open rows of the block, and each open row's strongest neighbour."""
+@njit(nogil=True, cache=True, _nrt=False)
+def _find_anchors(csr: Csr, is_open: np.ndarray, anchors: np.ndarray, heaviest: np.ndarray) -> None:
+    """Each open row's strongest neighbour, and the weight of that edge."""
     indptr, indices, weights = csr
     for row in range(len(is_open)):
+        anchor, most = anchors[row], np.float32(0)
+        for entry in range(indptr[row], indptr[row + 1] if is_open[row] else indptr[row]):
+            is_heavier = (weights[entry] > most) & (indices[entry] != row)
+            anchor = np.int64(indices[entry]) if is_heavier else anchor
+            most = weights[entry] if is_heavier else most
+        anchors[row], heaviest[row] = anchor, most
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _strong_edges(
+    csr: Csr, outward: np.ndarray, inward: np.ndarray, ends: np.ndarray, heads: np.ndarray
+) -> None:
+    """The edges in the block that weigh at least their row's `outward` and the other's `inward`.
+
+    The places of those that pass the first test are listed first, so that neither loop branches.
+    """
+    (indptr, indices, weights), count = csr, np.uint64(0)
+    for row in range(len(outward)):
+        first = count
         for entry in range(indptr[row], indptr[row + 1]):
-            if is_open[row] and indices[entry] != row and weights[entry] > heaviest[row]:
-                heaviest[row], anchors[row] = weights[entry], indices[entry]
-    count = 0
-    for row in range(len(is_open)):
-        for entry in range(indptr[row], indptr[row + 1]):
-            other, weight = indices[entry], weights[entry]
-            if heaviest[row] > 0 and weight >= _STRENGTH * heaviest[row] and other < len(is_open):
-                strong_indices[count] = other
-                is_mutual = weight >= mutual[other] * heaviest[other]
-                count += other != row and is_open[other] and is_mutual
-        strong_indptr[row + 1] = count
+            heads[count], other = entry - indptr[row], indices[entry]
+            is_inside = (other < len(outward)) & (other != row)
+            count += np.uint64(is_inside & (weights[entry] >= outward[row]))
+        stop, count = count, first
+        for place in range(first, stop):
+            entry = indptr[row] + np.uint64(heads[place])
+            heads[count] = indices[entry]
+            count += np.uint64(weights[entry] >= inward[indices[entry]])
+        ends[row + 1] = count

@@ -8,9 +8,8 @@ import numpy as np
 from bigspectral.blocks import Block, Blocks, Engine, Values
 from bigspectral.graph.blocked import Graph, extended
 from bigspectral.graph.graph_blocks import Aggregates, Csr, GraphBlock
-from bigspectral.graph.merging import join_pairs, span_columns
-from bigspectral.numerics.groups import find_root, number_trees, offsets, rank_by_size
-from bigspectral.numerics.kernels import njit
+from bigspectral.graph.merging import join_columns, join_pairs, span_columns
+from bigspectral.numerics.groups import number_trees, offsets, rank_by_size
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def find_components(engine: Engine, graph: Graph) -> Components:
 
 
 def _find_pieces(block: GraphBlock) -> _Pieces:
-    group = block_components(block).group
+    group = block_components(block.csr).group
     return _Pieces(group, np.array([np.bincount(group, x) for x in (block.mass, block.volume)]))
 
 
@@ -61,7 +60,7 @@ def number_pieces(pieces: Values, first: int) -> Values:
 def connect_pieces(
     engine: Engine, graph: Graph, pieces: Blocks[Values], count: int, keys: Blocks | None = None
 ) -> np.ndarray:
-    """The connected part of each piece of a block, over the edges between rows of the same key."""
+    """The connected part of each piece, over the edges that join rows of one key across blocks."""
     columns = graph.blocks, graph.starts, pieces, graph.halos(pieces)
     keyed = () if keys is None else (keys, graph.halos(keys))
     return join_pairs(engine.stream(_span_pieces, *columns, *keyed), count)
@@ -77,32 +76,20 @@ def _span_pieces(
 ) -> tuple[np.ndarray, np.ndarray]:
     pieces = extended(block, own.x, halo)
     alike = np.zeros_like(pieces) if keys is None else extended(block, keys.x, halo_keys)
-    tails, heads = (pieces[ends] for ends in span_columns(block, start, alike.astype(np.int64)))
+    # The edges inside the block have made its pieces already.
+    spans = span_columns(block, start, alike.astype(np.int64), block.n_rows)
+    tails, heads = (pieces[ends] for ends in spans)
     pairs = np.sort((tails.astype(np.int64) << 32 | heads)[tails != heads])
     pairs = pairs[np.diff(pairs, prepend=-1) > 0]
     return (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
 
 
-def block_components(block: GraphBlock | Csr, keys: np.ndarray | None = None) -> Aggregates:
+def block_components(csr: Csr, keys: np.ndarray | None = None) -> Aggregates:
     """The components inside a block, over the edges between rows with the same int64 key."""
-    group = np.arange(block.n_rows, dtype=np.int32)
-    keys = np.empty(0, np.int64) if keys is None else keys
-    count = _join(block.indptr, block.indices, keys, group)
-    return Aggregates(group, np.array(count))
+    size = csr.n_rows
+    group = join_columns(csr, np.zeros(size, np.int64) if keys is None else keys[:size], 0, size)
+    return Aggregates(group, np.array(number_trees(group)))
 
 
 def _number_rows(pieces: Values, numbers: np.ndarray) -> Membership:
     return Membership(numbers[pieces.x])
-
-
-@njit(nogil=True, cache=True)
-def _join(indptr: np.ndarray, indices: np.ndarray, keys: np.ndarray, parents: np.ndarray) -> int:
-    """Union-find in which a parent never follows its child; leaves consecutive labels."""
-    for row in range(len(parents)):
-        root = row
-        for entry in range(indptr[row], indptr[row + 1]):
-            other = indices[entry]
-            if other < row and (not len(keys) or keys[other] == keys[row]):
-                other = find_root(parents, other)
-                parents[max(root, other)] = root = min(root, other)
-    return number_trees(parents)

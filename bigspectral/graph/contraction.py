@@ -24,9 +24,6 @@ from bigspectral.numerics import simd
 from bigspectral.numerics.groups import offsets
 from bigspectral.numerics.kernels import njit
 
-# A group's rows are scattered, so their entries are asked for this many rows early.
-_AHEAD = 4
-
 
 @dataclass(frozen=True)
 class Contraction:
@@ -171,9 +168,12 @@ def _merge_rows(
     for group in range(len(ends) - 1):
         start = end
         for at in range(firsts[group], firsts[group + 1]):
-            ahead = np.int64(indptr[members[min(at + _AHEAD, len(members) - 1)]])
+            ahead = np.int64(indptr[members[min(at + simd.ROWS_AHEAD, len(members) - 1)]])
             simd.prefetch(indices, ahead)
             simd.prefetch(weights, ahead)
+            following = members[min(at + 1, len(members) - 1)]
+            for entry in range(indptr[following], indptr[following + 1]):
+                simd.prefetch(columns, np.int64(indices[entry]))
             for entry in range(indptr[members[at]], indptr[members[at] + 1]):
                 column, weight = columns[indices[entry]], weights[entry]
                 if column < 0 or column == group or weight == 0:

@@ -155,32 +155,52 @@ def join_pairs(pairs: Iterable[tuple[np.ndarray, np.ndarray]], count: int) -> np
 
 def _span_block(block: GraphBlock, shared: Values, start: int) -> tuple[np.ndarray, np.ndarray]:
     numbers = np.concatenate([np.arange(start, start + block.n_rows, dtype=np.int32), block.halo])
-    tails, heads = span_columns(block, start, at_columns(block, start, shared.x))
+    tails, heads = span_columns(block, start, at_columns(block, start, shared.x), 0)
     return numbers[tails], numbers[heads]
 
 
-def span_columns(block: GraphBlock, start: int, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of columns that connect whatever the edges to earlier rows of the same key do."""
-    parents = np.arange(len(keys), dtype=np.int32)
+def span_columns(
+    block: GraphBlock, start: int, keys: np.ndarray, first: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of columns that connect whatever the edges to earlier rows of the same key do.
+
+    Edges to columns before `first` are passed over.
+    """
     end = block.n_rows + int(np.searchsorted(block.halo, np.int32(start)))
-    _join_columns(block.csr.unsigned(), keys, end, parents, np.empty(len(keys) + 1, np.int32))
+    parents = join_columns(block.csr, keys, first, end)
     joins = np.flatnonzero(parents != np.arange(len(keys), dtype=np.int32))
     return joins, parents[joins]
 
 
-@njit(nogil=True, cache=True)
+def join_columns(csr: Csr, keys: np.ndarray, first: int, end: int) -> np.ndarray:
+    """A forest over the columns, in which a parent never follows its child.
+
+    Each row joins the columns from `first` on that have its int64 key and are earlier rows, or are
+    in the halo before `end`.
+    """
+    parents = np.arange(len(keys), dtype=np.int32)
+    ties = np.empty(np.diff(csr.indptr).max(initial=0) + 1, np.int32)
+    _join_columns(csr.unsigned(), keys, first, end, parents, ties)
+    return parents
+
+
+@njit(nogil=True, cache=True, _nrt=False)
 def _join_columns(
-    csr: Csr, keys: np.ndarray, end: int, parents: np.ndarray, ties: np.ndarray
+    csr: Csr, keys: np.ndarray, first: int, end: int, parents: np.ndarray, ties: np.ndarray
 ) -> None:
     indptr, indices, _ = csr
     size = len(indptr) - 1
     for row in range(size):
         # Listing the ties first keeps a branch that cannot be predicted out of the loop.
-        root, key, n_ties = find_root(parents, row), keys[row], np.uint64(0)
+        root, key = find_root(parents, row), keys[row]
+        n_earlier = n_ties = np.uint64(0)
         for entry in range(indptr[row], indptr[row + 1]):
-            column = ties[n_ties] = indices[entry]
+            column = ties[n_earlier] = indices[entry]
             is_earlier = (column < row) | ((size <= column) & (column < end))
-            n_ties += np.uint64(is_earlier & (keys[column] == key))
+            n_earlier += np.uint64(is_earlier & (column >= first))
+        for tie in range(n_earlier):
+            column = ties[n_ties] = ties[tie]
+            n_ties += np.uint64(keys[column] == key)
         for tie in range(n_ties):
             if parents[ties[tie]] != root:
                 other = find_root(parents, np.int64(ties[tie]))

@@ -19,8 +19,6 @@ from bigspectral.numerics.kernels import njit
 _DENSITY_RANGE = 4.0
 # In a network, this share of a node's mass comes from its degree and the rest from being a row.
 BY_DEGREE = 0.8
-# Rows by which the fetching of edges runs ahead: about one wait for memory.
-_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -169,11 +167,14 @@ def _sum_edges(
     size, first, current = 0, 0, -1
     for place in range(len(order)):
         # The rows of a group lie far apart, so their edges are fetched well before their turn.
-        simd.prefetch(indptr, order[min(place + 2 * _AHEAD, len(order) - 1)])
-        soon = indptr[order[min(place + _AHEAD, len(order) - 1)]]
+        simd.prefetch(indptr, order[min(place + 2 * simd.ROWS_AHEAD, len(order) - 1)])
+        soon = indptr[order[min(place + simd.ROWS_AHEAD, len(order) - 1)]]
         for step in (0, 16):
             simd.prefetch(indices, soon + step)
             simd.prefetch(weights, soon + step)
+        # So are the values at the other ends of the next row's, which have arrived by now.
+        for entry in entries_of(indptr, order[min(place + 1, len(order) - 1)]):
+            simd.prefetch(values, np.int64(indices[entry]))
         row = order[place]
         here, degree = values[row], 0.0
         if here.group != current:

@@ -82,7 +82,7 @@ def find_leaves(
 def _find_pieces(block: GraphBlock, groups: Values, labels: Values) -> _Pieces:
     """The connected sets of the block's rows that share a group and a cluster."""
     group, cluster = groups.x, labels.x
-    found = block_components(block, group.astype(np.int64) << 32 | (cluster + 1))
+    found = block_components(block.csr, group.astype(np.int64) << 32 | (cluster + 1))
     per_piece = np.empty((2, int(found.count)), np.int32)
     per_piece[0, found.group], per_piece[1, found.group] = group, cluster
     return _Pieces(found.group, per_piece, np.bincount(found.group, block.mass))

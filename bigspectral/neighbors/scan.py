@@ -63,6 +63,9 @@ def pack(rows: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
 @njit(nogil=True, cache=True, _nrt=False)
 def _pack(rows: np.ndarray, order: np.ndarray, tiles: np.ndarray) -> None:
     for place in range(len(order)):
+        soon = order[min(place + 2 * simd.ROWS_AHEAD, len(order) - 1)] * rows.shape[1]
+        for column in range(0, rows.shape[1], 16):
+            simd.prefetch(rows, soon + column)
         for column in range(rows.shape[1]):
             tiles[place // TILE, column, place % TILE] = rows[np.uint64(order[place]), column]
 

@@ -15,6 +15,9 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+#: Scattered rows of a graph are prefetched this many rows early: about one wait for memory.
+ROWS_AHEAD = 4
+
 _PAIRED = "llvm.x86.avx2.pmadd.ub.sw"
 _FOURFOLD = "llvm.x86.avx512.vpdpbusd.512"
 

@@ -30,8 +30,9 @@ _LIBRARIES = 60e6
 _COMPILER = 150e6
 # Values that the search holds for a block: about 100 MB, which fits the smallest useful limit.
 _BLOCK_VALUES = 7e6
-# Exchanges grow as the square of the blocks, so from this many on their size grows as their number.
-_MANY_BLOCKS = 16
+# Exchanges grow as the square of the blocks, and halos thicken. So from this many on, their number
+# grows only as this power of the rows.
+_MANY_BLOCKS, _GROWTH = 16, 0.45
 # Up to this many times the first size, which a thread with 8 GB can still hold.
 _LARGEST_BLOCK = 35
 # Later stages hold this much for a row, however few columns it has.
@@ -170,7 +171,8 @@ def make_plan(job: Job, settings: Settings, machine: Machine, n_blocks: int | No
 def _count_blocks(job: Job) -> int:
     """A power of two, which most numbers of threads and workers share evenly."""
     count = job.n_rows * (max(job.width, _LEAST_WIDTH) + 3 * job.entries) / _BLOCK_VALUES
-    count = max(min(count, math.sqrt(count * _MANY_BLOCKS)), count / _LARGEST_BLOCK)
+    slowed = _MANY_BLOCKS * (count / _MANY_BLOCKS) ** _GROWTH
+    count = max(min(count, slowed), count / _LARGEST_BLOCK)
     fewest = 1 + (job.n_rows * job.entries > _THREADED_ENTRIES)
     return min(job.n_rows, 2 ** math.ceil(math.log2(max(count, fewest))))
 
