@@ -188,5 +188,6 @@ def assign_labels(
         )
     n, count = len(vectors), vectors.shape[1] if n_clusters == "auto" else int(n_clusters)
     check_counts(n, settings, "rows")
-    labels = round_vectors(HERE, [Held(Values(vectors))], method, count, settings.draw_seed())[0]
+    found = round_vectors(HERE, [Held(Values(vectors))], method, count, settings.draw_seed())[0]
+    labels = HERE.gather(found)
     return rank_by_size(np.bincount(labels))[labels]

@@ -38,6 +38,8 @@ _GATHERED_AT_ONCE = 8
 # What is sent is at most a fifth of what a task is planned to hold, so the sources of this many
 # rounds of tasks fit half a worker. So do their pieces of a light exchange.
 _ROUNDS_PER_MESSAGE = 8
+# Moving this much costs the workers about what a task costs the client and the scheduler.
+_TASK_BYTES = 500_000
 # Reading has this many tasks for each that a later step has. The backlog wakes an adaptive cluster.
 _READING_TASKS = 8
 # The scheduler keeps what the client sends, so larger text is better parsed again by each worker.
@@ -137,7 +139,7 @@ class ClusterEngine(Engine):
         return self._deliver(column) if isinstance(column, Exchange) else column
 
     def _deliver(self, exchange: Exchange) -> Iterable:
-        """One message from each worker to each that it borders, or a few if memory is short."""
+        """A message from each worker to each that it borders, or a few if memory is short."""
         if all(isinstance(column[0], Held) for column in exchange.sources):
             return [Call(exchange.receive, list(resolve(call.args[0]))) for call in exchange]
         workers, _, rounds = self._layout()
@@ -145,22 +147,28 @@ class ClusterEngine(Engine):
         n_receivers = n_senders if exchange.is_light else rounds
         senders = _deal(exchange.is_sent.shape[0], n_senders * len(workers))
         receivers = _deal(exchange.is_sent.shape[1], n_receivers * len(workers))
-        arguments = []
-        for receiver, targets in receivers:
-            messages = Pieces()
-            for sender, sources in senders:
-                if not exchange.is_sent[np.ix_(sources, targets)].any():
+        inboxes = [Pieces() for _ in receivers]
+        for sender, sources in senders:
+            outgoing = []
+            for inbox, (receiver, targets) in zip(inboxes, receivers, strict=True):
+                if not (part := exchange.among(sources, targets)).is_sent.any():
                     continue
-                part = exchange.among(sources, targets)
+                if sender == receiver * n_senders // n_receivers:
+                    inbox.append(part)
+                else:
+                    outgoing.append((inbox, part))
+            sizes = [max(1, np.diff(part.cuts).sum()) * exchange.row_bytes for _, part in outgoing]
+            for message in _share_messages(sizes):
+                calls = [Call(_post, outgoing[place][1]) for place in message]
                 # Others wait for a message, so it goes before the sender's own next step.
-                home = workers[sender // n_senders]
-                is_own = sender == receiver * n_senders // n_receivers
-                messages += (
-                    [part] if is_own else self._tasks.add([Call(_post, part)], "send", home, True)
-                )
-            for number in range(len(targets)):
-                arguments.append(Call(exchange.receive, Call(_open, messages, number)))
-        return arguments
+                posted = self._tasks.add(calls, "send", workers[sender // n_senders], True)
+                for place, remote in zip(message, posted, strict=True):
+                    outgoing[place][0].append(remote)
+        return [
+            Call(exchange.receive, Call(_open, inbox, number))
+            for inbox, (_, targets) in zip(inboxes, receivers, strict=True)
+            for number in range(len(targets))
+        ]
 
     def _run(self, calls: list[Call], title: str) -> Iterator[Any]:
         futures = self._finish(self._make(calls, title), title)
@@ -196,6 +204,23 @@ def _deal(n_blocks: int, n_runs: int) -> list[tuple[int, range]]:
     runs = (2 * np.arange(n_blocks) + 1) * n_runs // (2 * n_blocks)
     numbers, firsts = (x.tolist() for x in np.unique(runs, return_index=True))
     return list(zip(numbers, map(range, firsts, [*firsts[1:], n_blocks]), strict=False))
+
+
+def _share_messages(sizes: list[float]) -> list[list[int]]:
+    """Which of a sender's parts, of so many bytes, go in each message.
+
+    Each receiver fetches a message whole. A part joins one if the bytes that are then moved in vain
+    cost less than another task would.
+    """
+    messages: list[list[int]] = []
+    filled = math.inf
+    for place in np.argsort(sizes, kind="stable").tolist():
+        if not messages or filled + len(messages[-1]) * sizes[place] > _TASK_BYTES:
+            messages.append([])
+            filled = 0
+        messages[-1].append(place)
+        filled += sizes[place]
+    return messages
 
 
 def _as_it_is(block: B) -> B:

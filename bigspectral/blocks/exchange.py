@@ -1,7 +1,8 @@
 """Moves rows between blocks: by row number (`fetch`) or by contiguous range (`slices`)."""
 
+import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
 import numpy as np
@@ -42,7 +43,7 @@ class Wanted(Derived):
 
     def derive(self, engine: Engine) -> Blocks:
         """The send lists: per source, the rows of it that each target wants, end to end."""
-        requests = slices(self.blocks, Halo, self.cuts)
+        requests = replace(slices(self.blocks, Halo, self.cuts), row_bytes=4)
         return engine.map(_list_sends, requests, self.bounds[:-1].tolist())
 
 
@@ -55,7 +56,7 @@ def _list_sends(requests: Iterable[Halo], start: int) -> Values:
     return Values(joined(requests).halo - start)
 
 
-def fetch(values: Blocks, wanted: Wanted, field: str = "x") -> Iterable:
+def fetch(values: Blocks, wanted: Wanted, field: str = "x", row_bytes: float = 4) -> Iterable:
     """Per target, the pieces that end to end are the field at the rows of its halo."""
     if not wanted.cuts.any():
         return [()] * len(wanted.cuts)
@@ -63,7 +64,7 @@ def fetch(values: Blocks, wanted: Wanted, field: str = "x") -> Iterable:
     cuts = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))
     send = partial(_send_rows, field=field)
     sources = [block.only(field) for block in values], wanted
-    return Exchange(send, sources, cuts, counts > 0, is_light=True)
+    return Exchange(send, sources, cuts, counts > 0, is_light=True, row_bytes=row_bytes)
 
 
 def _send_rows(values: Block, sends: Values, span: slice, field: str) -> np.ndarray:
@@ -127,8 +128,9 @@ def take_rows(
 ) -> Blocks[Values]:
     """For each array of global row numbers, a block of the field at those rows. Row −1 is NaN."""
     requests = engine.map(_request, numbers)
-    pieces = fetch(values, Wanted.of(engine, requests, bounds), field)
     (empty,) = engine.collect(_no_rows, [values[0].only(field)], field=field)
+    row_bytes = empty.itemsize * math.prod(empty.shape[1:])
+    pieces = fetch(values, Wanted.of(engine, requests, bounds), field, row_bytes)
     return engine.map(_place_rows, requests, pieces, empty=empty)
 
 

@@ -1,5 +1,6 @@
 """References to blocks, and deferred calls on them."""
 
+import math
 import mmap
 import weakref
 from abc import ABC, abstractmethod
@@ -124,6 +125,8 @@ class Exchange:
     receive: Callable = iter
     #: Whether the pieces are a small part of what their targets' tasks hold.
     is_light: bool = False
+    #: About the bytes of each row that `cuts` count, if known. Small pieces can share a message.
+    row_bytes: float = math.inf
 
     def __iter__(self) -> Iterator[Call]:
         return (Call(self.receive, self.pieces(t)) for t in range(self.is_sent.shape[1]))

@@ -65,9 +65,9 @@ class Graph:
         """One for all exchanges, so that its send lists are made once."""
         return Wanted(self.blocks, self.bounds, self.cuts)
 
-    def halos(self, values: Blocks, field: str = "x") -> Iterable:
+    def halos(self, values: Blocks, field: str = "x", row_bytes: float = 4) -> Iterable:
         """Per block, the values at its halo rows, as pieces for `extended`."""
-        return fetch(values, self.wanted, field)
+        return fetch(values, self.wanted, field, row_bytes)
 
     def split(self, values: np.ndarray) -> Blocks[Values]:
         """A value for each row, as blocks."""

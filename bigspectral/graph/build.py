@@ -1,5 +1,6 @@
 """Graphs from neighbour lists and from pairs within a distance."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -83,7 +84,7 @@ def neighbor_graph(
 
     local = engine.map(_find_halo, lists, bounds[:-1].tolist())
     halos = (
-        fetch(lists, Wanted.of(engine, local, bounds), "found")
+        fetch(lists, Wanted.of(engine, local, bounds), "found", math.inf)
         if weighting.is_adaptive
         else [None] * len(lists)
     )

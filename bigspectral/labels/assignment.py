@@ -13,7 +13,7 @@ from bigspectral.labels.count import candidates, natural_levels
 from bigspectral.labels.hierarchy import Hierarchy, cut_tree
 from bigspectral.labels.leaf_tree import build_tree
 from bigspectral.labels.leaves import find_leaves
-from bigspectral.labels.networks.choosing import as_network
+from bigspectral.labels.networks.choosing import Communities, as_network
 from bigspectral.labels.rows import path
 
 # The hierarchy has this many leaves per cluster, a few of which refinement may empty.
@@ -37,30 +37,68 @@ class Labelling:
 def cut(context: CutContext, n_clusters: int | None, max_clusters: int) -> Labelling:
     """Cut the graph into `n_clusters` parts or, if None, into as many as it shows."""
     network = as_network(context, n_clusters)
-    chosen = None if network or n_clusters else path.choose(context)
-    count = int(chosen[1].max()) + 1 if chosen else network.n_clusters if network else n_clusters
-    assert count is not None
-    notes, asked = [] if n_clusters else _notes_on_count(context, count, max_clusters), n_clusters
-    if not n_clusters and count > max_clusters:
-        asked = count = max_clusters
-        chosen = None
-        network = network and (network.with_strays_joined(count) or as_network(context, count))
-    n_solid = context.n_solid(asked)
+    if n_clusters:
+        return replace(_divide(context, network, n_clusters, max_clusters), candidates=[])
     if network:
-        found, n_joined = (
-            assessed(context, network.hierarchy, count, network.is_joined),
-            network.n_joined,
-        )
-        found = replace(found, candidates=network.candidates(max_clusters))
+        count = network.n_clusters
+        if count > max_clusters:
+            network = network.with_strays_joined(max_clusters) or as_network(context, max_clusters)
+            found = _divide(context, network, max_clusters, max_clusters)
+        else:
+            found = _of_network(context, network, context.n_solid(None), max_clusters)
     else:
-        grouping, labels, n_joined = (*chosen, 0) if chosen else path.divide(context, count)
-        rows = grouping.level.refined(labels[grouping.of_nodes], len(labels), context.mean_degree)
-        found = _around(context, grouping, rows, count, n_solid, n_joined, max_clusters, mend=True)
-    notes += _notes_on_components(context, count, n_solid, n_joined)
-    return replace(found, notes=notes, candidates=[] if n_clusters else found.candidates)
+        grouping, labels = path.choose(context)
+        if (count := int(labels.max()) + 1) > max_clusters:
+            found = _divide(context, None, max_clusters, max_clusters)
+        else:
+            found = _of_groups(
+                context, (grouping, labels, 0), count, context.n_solid(None), max_clusters
+            )
+    return replace(found, notes=_notes_on_count(context, count, max_clusters) + found.notes)
 
 
-def cap_note(count: int, max_clusters: int) -> str:
+def cut_apart(context: CutContext, n_distinct: int, max_clusters: int) -> Labelling:
+    """A cluster for each distinct row, as far as `max_clusters` allows."""
+    found = cut(context, min(n_distinct, max_clusters), max_clusters)
+    notes = [_cap_note(n_distinct, max_clusters)] * (n_distinct > max_clusters)
+    chosen = [{"n_clusters": found.n_clusters, "evidence": 1.0}]
+    return replace(found, candidates=chosen, notes=notes + found.notes)
+
+
+def _divide(
+    context: CutContext, network: Communities | None, count: int, max_clusters: int
+) -> Labelling:
+    """Into so many clusters, which are the network's if it has any."""
+    if network:
+        return _of_network(context, network, context.n_solid(count), max_clusters)
+    return _of_groups(
+        context, path.divide(context, count), count, context.n_solid(count), max_clusters
+    )
+
+
+def _of_network(
+    context: CutContext, network: Communities, n_solid: int, max_clusters: int
+) -> Labelling:
+    found = assessed(context, network.hierarchy, network.n_clusters, network.is_joined)
+    notes = _notes_on_components(context, network.n_clusters, n_solid, network.n_joined)
+    return replace(found, candidates=network.candidates(max_clusters), notes=notes)
+
+
+def _of_groups(
+    context: CutContext,
+    division: tuple[Grouping, np.ndarray, int],
+    count: int,
+    n_solid: int,
+    max_clusters: int,
+) -> Labelling:
+    """From what `path.divide` gives."""
+    grouping, labels, n_joined = division
+    rows = grouping.level.refined(labels[grouping.of_nodes], len(labels), context.mean_degree)
+    found = _around(context, grouping, rows, count, n_solid, n_joined, max_clusters, mend=True)
+    return replace(found, notes=_notes_on_components(context, count, n_solid, n_joined))
+
+
+def _cap_note(count: int, max_clusters: int) -> str:
     return f"The data show {count:,} clusters, more than max_clusters={max_clusters}."
 
 
@@ -73,7 +111,7 @@ def _notes_on_count(context: CutContext, count: int, max_clusters: int) -> list[
             f"The data show no cluster structure, so all rows{apart} are in one cluster. "
             "Give n_clusters to split them anyway."
         )
-    return notes + [cap_note(count, max_clusters)] * (count > max_clusters)
+    return notes + [_cap_note(count, max_clusters)] * (count > max_clusters)
 
 
 def _notes_on_components(context: CutContext, count: int, n_solid: int, n_joined: int) -> list[str]:
@@ -92,11 +130,10 @@ def _notes_on_components(context: CutContext, count: int, n_solid: int, n_joined
     return notes
 
 
-def describe(context: CutContext, labels: np.ndarray) -> Labelling:
-    """The hierarchy and confidence that go with given labels, from 0 up and all used."""
-    count = int(labels.max()) + 1
-    grouping, rows = context.grouping(context.n_groups(count)), context.graph.split(labels)
-    found = _around(context, grouping, rows, count, context.n_solid(count), 0, count, mend=False)
+def describe(context: CutContext, labels: Blocks[Values], count: int) -> Labelling:
+    """The hierarchy and confidence that go with given labels, all `count` of which are used."""
+    grouping = context.grouping(context.n_groups(count))
+    found = _around(context, grouping, labels, count, context.n_solid(count), 0, count, mend=False)
     return replace(found, candidates=[])
 
 

@@ -103,8 +103,9 @@ def sum_groups(
     # Along a line every cut is thin, and only the density tells a valley from a chance gap.
     least_factor = _DENSITY_RANGE ** -(4.0 if scale and scale.dimension < 1.3 else 1.0)
     parts, totals = [], np.zeros((count, 3))
+    halos = graph.halos(own, row_bytes=_ROW.itemsize)
     for edges, present, sums in engine.stream(
-        _sum_block, graph.blocks, own, graph.halos(own), count=count, least_factor=least_factor
+        _sum_block, graph.blocks, own, halos, count=count, least_factor=least_factor
     ):
         parts.append(edges)
         totals[present] += sums

@@ -31,7 +31,7 @@ class _Assigned(Values):
 
 def round_vectors(
     engine: Engine, vectors: Blocks[Values], method: str, count: int, seed: int
-) -> tuple[np.ndarray, float | None]:
+) -> tuple[Blocks, float | None]:
     """A label per row, and for k-means the sum of squared distances to the centres."""
     batch = max(_BATCH_ROWS, _ROWS_PER_CLUSTER * count)
     lengths, widths, squares = zip(*engine.collect(_measure_vectors, vectors), strict=True)
@@ -54,10 +54,10 @@ def round_vectors(
             for part in np.array_split(rng.permutation(len(rows)), size // batch):
                 move_centers(rows[part] - mean, weights[part], centers, seen)
         found = engine.map(_nearest_centers, vectors, centers=centers, mean=mean)
-        return engine.gather(found), float(sum(engine.pick(found, "inertia")))
+        return found, float(sum(engine.pick(found, "inertia")))
     find_axes, signed = _ROTATIONS[method]
     axes = find_axes(rows[:, :count], weights, rng)
-    return engine.gather(engine.map(_nearest_axes, vectors, axes=axes, signed=signed)), None
+    return engine.map(_nearest_axes, vectors, axes=axes, signed=signed), None
 
 
 def _measure_vectors(vectors: Values) -> tuple[int, int, float]:

@@ -78,7 +78,7 @@ class Visitor:
         scan.scan(
             scan.Queries(self._rows, self.queries.numbers, self.keys),
             self.queries.tiles,
-            scan.Visits(spans, np.append(candidates, [0, 0, 0]).astype(np.int32), limits),
+            scan.Visits(spans, candidates, limits),
             scan.Cells.of(table),
         )
 
@@ -86,6 +86,5 @@ class Visitor:
 def search_all(rows: np.ndarray, numbers: np.ndarray, keys: np.ndarray, table: SearchBlock) -> None:
     """Update the lists of a few rows that have no home cell, from every cell of the block."""
     n_cells = len(table.centers)
-    cells = np.append(np.arange(n_cells), [0, 0, 0]).astype(np.int32)
-    visits = scan.Visits(offsets([len(rows)]), cells, offsets([n_cells]))
+    visits = scan.Visits(offsets([len(rows)]), np.arange(n_cells), offsets([n_cells]))
     scan.scan(scan.Queries(rows, numbers, keys), scan.pack(rows), visits, scan.Cells.of(table))

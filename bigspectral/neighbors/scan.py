@@ -47,7 +47,6 @@ class Visits(NamedTuple):
     """Queries `spans[g]` to `spans[g + 1]` try `candidates[limits[g] : limits[g + 1]]`."""
 
     spans: np.ndarray
-    #: Followed by three spare entries.
     candidates: np.ndarray
     limits: np.ndarray
 
@@ -190,6 +189,8 @@ def scan(queries: Queries, query_tiles: np.ndarray, visits: Visits, table: Cells
     """Have each query visit its group's cells that reach nearer than its last neighbour."""
     longest = int(np.diff(visits.spans).max()) + 2 * TILE
     picks, lines = np.zeros(longest, np.int32), np.zeros((5, longest), np.float32)
+    # Centres are measured four at a time.
+    visits = visits._replace(candidates=np.append(visits.candidates, [0, 0, 0]).astype(np.int32))
     _scan(queries, query_tiles, visits, table, picks, lines, np.empty((4, TILE), np.float32))
 
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -130,21 +131,20 @@ def _write_parquet(path: Path, batches: Batches) -> None:
 
 def _write_text(path: Path, batches: Batches, separator: str) -> None:
     import pyarrow as pa
+    from pyarrow import csv
 
-    first = next(batches)
-    line = separator.join(["%s", "%d", "%.4f", *["%d"] * (len(first[1]) - 2)]) + "\n"
-    n_formulas = 0
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(separator.join(["id", *first[1]]) + "\n")
+    first, n_formulas = next(batches), 0
+    options = csv.WriteOptions(include_header=False, delimiter=separator)
+    with path.open("wb") as file:
+        file.write(separator.join(["id", *first[1]]).encode() + b"\n")
         for ids, columns in chain([first], batches):
-            cells = as_text(ids).tolist()
             if not pa.types.is_integer(ids.type):
+                cells = as_text(ids).tolist()
                 marks = ["'" if FORMULA.match(name) else "" for name in cells]
                 n_formulas += marks.count("'")
-                doubled = (name.replace('"', '""') for name in cells)
-                cells = [f'"{mark}{name}"' for mark, name in zip(marks, doubled, strict=True)]
-            rows = zip(cells, *(values.tolist() for values in columns.values()), strict=True)
-            file.write("".join(map(line.__mod__, rows)))
+                ids = pa.array(map(add, marks, cells), pa.large_string())
+            confidence = pa.array(columns["confidence"], pa.float64()).cast(pa.decimal128(5, 4))
+            csv.write_csv(pa.table({"id": ids, **columns, "confidence": confidence}), file, options)
     if n_formulas:
         warnings.warn(
             f"{n_formulas:,} ids would run as formulas in a spreadsheet, so each was written after "

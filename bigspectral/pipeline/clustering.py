@@ -17,7 +17,6 @@ from bigspectral.graph.graph_blocks import GraphBlock
 from bigspectral.labels import assignment
 from bigspectral.labels.bounded.halving import tree_around, within_bound
 from bigspectral.labels.context import CutContext
-from bigspectral.labels.dendrogram import renumber
 from bigspectral.labels.hierarchy import count_leaves
 from bigspectral.labels.rounding import round_vectors
 from bigspectral.neighbors.table import Table
@@ -70,18 +69,14 @@ class Clusterer:
         self.session.revise(replace(job, groups=n_groups), len(graph.blocks))
 
     def cut(self) -> Clustering:
-        settings, affinity = self.session.settings, self.affinity
-        most = min(settings.max_clusters or MAX_CLUSTERS, affinity.n_distinct)
-        count = None if settings.n_clusters == "auto" else int(settings.n_clusters)
+        settings, n_distinct = self.session.settings, self.affinity.n_distinct
+        most = min(settings.max_clusters or MAX_CLUSTERS, n_distinct)
         # Only a bound on the sizes makes more clusters than there are distinct rows.
-        count = count and min(count, affinity.n_distinct)
+        count = None if settings.n_clusters == "auto" else min(int(settings.n_clusters), n_distinct)
         # So few distinct rows all list one another, and only their copies show what they are.
-        few = min(2 * _STRAY_ROWS, affinity.graph.n_rows / _STRAY_ROWS)
-        if count is None and 1 < affinity.n_distinct <= few:
-            found = assignment.cut(self.context, most, most)
-            notes = [assignment.cap_note(affinity.n_distinct, most)] * (affinity.n_distinct > most)
-            chosen = [{"n_clusters": found.n_clusters, "evidence": 1.0}]
-            found = replace(found, candidates=chosen, notes=notes + found.notes)
+        few = min(2 * _STRAY_ROWS, self.affinity.graph.n_rows / _STRAY_ROWS)
+        if count is None and 1 < n_distinct <= few:
+            found = assignment.cut_apart(self.context, n_distinct, most)
         else:
             found = assignment.cut(self.context, count, most)
         clustering = self._in_input_order(found)
@@ -115,22 +110,23 @@ class Clusterer:
 
     def round(self, vectors: Blocks[Values], count: int, counted: Clustering | None) -> Clustering:
         """Round the eigenvectors. `counted` is the cut that chose the count, if one did."""
-        context, layout = self.context, self.affinity.layout
-        method = str(self.session.settings.assign_labels)
-        engine = context.engine
+        context, method = self.context, str(self.session.settings.assign_labels)
+        engine, graph = context.engine, self.affinity.graph
+        masses = [block.only("mass") for block in graph.blocks]
         labels, inertia = round_vectors(engine, vectors, method, count, context.seed)
-        is_distinct = np.ones(len(labels), bool)
-        is_distinct[layout.copies] = False
-        if not np.isin(labels[layout.copies], labels[is_distinct]).all():
+        sizes, distinct_sizes = sum(engine.stream(_count_rows, labels, masses, count=count))
+        if not distinct_sizes[sizes > 0].all():
             # A cluster of copies alone would vanish as they join their originals. So the distinct
             # rows are rounded by themselves, by k-means, which leaves no cluster empty.
-            distinct = engine.map(_kept_vectors, vectors, context.graph.split(is_distinct))
-            labels[is_distinct], cost = round_vectors(
-                engine, distinct, "kmeans", count, context.seed
-            )
+            distinct = engine.map(_without_copies, vectors, masses)
+            labels, cost = round_vectors(engine, distinct, "kmeans", count, context.seed)
+            labels = engine.map(_with_copies, labels, masses)
+            distinct_sizes = sum(engine.stream(_count_rows, labels, masses, count=count))[1]
             inertia = None if inertia is None else cost
-        labels[layout.copies] = labels[layout.originals]
-        found = self._in_input_order(assignment.describe(context, renumber(labels)))
+        labels = self.affinity.layout.as_originals(engine, labels, graph.bounds)
+        is_used = distinct_sizes > 0
+        labels = engine.map(look_up, labels, table=np.cumsum(is_used, dtype=np.int32) - np.int32(1))
+        found = self._in_input_order(assignment.describe(context, labels, int(is_used.sum())))
         if counted is not None:
             found = replace(found, candidates=counted.candidates, notes=counted.notes)
         return self._bounded(replace(found, inertia=inertia))
@@ -169,7 +165,10 @@ class Clusterer:
         parts = assignment.cut(inside, n_parts, n_distinct)
         found = parts.hierarchy.labels(parts.n_clusters)
         labels[is_member] = np.where(found > 0, found + (len(old.sizes) - 1), cluster)
-        whole = assignment.describe(context, labels) if is_free else self._describe_bounded(labels)
+        if is_free:
+            whole = assignment.describe(context, context.graph.split(labels), int(labels.max()) + 1)
+        else:
+            whole = self._describe_bounded(labels)
         whole = loaded(context.engine, whole)
         whole.hierarchy.leaves[labels < 0] = -1
         whole.confidence[old.confidence[layout.order] == 0] = 0
@@ -216,8 +215,20 @@ def _as_distinct(block: GraphBlock) -> GraphBlock:
     return replace(block, mass=np.ones_like(block.mass))
 
 
-def _kept_vectors(vectors: Values, rows: Values) -> Values:
-    return Values(vectors.x[rows.x])
+def _count_rows(labels: Values, block: GraphBlock, count: int) -> np.ndarray:
+    """Per cluster its rows, above its distinct rows."""
+    return np.array([np.bincount(labels.x, weights, count) for weights in (None, block.mass)])
+
+
+def _without_copies(vectors: Values, block: GraphBlock) -> Values:
+    return Values(vectors.x[block.mass > 0])
+
+
+def _with_copies(distinct: Values, block: GraphBlock) -> Values:
+    """Copies have label 0 until they are given their originals'."""
+    labels = np.zeros(len(block.mass), np.int32)
+    labels[block.mass > 0] = distinct.x
+    return Values(labels)
 
 
 def _count_leaves(leaves: Values, finest: int) -> np.ndarray:

@@ -31,7 +31,7 @@ _FEW_COLUMNS = 8
 # Their own working space is never in use beside a block's, and is no larger.
 _CALLER_PER_ROW = 32
 _GATHERED = 40e6
-# With a store, the default labelling leaves it only the cells' centres and the copies' numbers.
+# With a store, most fits leave it only the cells' centres and the copies' numbers.
 _STORING_CALLER_PER_ROW = 4
 # A group's edges in the labelling, with those of the finer nodes that it is made from.
 _PER_GROUP = 3000
@@ -102,7 +102,7 @@ class Job:
             reading += chunk * (rows.row_bytes + 4 * width)
         job = cls.of_graph(n, entries or min(n, _ENTRIES * settings.neighbor_count(n, d)), settings)
         descends = settings.neighbor_search == "nndescent" and width > 0
-        is_plain = (settings.assign_labels, settings.outliers) == ("cut", "keep") and width > 0
+        is_plain = settings.outliers == "keep" and width > 0
         if is_plain and settings.store and not settings.max_cluster_size and n >= LONG_STAGE_ROWS:
             job = replace(job, caller_per_row=_STORING_CALLER_PER_ROW)
         return replace(

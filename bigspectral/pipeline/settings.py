@@ -143,11 +143,10 @@ class Settings:
         parse_bytes(self.memory_limit)
 
     def _lacks_vectors_for(self, n_clusters: Any) -> bool:
-        if self.assign_labels not in ("cluster_qr", "discretize") or n_clusters == "auto":
+        is_rotated = self.assign_labels in ("cluster_qr", "discretize")
+        if not is_rotated or not isinstance(n_clusters, Integral):
             return False
-        return isinstance(n_clusters, Integral) and self.component_count(int(n_clusters)) < int(
-            n_clusters
-        )
+        return self.component_count(int(n_clusters)) < int(n_clusters)
 
     def after_split(self, n_clusters: Any) -> "Settings":
         """With that count, and eigenvectors enough for it, as a later rounding would need."""

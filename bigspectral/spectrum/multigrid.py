@@ -32,17 +32,19 @@ class Multigrid:
 
     engine: Engine
     levels: list[Contraction]
+    #: About how many vectors it is applied to.
+    width: int
     diagonals: list[Blocks[Diagonal]]
     coarse_values: np.ndarray
     coarse_vectors: np.ndarray
 
     @classmethod
-    def of(cls, engine: Engine, levels: list[Contraction]) -> "Multigrid":
+    def of(cls, engine: Engine, levels: list[Contraction], width: int) -> "Multigrid":
         diagonals = [
             engine.map(laplacian.diagonal, lv.fine.blocks) if lv.fine.has_edges else []
             for lv in levels
         ]
-        return cls(engine, levels, diagonals, *dense_eigenpairs(levels[-1].coarse))
+        return cls(engine, levels, width, diagonals, *dense_eigenpairs(levels[-1].coarse))
 
     @property
     def revisits(self) -> bool:
@@ -88,7 +90,7 @@ class Multigrid:
     def operands(self, x: Blocks[Values], depth: int) -> tuple[Iterable, ...]:
         """The columns of a task that applies L: graph, diagonal, vectors and their halo."""
         graph = self.levels[depth].fine
-        return graph.blocks, self.diagonals[depth], x, graph.halos(x)
+        return graph.blocks, self.diagonals[depth], x, graph.halos(x, row_bytes=4 * self.width)
 
     def _smooth(self, x: Blocks[Values], b: Blocks[Values], depth: int) -> Blocks[Values]:
         return self.engine.map(_smooth, *self.operands(x, depth), b)

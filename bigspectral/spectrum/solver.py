@@ -84,7 +84,7 @@ def solve(
         values, vectors = dense_eigenpairs(graph.gather(engine), count)
         errors = np.where(values > ZERO, 1e-15 / np.maximum(values, ZERO), 0)
         return Iterate(graph.split(vectors), values, errors, 0)
-    grid = Multigrid.of(engine, _useful_levels(levels, width))
+    grid = Multigrid.of(engine, _useful_levels(levels, width), width)
     aim = max(tolerance * min(1, graph.n_rows / _THOROUGH_ROWS), min(tolerance, 3e-4))
     state: Iterate | None = None
 

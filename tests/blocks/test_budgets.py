@@ -7,10 +7,12 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster, default_client
+from hypothesis import given
+from hypothesis import strategies as st
 
 from bigspectral import SpectralClustering
 from bigspectral.blocks import Values, task_results
-from bigspectral.blocks.cluster import ClusterEngine
+from bigspectral.blocks.cluster import _TASK_BYTES, ClusterEngine, _share_messages
 from bigspectral.blocks.progress import Progress
 from bigspectral.graph import coarsening
 from tests.conftest import LOOPBACK, act_large
@@ -70,9 +72,18 @@ def test_any_number_of_workers_gives_the_same_labels_within_the_budgets(local, t
         assert np.array_equal(model.labels_, local.labels_)
         assert np.array_equal(model.embedding_, local.embedding_)
     assert spent[8]["tasks"] <= 4 * spent[2]["tasks"] <= 8 * spent[1]["tasks"] <= 8 * 400
-    assert spent[8]["messages"] / (8 * 7) <= spent[2]["messages"] / 2 <= 60
+    assert spent[8]["messages"] <= 12 * spent[2]["messages"] <= 12 * 120
     # A lone worker sends only what the client asks for, which hardly follows the rows.
     assert spent[8]["bytes"] - spent[1]["bytes"] <= 1000 * len(X)
+
+
+@given(st.lists(st.sampled_from([1, 3e3, 1e5, 2e5, 1e6, np.inf]), max_size=64))
+def test_a_shared_message_moves_less_in_vain_than_the_tasks_that_it_saves_would_cost(sizes):
+    messages = _share_messages(sizes)
+    assert sorted(sum(messages, [])) == list(range(len(sizes)))
+    for message in (message for message in messages if len(message) > 1):
+        assert sum(sizes[place] for place in message) <= _TASK_BYTES
+    assert len(_share_messages([1] * len(sizes))) == min(1, len(sizes))
 
 
 def test_spilled_results_are_written_once_travel_whole_and_free_their_disk(monkeypatch):

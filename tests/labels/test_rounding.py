@@ -14,9 +14,9 @@ from tests.shared_data import DATA, needs_data
 
 
 def rounded(x, method, count, n_blocks=1):
-    return round_vectors(
-        HERE, [Held(Values(p)) for p in np.array_split(x, n_blocks)], method, count, 0
-    )
+    blocks = [Held(Values(part)) for part in np.array_split(x, n_blocks)]
+    labels, inertia = round_vectors(HERE, blocks, method, count, 0)
+    return HERE.gather(labels), inertia
 
 
 def rotated_indicators(sizes, noise):
@@ -67,8 +67,9 @@ def test_a_fit_keeps_a_rounding_whose_clusters_lie_in_many_pieces(seed, monkeypa
 
     def scattered(engine, vectors, *settings):
         labels, inertia = round_vectors(engine, vectors, *settings)
+        labels = engine.gather(labels)
         rounded.append(np.where(rng.random(len(X)) < 0.05, rng.integers(6, size=len(X)), labels))
-        return rounded[0].astype(np.int32), inertia
+        return [Held(Values(rounded[0].astype(np.int32)))], inertia
 
     monkeypatch.setattr(clustering, "round_vectors", scattered)
     model = SpectralClustering(6, assign_labels="kmeans", random_state=seed).fit(X)

@@ -81,3 +81,13 @@ def test_true_labels_may_be_text_and_a_choice_is_never_guessed(tmp_path):
         assert read_labels(path, "kind").tolist() == names
         with pytest.raises(ValueError, match="--truth-key.*'kind'"):
             read_labels(path)
+
+
+def test_a_text_table_has_four_decimals_and_leaves_missing_ids_empty(tmp_path):
+    confidence = np.float32([0, 1, 1e-5, 0.00006, 0.123449, 0.99996])
+    ids = pa.array([5, None, -2, 2**40, 0, 1])
+    write_labels(tmp_path / "x.csv", LABELS, confidence, ids=[ids], levels={"level_2": LABELS % 2})
+    assert (tmp_path / "x.csv").read_bytes() == (
+        b"id,label,confidence,level_2\n5,0,0.0000,0\n,1,1.0000,1\n-2,-1,0.0000,1\n"
+        b"1099511627776,2,0.0001,0\n0,1,0.1234,1\n1,0,1.0000,0\n"
+    )

@@ -95,15 +95,6 @@ def test_a_later_plan_does_not_count_what_the_job_has_written_against_it(tmp_pat
     assert later.scratch < later.after(first, {"graph"}).scratch == first.scratch
 
 
-def test_blocks_leave_room_for_tasks_that_make_levels_again(monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1e12))
-    # At this size, two such tasks were measured to take 1.25 GB between them.
-    job = Job(10**8, 0, 17, 10, 0, caller_per_row=4)
-    plan = make_plan(job, Settings(), Machine(16 * 10**9, 2 * 10**8, 2, [], None), 256)
-    assert job.remakes and plan.threads == 2
-    assert plan.ceiling + 1.25e9 + 4 * job.n_rows < plan.limit
-
-
 def test_a_table_is_decoded_onto_the_stores_disk(tmp_path, monkeypatch):
     np.savetxt(tmp_path / "x.csv", blobs()[0], delimiter=",")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))

@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from sklearn.metrics import normalized_mutual_info_score
 
 from bigspectral import SpectralClustering, metrics
 from bigspectral.blocks import engine, process
@@ -44,17 +45,18 @@ def test_threads_and_limits_change_nothing(monkeypatch):
         assert np.array_equal(model.embedding_, one.embedding_)
 
 
-def test_levels_that_are_made_again_change_nothing(monkeypatch):
-    act_large(monkeypatch.setattr)
+@pytest.mark.parametrize("n_clusters", [7, 150])
+def test_levels_without_edges_cost_neither_clusters_nor_eigenvalues(monkeypatch, n_clusters):
+    """The many clusters need a level that has lost its edges."""
+    act_large(monkeypatch.setattr, spill=False)
     monkeypatch.setattr(multilevel, "COARSE_NODES", 100)
-    monkeypatch.setattr(coarsening, "_BULKY", 0)
-    remakable = Mock(wraps=engine.Remakable)
-    monkeypatch.setattr(engine, "Remakable", remakable)
-    kept = fit(X[:4000], n_clusters=7, n_components=2)
-    assert not remakable.called
-    remade = fit(X[:4000], n_clusters=7, n_components=0)
-    assert remakable.called
-    assert np.array_equal(remade.labels_, kept.labels_)
+    models = []
+    for shrinkage in (0, 100):
+        monkeypatch.setattr(coarsening, "_SHRINKAGE", shrinkage)
+        models.append(fit(X[:4000], n_clusters=n_clusters, n_components=10))
+    whole, spare = (normalized_mutual_info_score(Y[:4000], model.labels_) for model in models)
+    assert spare > whole - 0.02 and models[1].n_clusters_ == n_clusters
+    np.testing.assert_allclose(*(model.eigenvalues_ for model in models), rtol=0.01, atol=1e-9)
 
 
 @pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"standardize": True}])

@@ -234,6 +234,16 @@ def test_a_large_fit_with_a_store_never_brings_a_value_per_row(out_of_core, path
     assert np.array_equal(zarr.open(path, mode="r")["labels"][:], expected.labels_)
 
 
+def test_a_large_rounding_leaves_its_labels_in_the_store_too(out_of_core, path, monkeypatch):
+    rows = np.vstack([X, X[:50]])
+    expected = fit(None, data=rows, assign_labels="kmeans")
+    with monkeypatch.context() as patch:
+        patch.setattr(PerRow, "load", None)
+        model = fit(path, data=rows, assign_labels="kmeans")
+    assert np.array_equal(model.labels_, expected.labels_)
+    assert np.array_equal(model.labels_[:50], model.labels_[-50:])
+
+
 KILLED = """
 import os, signal, sys
 from bigspectral import SpectralClustering
