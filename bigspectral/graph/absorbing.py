@@ -6,16 +6,14 @@ piece by itself, and the edges between all pieces would grow with the rows.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from bigspectral.blocks import Block, Blocks, Engine, Values, joined
 from bigspectral.graph.blocked import Graph, extended
-from bigspectral.graph.graph_blocks import Csr, Entries, GraphBlock
+from bigspectral.graph.graph_blocks import Entries, GraphBlock
 from bigspectral.graph.merging import for_all, join_pairs
-from bigspectral.numerics.groups import largest_per_key
-from bigspectral.numerics.kernels import njit
+from bigspectral.numerics.groups import largest_per_key, ranges
 
 # A piece with this share of a block's rows is large.
 _LARGE = 1 / 16
@@ -24,18 +22,8 @@ _LEFT_OVER = 500
 
 
 @dataclass(frozen=True)
-class _Pieces(Block):
-    #: Per piece: the one that has absorbed it, its group, and its cluster or −1 to leave it alone.
-    head: np.ndarray
-    group: np.ndarray
-    cluster: np.ndarray
-    is_moving: np.ndarray
-
-
-class _Facts(NamedTuple):
-    """`_Pieces`, as a kernel takes them."""
-
-    head: np.ndarray
+class _Kinds(Block):
+    #: Per piece: its group, its cluster or −1 to leave it alone, and whether it is to be absorbed.
     group: np.ndarray
     cluster: np.ndarray
     is_moving: np.ndarray
@@ -61,10 +49,12 @@ def absorb(
             is_apart[near] = True
     stays = is_apart | (rows > _LARGE * graph.n_rows / len(pieces))
     stays[largest_per_key(group, rows * (cluster >= 0))] = True
-    cluster, head = np.where(is_apart, -1, cluster), np.arange(len(group), dtype=np.int32)
-    while len(np.unique(head[~stays[head]])) > _LEFT_OVER:
-        shared = for_all(engine, graph, _Pieces(head, group, cluster, ~stays[head]))
-        ties = joined(engine.collect(_best_ties, graph.blocks, pieces, graph.halos(pieces), shared))
+    kinds = for_all(engine, graph, _Kinds(group, np.where(is_apart, -1, cluster), ~stays))
+    listed = engine.map(_list_ties, graph.blocks, pieces, graph.halos(pieces), kinds)
+    head, staying = np.arange(len(group), dtype=np.int32), for_all(engine, graph, Values(stays))
+    while np.count_nonzero(~stays & (head == np.arange(len(head)))) > _LEFT_OVER:
+        heads = for_all(engine, graph, Values(head))
+        ties = joined(engine.collect(_best_ties, listed, heads, staying))
         if not len(best := largest_per_key(ties.rows, ties.weights)):
             break
         # Each piece follows one tie, so a tree has at most one that stays.
@@ -74,30 +64,30 @@ def absorb(
 
 
 def _touched(block: GraphBlock, own: Values, halo: Iterable, is_apart: Values) -> np.ndarray:
-    ends = block.indices[block.csr.entry_rows(is_apart.x[own.x])]
-    return np.unique(extended(block, own.x, halo)[ends])
+    rows = np.flatnonzero(is_apart.x[own.x])
+    entries = ranges(block.indptr[rows], np.diff(block.indptr)[rows])
+    return np.unique(extended(block, own.x, halo)[block.indices[entries]])
 
 
-def _best_ties(block: GraphBlock, own: Values, halo: Iterable, pieces: _Pieces) -> Entries:
-    """Each moving piece's heaviest edge within its group, or failing that within its cluster."""
-    first, count = (int(own.x[0]), int(np.ptp(own.x)) + 1) if len(own.x) else (0, 0)
-    ends, scores = np.full(count, -1, np.int32), np.full(count, -np.inf)
-    facts = _Facts(**pieces.arrays())
-    _find_ties(block.csr, extended(block, own.x, halo), facts, first, ends, scores)
-    tied = np.flatnonzero(ends >= 0)
-    return Entries(pieces.head[first + tied], ends[tied], scores[tied])
+def _list_ties(block: GraphBlock, own: Values, halo: Iterable, kinds: _Kinds) -> Entries:
+    """The edges from each moving piece to others of its cluster, the best first.
+
+    Those within its group come before the rest, and then the heaviest.
+    """
+    rows = np.flatnonzero(kinds.is_moving[own.x])
+    sizes = np.diff(block.indptr)[rows]
+    here, entries = own.x[rows].repeat(sizes), ranges(block.indptr[rows], sizes)
+    there, weights = extended(block, own.x, halo)[block.indices[entries]], block.weights[entries]
+    is_tie = (kinds.cluster[there] == kinds.cluster[here]) & (there != here)
+    here, there, weights = here[is_tie], there[is_tie], weights[is_tie].astype(np.float64)
+    scores = np.where(kinds.group[there] == kinds.group[here], weights, -1 / weights)
+    order = np.lexsort((-scores, here))
+    return Entries(here[order], there[order], scores[order])
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
-def _find_ties(
-    csr: Csr, pieces: np.ndarray, facts: _Facts, first: int, ends: np.ndarray, scores: np.ndarray
-) -> None:
-    (indptr, indices, weights), (head, group, cluster, is_moving) = csr, facts
-    for row in range(len(indptr) - 1):
-        here = pieces[row]
-        for entry in range(indptr[row], indptr[row + 1] if is_moving[here] else 0):
-            there, weight = pieces[indices[entry]], np.float64(weights[entry])
-            if cluster[there] == cluster[here] and head[there] != head[here]:
-                score = weight if group[there] == group[here] else -1 / weight
-                if score > scores[here - first]:
-                    ends[here - first], scores[here - first] = head[there], score
+def _best_ties(ties: Entries, heads: Values, stays: Values) -> Entries:
+    """Of each piece that is still to move, the best tie to another head than its own."""
+    here, there = heads.x[ties.rows], heads.x[ties.columns]
+    usable = np.flatnonzero(~stays.x[here] & (here != there))
+    best = usable[np.diff(ties.rows[usable], prepend=-1) != 0]
+    return Entries(here[best], there[best], ties.weights[best])

@@ -25,7 +25,7 @@ from bigspectral.blocks.records import Indexed
 from bigspectral.blocks.refs import Exchange
 from bigspectral.graph.blocked import localize
 from bigspectral.graph.graph_blocks import Columns
-from bigspectral.numerics.groups import offsets, sort_by_group
+from bigspectral.numerics.groups import offsets, ranges, sort_by_group
 
 # A halo under this share of the rows costs less than moving them would.
 _THIN = 0.1
@@ -140,9 +140,9 @@ def _admit(homes: Values, wishes: _Wishes, shares: np.ndarray) -> _Homes:
 
 
 def _number_rows(homes: _Homes, firsts: np.ndarray) -> Values:
-    order, starts = sort_by_group(homes.x, len(firsts))
+    order = sort_by_group(homes.x, len(firsts))[0]
     number = np.empty(len(order), np.int32)
-    number[order] = np.arange(len(order)) + np.repeat(firsts - starts[:-1], homes.counts)
+    number[order] = ranges(firsts, homes.counts)
     return Values(number)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from bigspectral.blocks import Engine
 from bigspectral.graph.blocked import Graph
 from bigspectral.graph.graph_blocks import Csr, GraphBlock
-from bigspectral.numerics.groups import find_root, number_trees, offsets
+from bigspectral.numerics.groups import find_root, number_trees, ranges
 from bigspectral.numerics.kernels import njit
 
 #: Links kept per row.
@@ -33,7 +33,7 @@ def is_small_world(engine: Engine, graph: Graph, hub: int) -> bool:
 def _neighbors(block: GraphBlock, start: int, rows: np.ndarray) -> np.ndarray:
     firsts = block.indptr[rows - start]
     sizes = block.indptr[rows - start + 1] - firsts
-    entries = np.repeat(firsts - offsets(sizes)[:-1], sizes) + np.arange(sizes.sum())
+    entries = ranges(firsts, sizes)
     return block.global_columns(start, entries)
 
 

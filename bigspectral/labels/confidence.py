@@ -15,8 +15,6 @@ from bigspectral.labels.small_graph import entries_of
 from bigspectral.numerics.groups import one_if
 from bigspectral.numerics.kernels import njit
 
-# One step sees only a row's own neighbours; each further one costs a pass over the graph.
-_STEPS = 2
 # A row loses confidence once it lies this many times as sparsely as its neighbours.
 _SPARSER = 20.0
 
@@ -30,27 +28,25 @@ class _FirstStep(Values):
 def assess(
     engine: Engine, graph: Graph, labels: RowValues, count: int, scale: Scale | None
 ) -> tuple[PerRow, np.ndarray, float]:
-    """Per row, the chance that a short random walk from it stays in its cluster; per cluster
+    """Per row, the chance that a random walk of two steps from it stays in its cluster; per cluster
     the conductance, cut / min(volume, volume of the rest); and the modularity.
     """
     own = in_blocks(labels, graph.bounds)
     halos = graph.halos(own)
     walks: Blocks = engine.map(_first_step, graph.blocks, own, halos, count=count)
     cuts, volumes = np.sum(engine.pick(walks, "totals"), axis=0)
-    for _ in range(_STEPS - 1):
-        walks = engine.map(_next_step, graph.blocks, own, halos, walks, graph.halos(walks))
+    radii = [None] * len(own) if scale is None else graph.halos(graph.blocks, "radius")
+    walks = engine.map(
+        _second_step, graph.blocks, own, halos, walks, graph.halos(walks), radii, scale=scale
+    )
     smaller = np.minimum(volumes, volumes.sum() - volumes)
     conductances = np.divide(cuts, smaller, out=np.zeros(count), where=smaller > 0)
-    if scale is not None:
-        walks = engine.map(
-            _discount, graph.blocks, walks, graph.halos(graph.blocks, "radius"), scale=scale
-        )
     total = volumes.sum() or 1
     modularity = float(np.sum((volumes - cuts) / total - (volumes / total) ** 2))
     return PerRow(walks, graph.bounds), conductances, modularity
 
 
-def _discount(block: GraphBlock, walks: Values, halo: Iterable, scale: Scale) -> Values:
+def _discounts(block: GraphBlock, halo: Iterable, scale: Scale) -> np.ndarray:
     """A row has neighbours however far away they are, so a walk alone cannot tell an outlier."""
     radii = extended(block, block.radius, halo)
     matrix = csr_array((block.weights, block.indices, block.indptr), (block.n_rows, len(radii)))
@@ -59,7 +55,7 @@ def _discount(block: GraphBlock, walks: Values, halo: Iterable, scale: Scale) ->
     if block.spacing is not None:
         # With sets, a row that shares nothing with any other is equally far from them all.
         tied[(block.spacing > 0.9999 * block.radius) & (ratios < 0.95)] = 0
-    return Values(walks.x * np.where(block.radius > 0, tied, 1).astype(np.float32))
+    return np.where(block.radius > 0, tied, 1).astype(np.float32)
 
 
 def _first_step(block: GraphBlock, own: Values, halo: Iterable, count: int) -> _FirstStep:
@@ -69,11 +65,18 @@ def _first_step(block: GraphBlock, own: Values, halo: Iterable, count: int) -> _
     return _FirstStep(chances, np.array(totals))
 
 
-def _next_step(
-    block: GraphBlock, own: Values, halo: Iterable, earlier: Values, earlier_halo: Iterable
+def _second_step(
+    block: GraphBlock,
+    own: Values,
+    halo: Iterable,
+    first: Values,
+    first_halo: Iterable,
+    radii: Iterable,
+    scale: Scale | None,
 ) -> Values:
-    before = extended(block, earlier.x, earlier_halo)
-    return Values(_walk(block, extended(block, own.x, halo), before)[0])
+    """One step sees only a row's own neighbours. A third would cost another pass over the graph."""
+    chances = _walk(block, extended(block, own.x, halo), extended(block, first.x, first_halo))[0]
+    return Values(chances if scale is None else chances * _discounts(block, radii, scale))
 
 
 def _walk(block: GraphBlock, labels: np.ndarray, before: np.ndarray) -> tuple[np.ndarray, ...]:

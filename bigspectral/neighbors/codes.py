@@ -274,6 +274,8 @@ def _visit(
             for slot in range(min(4, hi - at)):
                 _encode(rows, np.int64(visitors[at + slot]), hosts.centers[cell], work, slot)
             for query in visitors[at + 4 : at + 8]:
+                simd.prefetch(queries.selves, query)
+                simd.prefetch(queries.keys, query * k)
                 simd.prefetch(queries.keys, query * k + k - 1)
                 for column in range(0, rows.shape[1], _STEP):
                     simd.prefetch(rows, query * rows.shape[1] + column)

@@ -4,7 +4,7 @@ A visit offers the cell's rows to the visitor, and the visitor to them, which fi
 twice the visits would. Rows travel to the blocks that they visit, and what they find travels back.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,8 +30,8 @@ from bigspectral.numerics.kernels import njit
 _CANDIDATES = 64
 # Home cells whose candidates are found at once.
 _BATCH = 64
-# Among very many cells, so many of a batch pool this multiple of the candidates for all of it.
-_SCOUTS, _POOL = 4, 8
+# Among very many cells, so many scouts pool this multiple of the candidates for a run of this many.
+_SCOUTS, _POOL, _RUN = 4, 8, 256
 #: Taking a row from its tile reads a cache line for each column, so wider rows are kept plain too.
 PLAIN_ABOVE = 64
 
@@ -65,27 +65,39 @@ class Hosted(Keys, Finds):
     cuts: np.ndarray
 
 
-def score_cells(rows: np.ndarray, cells: CellList, pool: np.ndarray | None = None) -> np.ndarray:
+def score_cells(rows: np.ndarray, cells: CellList) -> np.ndarray:
     """For a few rows, a score for every cell: the lower, the likelier it holds their neighbours."""
-    tiles, handicaps = cells.center_tiles, cells.handicaps
-    if pool is not None and len(pool) < len(handicaps):
-        tiles, handicaps = scan.pack(cells.centers, pool), handicaps[pool]
-    return scan.distances_to_tiles(rows, tiles, len(handicaps)) ** 2 + handicaps
+    return scan.squares_to_tiles(rows, cells.center_tiles, len(cells.handicaps)) + cells.handicaps
 
 
-def _pool(batch: np.ndarray, cells: CellList, count: int) -> np.ndarray:
-    """The cells among which each of a batch of near centres has its `count` best.
+def _candidates(homes: np.ndarray, cells: CellList, count: int) -> Iterator[np.ndarray]:
+    """For each home cell, so many other cells, the likeliest first."""
+    for first in range(0, len(homes), _RUN):
+        run = homes[first : first + _RUN]
+        pool, pooled = _pool(run, cells, count)
+        for batch in np.split(run, range(_BATCH, len(run), _BATCH)):
+            for home, scores in zip(batch, score_cells(cells.centers[batch], pooled), strict=True):
+                scores[pool.searchsorted(home)] = np.nan
+                near = _lowest(scores, count)
+                yield pool[near[np.argsort(scores[near])]]
+
+
+def _pool(run: np.ndarray, cells: CellList, count: int) -> tuple[np.ndarray, CellList]:
+    """The numbers of the cells among which each of a run has its `count` best, and those cells.
 
     Scoring every cell for every other would cost more than the visits from 100 million rows on.
     """
     size = _POOL * (count + 1)
     if len(cells.centers) <= _SCOUTS * size:
-        return np.arange(len(cells.centers))
-    scouts = batch[np.linspace(0, len(batch) - 1, _SCOUTS).astype(int)]
+        return np.arange(len(cells.centers)), cells
     is_pooled = np.zeros(len(cells.centers), bool)
-    for scores in score_cells(scouts, cells):
+    is_pooled[run] = True
+    scouts = run[np.linspace(0, len(run) - 1, _SCOUTS).astype(int)]
+    for scores in score_cells(cells.centers[scouts], cells):
         is_pooled[_lowest(scores, size)] = True
-    return np.flatnonzero(is_pooled)
+    pool = np.flatnonzero(is_pooled)
+    scored = {"center_tiles": scan.pack(cells.centers, pool), "handicaps": cells.handicaps[pool]}
+    return pool, CellList.of_arrays(scored)
 
 
 def _lowest(scores: np.ndarray, count: int) -> np.ndarray:
@@ -103,13 +115,8 @@ def plan_routes(
     keys, handicaps = empty_keys(len(rows), n_visits), cells.handicaps
     centers = scan.Queries(codes.pad(cells.centers), handicaps, keys)
     count = min(_CANDIDATES * n_visits, len(handicaps) - 1)
-    for first in range(0, len(homes), _BATCH):
-        batch = table.centers[first : first + _BATCH]
-        pool = _pool(batch, cells, count)
-        for cell, scores in enumerate(score_cells(batch, cells, pool), first):
-            scores[pool == homes[cell]] = np.nan
-            near = _lowest(scores, count)
-            codes.rank(hosts, cell, centers, pool[near[np.argsort(scores[near])]])
+    for cell, near in enumerate(_candidates(homes, cells, count)):
+        codes.rank(hosts, cell, centers, near)
     visits = by_cell(rows, found_of(keys))
     cuts = np.searchsorted(visits.cells, cell_bounds.astype(np.int32))
     return _Routes(

@@ -247,8 +247,11 @@ def distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def distances_to_tiles(rows: np.ndarray, tiles: np.ndarray, count: int) -> np.ndarray:
-    squares = _all_pairs(rows, tiles, False)
-    return np.sqrt(squares, out=squares)[:, :count]
+    return np.sqrt(squares_to_tiles(rows, tiles, count))
+
+
+def squares_to_tiles(rows: np.ndarray, tiles: np.ndarray, count: int) -> np.ndarray:
+    return _all_pairs(rows, tiles, False)[:, :count]
 
 
 def nearest(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:

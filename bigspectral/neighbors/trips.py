@@ -26,7 +26,7 @@ from bigspectral.neighbors.table_blocks import (
     QueryGroups,
     SearchBlock,
 )
-from bigspectral.numerics.groups import offsets
+from bigspectral.numerics.groups import offsets, ranges
 
 # A worker holds all of a block's visitors at once, so a wave sends each row this often at most.
 _TRIPS_PER_WAVE = 4
@@ -111,7 +111,7 @@ def _party(queries: QueryGroups, groups: np.ndarray) -> _Party:
 
     firsts = queries.spans[groups]
     spans = offsets(sizes := queries.spans[groups + 1] - firsts)
-    places = np.repeat(firsts - spans[:-1], sizes) + np.arange(spans[-1])
+    places = ranges(firsts, sizes)
     return _Party(
         tiles=scan.pack(scan.take_rows(queries.tiles, places)),
         numbers=queries.numbers[places],

@@ -30,6 +30,16 @@ def offsets(counts: np.ndarray | list[int]) -> np.ndarray:
     return starts
 
 
+def ranges(firsts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """So many consecutive numbers from each first one, end to end.
+
+    >>> ranges(np.array([7, 0, 3]), np.array([2, 0, 3])).tolist()
+    [7, 8, 3, 4, 5]
+    """
+    starts = offsets(sizes)
+    return np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])
+
+
 def sort_by_group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
     """The stable order that sorts rows by group, and each group's offset in it."""
     # NumPy's stable sort is a radix sort for 16-bit keys.

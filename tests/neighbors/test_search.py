@@ -150,7 +150,7 @@ def test_a_pool_of_candidates_routes_as_well_as_all_cells_do(out_of_core, monkey
         return find_neighbors(X, random_state=0).recall
 
     X = sheets(6000, columns=8)[0]
-    for name, value in {"_CANDIDATES": 1, "_BATCH": 8, "_POOL": 4}.items():
+    for name, value in {"_CANDIDATES": 1, "_BATCH": 4, "_RUN": 8, "_POOL": 4}.items():
         monkeypatch.setattr(f"bigspectral.neighbors.routes.{name}", value)
     monkeypatch.setattr("bigspectral.neighbors.table.CELL_ROWS", 16)
     assert recall(4) > recall(10**6) - 0.01 > 0.7
