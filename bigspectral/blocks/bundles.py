@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakSet
 
 import cloudpickle
-from dask import annotate, delayed
+from dask import annotate, config, delayed
 from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, Future, get_worker
 
@@ -25,8 +25,9 @@ class Bundle:
 
     future: Future
 
-    def __init__(self, tasks: "Tasks", key: Hashable) -> None:
-        self.tasks, self.key = tasks, key
+    def __init__(self, tasks: "Tasks", key: Hashable, home: str | None) -> None:
+        """`home` is the worker that it was meant for, or None if it is light enough to move."""
+        self.tasks, self.key, self.home = tasks, key, home
 
     def started(self) -> Future:
         self.tasks.submit()
@@ -79,7 +80,7 @@ class Tasks:
         self._homes[key] = [home]
         if is_urgent:
             self._urgent.add(key)
-        self._waiting.add(bundle := Bundle(self, key))
+        self._waiting.add(bundle := Bundle(self, key, home))
         return [Remote(bundle, place) for place in range(len(calls))]
 
     def submit(self) -> None:
@@ -88,11 +89,13 @@ class Tasks:
         homes, urgent, anywhere = self._homes, self._urgent, ["anywhere"]
         # A home keeps a block's steps on one worker; left alone, Dask moves whole graph blocks to
         # even out short tasks. It still does when the home is busy or gone.
-        with annotate(
+        hints = annotate(
             workers=lambda key: homes.get(key, anywhere),
             allow_other_workers=True,
             priority=lambda key: int(key in urgent),
-        ):
+        )
+        # What the client holds goes in the graph on purpose, so that it outlives any worker.
+        with hints, config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
             futures = self.client.get(self._graph, [b.key for b in bundles], sync=False)
         for bundle, future in zip(bundles, futures, strict=True):
             bundle.future = future

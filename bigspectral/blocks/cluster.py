@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from distributed import Client, Future, KilledWorker, wait
@@ -38,8 +38,11 @@ _GATHERED_AT_ONCE = 8
 # What is sent is at most a fifth of what a task is planned to hold, so the sources of this many
 # rounds of tasks fit half a worker. So do their pieces of a light exchange.
 _ROUNDS_PER_MESSAGE = 8
-# Moving this much costs the workers about what a task costs the client and the scheduler.
-_TASK_BYTES = 500_000
+# A worker maps its own spilled blocks only while a call uses them. A task that fetches none holds
+# just its results, and those of this many rounds take what one round is planned to hold.
+_ROUNDS_AT_HOME = 3
+# Moving this much at 10 Gbit/s takes as long as a task costs the client and the scheduler.
+_TASK_BYTES = 1_000_000
 # Reading has this many tasks for each that a later step has. The backlog wakes an adaptive cluster.
 _READING_TASKS = 8
 # The scheduler keeps what the client sends, so larger text is better parsed again by each worker.
@@ -91,6 +94,11 @@ class ClusterEngine(Engine):
         """A block that stays as it is may still have a new home."""
         return self._new([Call(_as_it_is, item) for item in drained(items)], title)
 
+    def share(self, block: B) -> Ref[B]:
+        shared = super().share(block)
+        cast(Remote, shared).bundle.home = None
+        return shared
+
     def evict(self, blocks: Blocks, stored: Blocks | None = None) -> Blocks:
         """Dask spills. Blocks are read back from a store, so that lost ones are not made again."""
         return self.adopt(stored) if stored and isinstance(blocks[0], Remote) else blocks
@@ -104,13 +112,15 @@ class ClusterEngine(Engine):
         return sorted(self._workers), threads * rounds, rounds
 
     def _make(self, calls: list[Call], title: str) -> Blocks:
-        workers, n_tasks, _ = self._layout()
+        workers, n_tasks, rounds = self._layout()
         found = [leaf for call in calls[:1] for leaf in leaves(call)]
         if any(map(_is_input, found)):
             # A task holds all its arguments at once, so each chunk of the input gets its own.
             n_tasks = len(calls)
-        elif not any(isinstance(leaf, Ref) for leaf in found):
+        elif not any(isinstance(leaf, Ref | Exchange) for leaf in found):
             n_tasks *= _READING_TASKS
+        elif _are_at_home(calls, workers):
+            n_tasks = n_tasks // rounds * math.ceil(rounds / _ROUNDS_AT_HOME)
         blocks: Blocks = []
         for number, run in _deal(len(calls), n_tasks * len(workers)):
             some, home = calls[run.start : run.stop], workers[number // n_tasks]
@@ -164,6 +174,8 @@ class ClusterEngine(Engine):
                 posted = self._tasks.add(calls, "send", workers[sender // n_senders], True)
                 for place, remote in zip(message, posted, strict=True):
                     outgoing[place][0].append(remote)
+                if exchange.is_light:
+                    posted[0].bundle.home = None
         return [
             Call(exchange.receive, Call(_open, inbox, number))
             for inbox, (_, targets) in zip(inboxes, receivers, strict=True)
@@ -204,6 +216,17 @@ def _deal(n_blocks: int, n_runs: int) -> list[tuple[int, range]]:
     runs = (2 * np.arange(n_blocks) + 1) * n_runs // (2 * n_blocks)
     numbers, firsts = (x.tolist() for x in np.unique(runs, return_index=True))
     return list(zip(numbers, map(range, firsts, [*firsts[1:], n_blocks]), strict=False))
+
+
+def _are_at_home(calls: list[Call], workers: list[str]) -> bool:
+    """Whether no worker would have to fetch a large block for its calls."""
+    return all(
+        leaf.bundle.home in (None, workers[number])
+        for number, run in _deal(len(calls), len(workers))
+        for call in (calls[run[0]], calls[run[-1]])
+        for leaf in leaves(call)
+        if isinstance(leaf, Remote)
+    )
 
 
 def _share_messages(sizes: list[float]) -> list[list[int]]:

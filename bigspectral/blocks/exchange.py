@@ -43,7 +43,7 @@ class Wanted(Derived):
 
     def derive(self, engine: Engine) -> Blocks:
         """The send lists: per source, the rows of it that each target wants, end to end."""
-        requests = replace(slices(self.blocks, Halo, self.cuts), row_bytes=4)
+        requests = replace(slices(self.blocks, Halo, self.cuts), is_light=True, row_bytes=4)
         return engine.map(_list_sends, requests, self.bounds[:-1].tolist())
 
 
@@ -100,9 +100,9 @@ def shuffle(engine: Engine, sources: Blocks, kind: type[Block]) -> Exchange:
 
 
 def recut(sources: Blocks[Values], bounds: np.ndarray, new_bounds: np.ndarray) -> Exchange:
-    """The same rows in blocks that have other bounds."""
+    """The same few rows in blocks that have other bounds."""
     cuts = np.clip(new_bounds - bounds[:-1, None], 0, np.diff(bounds)[:, None])
-    return slices(sources, Values, cuts, joined)
+    return replace(slices(sources, Values, cuts, joined), is_light=True)
 
 
 def _send_slice(source: Block, span: slice, kind: type[B], names: list[str]) -> B:

@@ -27,7 +27,7 @@ _SPILLED: dict[str, "TaskResults"] = {}
 class TaskResults:
     def __init__(self, values: list[Any], worker: Any = None, key: Any = None) -> None:
         """`worker` made them as the task `key`. A copy on another worker has neither."""
-        self._values, self._size = values, _size(values)
+        self._values, self.size = values, _size(values)
         self.worker, self.key, self.name = worker, key, uuid.uuid4().hex
 
     def __len__(self) -> int:
@@ -40,7 +40,8 @@ class TaskResults:
         return pickle.loads(pickled.data, buffers=buffers)
 
     def __sizeof__(self) -> int:
-        return self._size
+        """Dask asks again when it takes spilled results back, which are still only mapped."""
+        return 0 if self.name in _SPILLED else self.size
 
     def __reduce__(self) -> tuple:
         return TaskResults, ([self[place] for place in range(len(self))],)
@@ -75,7 +76,7 @@ def _as_block(value: Any) -> Block:
 @dask_serialize.register(TaskResults)
 def _serialize(results: TaskResults, context: dict | None = None) -> tuple[dict, list]:
     """Only the network gives a context. For it, and for copies, Dask goes on to pickle."""
-    if context or results.worker is None or results.__sizeof__() < _MAPPED_BYTES:
+    if context or results.worker is None or results.size < _MAPPED_BYTES:
         raise NotImplementedError
     results.spill()
     return {"name": results.name}, []

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -26,13 +27,19 @@ class Graph:
     n_entries: int
     #: Whether it is a single block held by the caller.
     gathered: bool = False
-    #: False if its blocks hold only the values of their rows. It still counts the entries it had.
-    has_edges: bool = True
+    has_edges: ClassVar[bool] = True
 
     @classmethod
     def of(cls, engine: Engine, blocks: Blocks[GraphBlock], bounds: np.ndarray) -> "Graph":
+        return cls.with_sizes(engine, blocks, bounds)[0]
+
+    @classmethod
+    def with_sizes(
+        cls, engine: Engine, blocks: Blocks[GraphBlock], bounds: np.ndarray
+    ) -> tuple["Graph", np.ndarray]:
+        """The graph, and each block's entries plus rows."""
         cuts, entries = zip(*engine.collect(_measure_block, blocks, bounds=bounds), strict=True)
-        return cls(blocks, bounds, np.array(cuts), sum(entries))
+        return cls(blocks, bounds, np.array(cuts), sum(entries)), np.diff(bounds) + entries
 
     @classmethod
     def from_csr(cls, matrix: csr_array, **per_row: np.ndarray) -> "Graph":
@@ -100,7 +107,15 @@ class Graph:
         return replace(self, blocks=blocks)
 
     def without_edges(self, engine: Engine) -> "Graph":
-        return replace(self, blocks=engine.map(_drop_edges, self.blocks), has_edges=False)
+        return Edgeless(
+            engine.map(_drop_edges, self.blocks), self.bounds, self.cuts, self.n_entries
+        )
+
+
+class Edgeless(Graph):
+    """A graph whose blocks hold only the values of their rows. It counts the entries it had."""
+
+    has_edges = False
 
 
 def _drop_edges(block: GraphBlock) -> GraphBlock:

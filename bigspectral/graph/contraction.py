@@ -37,6 +37,8 @@ class Contraction:
     groups: Blocks[Aggregates]
     #: The coarse rows that each fine block made.
     bounds: np.ndarray
+    #: Whether each fine block has rows that are in no group.
+    drops: tuple[bool, ...]
 
     def down(self, engine: Engine, parts: Blocks[Values]) -> Blocks[Values]:
         """Values of the coarse rows, one block per fine block, as blocks of the coarse graph."""
@@ -67,39 +69,41 @@ def contract(
     `block_size`, or the edges between blocks would soon be all that is left to contract.
     Without `keeps_edges` the graph is emptied, block by block, to make room for the result.
     """
-    bounds = offsets([int(count) for count in engine.pick(groups, "count")])
+    counts, drops = zip(*engine.collect(_count_groups, groups), strict=True)
+    bounds = offsets(list(counts))
     starts = bounds[:-1].tolist()
     numbered = engine.map(_number_groups, groups, starts)
     fine = graph if keeps_edges else graph.without_edges(engine)
     sources = graph.blocks if keeps_edges else drained(graph.blocks)
     blocks = engine.map(_contract_block, sources, groups, graph.halos(numbered), starts)
-    coarse = replace(Graph.of(engine, blocks, bounds), gathered=graph.gathered)
-    if (size := coarse.n_entries + coarse.n_rows) < gather_below:
+    coarse, sizes = Graph.with_sizes(engine, blocks, bounds)
+    coarse = replace(coarse, gathered=graph.gathered)
+    if (size := sizes.sum()) < gather_below:
         coarse = coarse.gather(engine)
     elif block_size:
         # One block makes a level serial, which is worth it only once contraction has slowed.
         most = min(block_size, size * (0.6 if coarse.n_rows < 0.4 * graph.n_rows else 1))
-        if len(firsts := _share_out(engine, blocks, most)) <= len(blocks):
+        if len(firsts := _share_out(sizes, most)) <= len(blocks):
             runs = [_as_one(blocks[lo:hi], starts[lo]) for lo, hi in pairwise(firsts)]
             blocks.clear()
             blocks = engine.make(runs, "join blocks")
             coarse = Graph.of(engine, blocks, bounds[firsts])
-    return Contraction(fine, coarse, groups, bounds)
+    return Contraction(fine, coarse, groups, bounds, drops)
 
 
-def _share_out(engine: Engine, blocks: Blocks[GraphBlock], block_size: float) -> list[int]:
+def _count_groups(groups: Aggregates) -> tuple[int, bool]:
+    return int(groups.count), bool((groups.group < 0).any())
+
+
+def _share_out(sizes: np.ndarray, block_size: float) -> list[int]:
     """Where each run of blocks up to the size starts, and the end."""
     firsts, filled = [0], 0
-    for number, size in enumerate(engine.collect(_measure_size, blocks)):
+    for number, size in enumerate(sizes.tolist()):
         if filled and size and filled + size > block_size:
             firsts.append(number)
             filled = 0
         filled += size
-    return [*firsts, len(blocks)]
-
-
-def _measure_size(block: GraphBlock) -> int:
-    return len(block.indices) + block.n_rows
+    return [*firsts, len(sizes)]
 
 
 def _as_one(blocks: Blocks[GraphBlock], start: int) -> Call | Ref:

@@ -83,10 +83,7 @@ class CoarseLevel:
             ):
                 break
             chosen.append(level)
-            # Few blocks drop any node, and the others may be costly to load.
-            drops = engine.collect(_drops_any, level.groups)
-            some = [b if any_ else None for b, any_ in zip(fine.blocks, drops, strict=True)]
-            dropped += engine.collect(_dropped, some, level.groups, masses=masses)
+            dropped += _dropped_masses(engine, level, masses)
         block = (last_graph(engine, chosen) if chosen else rows).gather(engine).blocks[0].load()
         kept = masses.graph(block)
         bounds = offsets([kept.n_nodes, *map(len, dropped)])
@@ -181,8 +178,12 @@ def is_small(graph: Graph) -> bool:
     return graph.n_rows <= COARSE_NODES and graph.n_entries <= GATHER_BELOW
 
 
-def _drops_any(groups: Aggregates) -> bool:
-    return bool((groups.group < 0).any())
+def _dropped_masses(engine: Engine, level: Contraction, masses: Masses) -> list[np.ndarray]:
+    """Few blocks drop any node, and the others may be costly to load."""
+    if not any(level.drops):
+        return [np.empty(0)] * len(level.drops)
+    some = [b if drops else None for b, drops in zip(level.fine.blocks, level.drops, strict=True)]
+    return engine.collect(_dropped, some, level.groups, masses=masses)
 
 
 def _dropped(block: GraphBlock | None, groups: Aggregates, masses: Masses) -> np.ndarray:

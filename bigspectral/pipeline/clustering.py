@@ -114,14 +114,18 @@ class Clusterer:
         engine, graph = context.engine, self.affinity.graph
         masses = [block.only("mass") for block in graph.blocks]
         labels, inertia = round_vectors(engine, vectors, method, count, context.seed)
-        sizes, distinct_sizes = sum(engine.stream(_count_rows, labels, masses, count=count))
+        sizes, distinct_sizes = np.sum(
+            engine.collect(_count_rows, labels, masses, count=count), axis=0
+        )
         if not distinct_sizes[sizes > 0].all():
             # A cluster of copies alone would vanish as they join their originals. So the distinct
             # rows are rounded by themselves, by k-means, which leaves no cluster empty.
             distinct = engine.map(_without_copies, vectors, masses)
             labels, cost = round_vectors(engine, distinct, "kmeans", count, context.seed)
             labels = engine.map(_with_copies, labels, masses)
-            distinct_sizes = sum(engine.stream(_count_rows, labels, masses, count=count))[1]
+            _, distinct_sizes = np.sum(
+                engine.collect(_count_rows, labels, masses, count=count), axis=0
+            )
             inertia = None if inertia is None else cost
         labels = self.affinity.layout.as_originals(engine, labels, graph.bounds)
         is_used = distinct_sizes > 0

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
-from bigspectral.blocks import Blocks, Values
+from bigspectral.blocks import Blocks, Values, drained
 from bigspectral.graph.blocked import extended
 from bigspectral.graph.components import Components, Membership
 from bigspectral.graph.graph_blocks import GraphBlock
@@ -85,11 +85,12 @@ def iterate(
 ) -> Iterate:
     """At most `steps` iterations, until the first `wanted` values are within the tolerance.
 
-    The vectors are kept D-orthogonal to the indicators of the `null` components.
+    The vectors are kept D-orthogonal to the indicators of the `null` components. It empties
+    those of `start`, whose room the next need.
     """
     engine = grid.engine
     graph = grid.levels[0].fine
-    x, values, errors = start.vectors, start.values, start.errors
+    x, values, errors = list(drained(start.vectors)), start.values, start.errors
     width, n_null = len(values), len(null.volumes) if null else 0
     owners: Sequence = null.blocks if null else [None] * len(x)
     basis = [x]
@@ -125,6 +126,7 @@ def iterate(
             if half.size
         ]
         x = basis[0]
+        del w
         stiffness, overlap = mix.T @ stiffness @ mix, mix.T @ overlap @ mix
         sums = np.zeros((n_null, len(overlap)))
         before, fall = fall, np.maximum(previous - values, 0)
