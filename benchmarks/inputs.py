@@ -28,10 +28,10 @@ class Data:
     #: The file that a fit reads on the clock; with None, the rows are already in memory.
     source: Path | None = None
 
-    def but(self, **changes: Any) -> "Data":
+    def but(self, **changes: Any) -> Data:
         return replace(self, **changes)
 
-    def streamed(self) -> "Data":
+    def streamed(self) -> Data:
         return replace(self, source=self.path)
 
     def load(self, n_rows: int | None = None) -> Any:

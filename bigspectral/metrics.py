@@ -25,7 +25,7 @@ class Confusion(NamedTuple):
             [str(c), *map(str, row)] for c, row in zip(self.classes, self.counts, strict=True)
         ]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        return "\n".join("  ".join(map(str.rjust, row, widths)) for row in table)
+        return "\n".join("  ".join(map(str.rjust, row, widths, strict=True)) for row in table)
 
 
 def confusion(truth: Any, labels: Any) -> Confusion:

@@ -14,7 +14,7 @@ import bigspectral
 
 
 def main(file: str | None = None, output: str = "clustered.h5ad") -> sc.AnnData:
-    adata = sc.read_h5ad(file) if file else sc.datasets.pbmc68k_reduced()
+    adata = sc.io.read_h5ad(file) if file else sc.datasets.pbmc68k_reduced()
     if "X_pca" not in adata.obsm:
         sc.pp.pca(adata)
 

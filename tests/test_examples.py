@@ -75,7 +75,7 @@ def test_the_raster_example_finds_the_crops_of_salinas(tmp_path):
 def test_the_scanpy_example_separates_b_cells_from_monocytes(tmp_path):
     scanpy = pytest.importorskip("scanpy", reason="The examples extra is not installed")
     example("scanpy_analysis")["main"](None, tmp_path / "out.h5ad")
-    obs = scanpy.read_h5ad(tmp_path / "out.h5ad").obs
+    obs = scanpy.io.read_h5ad(tmp_path / "out.h5ad").obs
     obs = obs[obs["bulk_labels"].isin(["CD19+ B", "CD14+ Monocyte"])]
     assert adjusted_rand_score(obs["bulk_labels"], obs["spectral"]) > 0.7
 

@@ -1,5 +1,8 @@
 """The methods of `SpectralClustering` that make sense of its clusters."""
 
+# Annotations stay quoted, or `inspect.signature` would fail on names that are imported late.
+# ruff: noqa: UP037
+
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 

@@ -25,7 +25,7 @@ class Bundle:
 
     future: Future
 
-    def __init__(self, tasks: "Tasks", key: Hashable, home: str | None) -> None:
+    def __init__(self, tasks: Tasks, key: Hashable, home: str | None) -> None:
         """`home` is the worker that it was meant for, or None if it is light enough to move."""
         self.tasks, self.key, self.home = tasks, key, home
 

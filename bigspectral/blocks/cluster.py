@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from itertools import chain
+from itertools import chain, pairwise, starmap
 from typing import Any, cast
 
 import numpy as np
@@ -16,7 +16,7 @@ from distributed import Client, Future, KilledWorker, wait
 from bigspectral.blocks.bundles import Remote, Tasks
 from bigspectral.blocks.engine import Engine, title_of
 from bigspectral.blocks.progress import Progress
-from bigspectral.blocks.records import B, Block
+from bigspectral.blocks.records import Block
 from bigspectral.blocks.refs import (
     Blocks,
     Call,
@@ -78,7 +78,7 @@ class ClusterEngine(Engine):
             return rows.window(start, stop)
         return Loaded(rows.read(start, stop))
 
-    def map_durably(
+    def map_durably[B: Block](
         self,
         checkpoint: Checkpoint | None,
         function: Callable[..., B],
@@ -94,7 +94,7 @@ class ClusterEngine(Engine):
         """A block that stays as it is may still have a new home."""
         return self._new([Call(_as_it_is, item) for item in drained(items)], title)
 
-    def share(self, block: B) -> Ref[B]:
+    def share[B: Block](self, block: B) -> Ref[B]:
         shared = super().share(block)
         cast(Remote, shared).bundle.home = None
         return shared
@@ -215,7 +215,7 @@ def _deal(n_blocks: int, n_runs: int) -> list[tuple[int, range]]:
     """The number and the blocks of each run that gets any. Finer runs nest in coarser ones."""
     runs = (2 * np.arange(n_blocks) + 1) * n_runs // (2 * n_blocks)
     numbers, firsts = (x.tolist() for x in np.unique(runs, return_index=True))
-    return list(zip(numbers, map(range, firsts, [*firsts[1:], n_blocks]), strict=False))
+    return list(zip(numbers, starmap(range, pairwise([*firsts, n_blocks])), strict=True))
 
 
 def _are_at_home(calls: list[Call], workers: list[str]) -> bool:
@@ -246,7 +246,7 @@ def _share_messages(sizes: list[float]) -> list[list[int]]:
     return messages
 
 
-def _as_it_is(block: B) -> B:
+def _as_it_is[B: Block](block: B) -> B:
     return block
 
 

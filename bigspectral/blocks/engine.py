@@ -13,7 +13,7 @@ import numpy as np
 
 from bigspectral.blocks import process
 from bigspectral.blocks.progress import Progress
-from bigspectral.blocks.records import B, Block
+from bigspectral.blocks.records import Block
 from bigspectral.blocks.refs import (
     Blocks,
     Call,
@@ -62,7 +62,9 @@ class Engine:
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
 
-    def map(self, function: Callable[..., B], *columns: Iterable, **shared: Any) -> Blocks[B]:
+    def map[B: Block](
+        self, function: Callable[..., B], *columns: Iterable, **shared: Any
+    ) -> Blocks[B]:
         """One new block per task."""
         return self._new(self.calls(function, *columns, **shared), title_of(function))
 
@@ -77,9 +79,9 @@ class Engine:
         made = iter(self._new([item for item in drained(items) if isinstance(item, Call)], title))
         return [place or next(made) for place in places]
 
-    def map_durably(
+    def map_durably[B: Block](
         self,
-        checkpoint: "Checkpoint | None",
+        checkpoint: Checkpoint | None,
         function: Callable[..., B],
         *columns: Iterable,
         **shared: Any,
@@ -116,11 +118,11 @@ class Engine:
         """Blocks, or what an exchange brings, put where the tasks that use them will run."""
         return self.map(_in_memory, blocks)
 
-    def share(self, block: B) -> Ref[B]:
+    def share[B: Block](self, block: B) -> Ref[B]:
         """A reference to a block that many tasks need, so that it travels once per worker."""
         return self._make([Call(_in_memory, Held(block))], "share")[0]
 
-    def window(self, rows: "Rows", start: int, stop: int) -> Any:
+    def window(self, rows: Rows, start: int, stop: int) -> Any:
         """A task argument that arrives as something `open_rows` accepts."""
         return rows.window(start, stop)
 
@@ -211,7 +213,7 @@ def title_of(function: Callable) -> str:
     return function.__name__.strip("_").replace("_", " ")
 
 
-def _save(block: Block, place: "Stored") -> None:
+def _save(block: Block, place: Stored) -> None:
     place.write(block.arrays())
 
 
@@ -219,7 +221,7 @@ def _is_large(block: Block) -> bool:
     return sum(array.nbytes for array in block.arrays().values()) >= _SPILL_BYTES
 
 
-def _in_memory(block: B) -> B:
+def _in_memory[B: Block](block: B) -> B:
     return block.of_arrays({name: _detach(array) for name, array in block.arrays().items()})
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from bigspectral.blocks.engine import Engine
-from bigspectral.blocks.records import B, Block, Values
+from bigspectral.blocks.records import Block, Values
 from bigspectral.blocks.refs import Blocks, Derived, Exchange
 
 
@@ -38,7 +38,7 @@ class Wanted(Derived):
     cuts: np.ndarray
 
     @classmethod
-    def of(cls, engine: Engine, blocks: Blocks, bounds: np.ndarray) -> "Wanted":
+    def of(cls, engine: Engine, blocks: Blocks, bounds: np.ndarray) -> Wanted:
         return cls(blocks, bounds, np.array(engine.collect(locate_halo, blocks, bounds=bounds)))
 
     def derive(self, engine: Engine) -> Blocks:
@@ -105,12 +105,12 @@ def recut(sources: Blocks[Values], bounds: np.ndarray, new_bounds: np.ndarray) -
     return replace(slices(sources, Values, cuts, joined), is_light=True)
 
 
-def _send_slice(source: Block, span: slice, kind: type[B], names: list[str]) -> B:
+def _send_slice[B: Block](source: Block, span: slice, kind: type[B], names: list[str]) -> B:
     # A copy leaves a spilled source unmapped, and lets a worker free it.
     return kind.of_arrays({name: getattr(source, name)[span].copy() for name in names})
 
 
-def joined(pieces: Iterable[B]) -> B:
+def joined[B: Block](pieces: Iterable[B]) -> B:
     """Blocks end to end."""
     first, *others = pieces
     if not others:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -17,7 +17,7 @@ from bigspectral.blocks.scratch import spans
 from bigspectral.numerics.groups import sort_by_group
 
 #: A NumPy array, or a `PerRow` that stands for one.
-RowValues: TypeAlias = Any
+type RowValues = Any
 
 
 @dataclass(frozen=True, eq=False)

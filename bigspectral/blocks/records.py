@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 #: An array or, by default, None. Its users mostly know which, and are not made to check.
-MaybeArray: TypeAlias = np.ndarray | Any
+type MaybeArray = np.ndarray | Any
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,6 @@ class Block:
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: array for name, array in vars(self).items() if array is not None}
-
-
-B = TypeVar("B", bound=Block)
 
 
 @dataclass(frozen=True)

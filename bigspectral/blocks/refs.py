@@ -6,16 +6,16 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
 from bigspectral.blocks import codec
-from bigspectral.blocks.records import B
+from bigspectral.blocks.records import Block
 from bigspectral.blocks.scratch import Scratch
 
 
-class Ref(ABC, Generic[B]):
+class Ref[B: Block](ABC):
     """Where one block is. A task that is given a reference receives the block."""
 
     @property
@@ -23,7 +23,7 @@ class Ref(ABC, Generic[B]):
         """Whether loading only maps a local file."""
         return False
 
-    def only(self, *names: str) -> "Ref[B]":
+    def only(self, *names: str) -> Ref[B]:
         """A reference for a task that uses just these arrays, which may be quicker to load."""
         return self
 
@@ -38,7 +38,7 @@ class Ref(ABC, Generic[B]):
         return delayed(lambda: np.array(self.load().arrays()["x"]), pure=False)()
 
 
-Blocks = list[Ref[B]]
+type Blocks[B: Block] = list[Ref[B]]
 
 
 def drained(items: list) -> Iterator:
@@ -58,7 +58,7 @@ def map_blocks(value: Any, change: Callable[[Blocks], Blocks]) -> Any:
     return change(value) if is_blocks else value
 
 
-class Held(Ref[B]):
+class Held[B: Block](Ref[B]):
     """A block in this process's memory."""
 
     def __init__(self, block: B) -> None:
@@ -70,10 +70,10 @@ class Held(Ref[B]):
 
 class _Mapping(mmap.mmap):
     #: Keeps the block's disk from being freed while any of its arrays is in use.
-    owner: "Spilled"
+    owner: Spilled
 
 
-class Spilled(Ref[B]):
+class Spilled[B: Block](Ref[B]):
     """A block in scratch. It is mapped only while in use, and only touched pages are resident."""
 
     def __init__(self, scratch: Scratch, block: B) -> None:
@@ -131,7 +131,7 @@ class Exchange:
     def __iter__(self) -> Iterator[Call]:
         return (Call(self.receive, self.pieces(t)) for t in range(self.is_sent.shape[1]))
 
-    def among(self, sources: range, targets: range) -> "Exchange":
+    def among(self, sources: range, targets: range) -> Exchange:
         """The part of the exchange from some blocks to some others."""
         rows = slice(sources.start, sources.stop)
         return Exchange(

@@ -9,15 +9,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import IO, Any, Generic, TypeVar
+from typing import IO, Any
 
 import numpy as np
 
-T = TypeVar("T")
-
 _FOLDER: ContextVar[str | None] = ContextVar("scratch folder", default=None)
 #: The files that no forked process shares.
-_UNSHARED: "weakref.WeakSet[Scratch]" = weakref.WeakSet()
+_UNSHARED: weakref.WeakSet[Scratch] = weakref.WeakSet()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_UNSHARED.clear)
 
@@ -117,7 +115,7 @@ class Spool:
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
-class Once(Generic[T]):
+class Once[T]:
     """A value that the first thread to want it computes."""
 
     def __init__(self, compute: Callable[[], T]) -> None:

@@ -77,12 +77,12 @@ class Stored(Ref):
     def is_mapped(self) -> bool:
         return isinstance(self.files, LocalFileSystem)
 
-    def only(self, *names: str) -> "Stored":
+    def only(self, *names: str) -> Stored:
         part = copy.copy(self)
         part._names = list(names)
         return part
 
-    def made_by(self, make: Maker) -> "Stored":
+    def made_by(self, make: Maker) -> Stored:
         return type(self)(self.files, self.path, make)
 
     def exists(self) -> bool:
@@ -150,7 +150,7 @@ class Checkpoint:
     files: AbstractFileSystem
     prefix: str
 
-    def __truediv__(self, name: str) -> "Checkpoint":
+    def __truediv__(self, name: str) -> Checkpoint:
         return Checkpoint(self.files, f"{self.prefix}.{name}")
 
     def blocks(self, count: int, make: Maker = Block.of_arrays) -> list[Stored]:

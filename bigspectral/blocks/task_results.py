@@ -21,7 +21,7 @@ _MAPPED_BYTES = 1 << 20
 # Dask does not say when it drops a spilled result, so we look this often.
 _SWEEP_SECONDS = 1
 #: What stands behind the names that Dask has spilled in this process.
-_SPILLED: dict[str, "TaskResults"] = {}
+_SPILLED: dict[str, TaskResults] = {}
 
 
 class TaskResults:

@@ -32,7 +32,7 @@ def _counts(text: str) -> list[int] | str:
 def _json_object(text: str) -> dict[str, Any]:
     try:
         return dict(json.loads(text))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         # Not quoting the text, which may hold credentials.
         raise ArgumentTypeError('expected a JSON object such as {"anon": true}') from None
 

@@ -40,7 +40,7 @@ class Recipe:
     sigma: float | None = None
 
     @classmethod
-    def of(cls, kind: str, weighted: bool, k: int, epsilon: float, sigma: float) -> "Recipe":
+    def of(cls, kind: str, weighted: bool, k: int, epsilon: float, sigma: float) -> Recipe:
         affinity = GRAPH_KINDS[kind]
         return cls(
             affinity,

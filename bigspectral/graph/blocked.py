@@ -30,19 +30,19 @@ class Graph:
     has_edges: ClassVar[bool] = True
 
     @classmethod
-    def of(cls, engine: Engine, blocks: Blocks[GraphBlock], bounds: np.ndarray) -> "Graph":
+    def of(cls, engine: Engine, blocks: Blocks[GraphBlock], bounds: np.ndarray) -> Graph:
         return cls.with_sizes(engine, blocks, bounds)[0]
 
     @classmethod
     def with_sizes(
         cls, engine: Engine, blocks: Blocks[GraphBlock], bounds: np.ndarray
-    ) -> tuple["Graph", np.ndarray]:
+    ) -> tuple[Graph, np.ndarray]:
         """The graph, and each block's entries plus rows."""
         cuts, entries = zip(*engine.collect(_measure_block, blocks, bounds=bounds), strict=True)
         return cls(blocks, bounds, np.array(cuts), sum(entries)), np.diff(bounds) + entries
 
     @classmethod
-    def from_csr(cls, matrix: csr_array, **per_row: np.ndarray) -> "Graph":
+    def from_csr(cls, matrix: csr_array, **per_row: np.ndarray) -> Graph:
         """A gathered graph. `volume` defaults to the degrees and `mass` to ones."""
         n = matrix.shape[0]
         csr = Csr(
@@ -94,7 +94,7 @@ class Graph:
             weights[first : first + len(columns)] = values
         return csr_array((weights, indices, indptr), shape=(self.n_rows, self.n_rows))
 
-    def gather(self, engine: Engine) -> "Graph":
+    def gather(self, engine: Engine) -> Graph:
         """The same graph as one block held by the caller."""
         if self.gathered:
             return self
@@ -102,11 +102,11 @@ class Graph:
         per_row = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return Graph.from_csr(self.to_csr(engine), **per_row)
 
-    def with_blocks(self, blocks: Blocks[GraphBlock]) -> "Graph":
+    def with_blocks(self, blocks: Blocks[GraphBlock]) -> Graph:
         """A graph with the same edges and other weights or per-row values."""
         return replace(self, blocks=blocks)
 
-    def without_edges(self, engine: Engine) -> "Graph":
+    def without_edges(self, engine: Engine) -> Graph:
         return Edgeless(
             engine.map(_drop_edges, self.blocks), self.bounds, self.cuts, self.n_entries
         )

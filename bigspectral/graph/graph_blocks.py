@@ -20,7 +20,7 @@ class Csr(NamedTuple):
     def n_rows(self) -> int:
         return len(self.indptr) - 1
 
-    def unsigned(self) -> "Csr":
+    def unsigned(self) -> Csr:
         """With indices that spare a kernel the check for negative ones."""
         return Csr(self.indptr.view(np.uint64), self.indices.view(np.uint32), self.weights)
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from bigspectral.blocks import Blocks, Engine, Held, Values, joined, slices
-from bigspectral.blocks.records import B
+from bigspectral.blocks.records import Block
 from bigspectral.graph import coarsening
 from bigspectral.graph.blocked import Graph, localize, sum_entries
 from bigspectral.graph.graph_blocks import Csr, Entries, GraphBlock
@@ -18,7 +18,7 @@ from bigspectral.numerics.groups import find_root, number_trees, offsets
 from bigspectral.numerics.kernels import njit
 
 
-def for_all(engine: Engine, graph: Graph, whole: B) -> Blocks[B]:
+def for_all[B: Block](engine: Engine, graph: Graph, whole: B) -> Blocks[B]:
     """A task argument that gives one record, about all rows, to each of the graph's blocks."""
     return [engine.share(whole) if len(graph.blocks) > 1 else Held(whole)] * len(graph.blocks)
 

@@ -51,7 +51,7 @@ class RawArray:
                     fill(file, int(offset), run)
         return out.T if self.order == "F" else out
 
-    def checked(self, name: str, file_size: int) -> "RawArray":
+    def checked(self, name: str, file_size: int) -> RawArray:
         """The array, if a file of this size can hold it."""
         if self.offset + self.nbytes > file_size or min(self.shape, default=0) < 0:
             raise InputError(
@@ -60,7 +60,7 @@ class RawArray:
             )
         return self
 
-    def unpacked(self) -> "RawArray":
+    def unpacked(self) -> RawArray:
         """For a compressed stream: the same array, copied to a scratch file by its first read."""
         scratch, size = Scratch(), self.offset + self.nbytes
 
@@ -90,7 +90,7 @@ class ReleasingMap:
         self.address = np.frombuffer(mapping, np.uint8).ctypes.data
 
     @classmethod
-    def around(cls, array: np.ndarray) -> "ReleasingMap | np.ndarray":
+    def around(cls, array: np.ndarray) -> ReleasingMap | np.ndarray:
         """Wrap the array if it is a view of a mapped file; otherwise return it."""
         owner = array
         while isinstance(owner.base, np.ndarray):

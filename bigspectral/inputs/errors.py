@@ -24,7 +24,7 @@ def reading(name: str, secrets: Iterable[str] = ()) -> Iterator[None]:
     """Turn whatever a format's library raises on a bad file into one error that names the file."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         if is_disk_full(error):

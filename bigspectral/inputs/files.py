@@ -60,7 +60,7 @@ def detect_format(location: Location, default: str | None = None) -> str:
         info = location.fs.info(
             Path(location.path).resolve() if location.is_local else location.path
         )
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise location.missing() from None
     if info["type"] == "directory":
         return _folder_format(location)

@@ -42,7 +42,7 @@ class Location:
             self.fs, self.path = fsspec.url_to_fs(self.url, **self.storage_options)
             self.fs.invalidate_cache()  # A folder may have changed since fsspec last listed it.
 
-    def at(self, path: str) -> "Location":
+    def at(self, path: str) -> Location:
         """Another path on the same file system."""
         other = copy(self)
         other.path, other.url = path, path if self.is_local else self.fs.unstrip_protocol(path)

@@ -6,15 +6,15 @@ import threading
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from bigspectral.inputs.errors import InputError
 
-Chunk: TypeAlias = np.ndarray | csr_array
-Kind: TypeAlias = Literal["features", "affinity", "distances"]
+type Chunk = np.ndarray | csr_array
+type Kind = Literal["features", "affinity", "distances"]
 
 #: Bytes that a reader handles at a time where it has the choice.
 PIECE_BYTES = 4 << 20
@@ -60,7 +60,7 @@ class Rows(ABC):
     #: JSON-ready arguments of `open_rows` that open a file again. Never holds credentials.
     origin: dict[str, Any] | None = None
     #: For a file: how another process opens these rows.
-    reopen: "Reopening | None" = None
+    reopen: Reopening | None = None
     #: Whether opening them parsed all their text, which `reopen` would do again.
     is_parsed: bool = False
     #: The most temporary disk that reading will still take, and its folder unless that is TMPDIR.
@@ -101,7 +101,7 @@ class Rows(ABC):
         groups = np.split(wanted, np.flatnonzero(np.diff(wanted // self.piece_rows)) + 1)
         return stack([self.read(int(g[0]), int(g[-1]) + 1)[g - g[0]] for g in groups])[order]
 
-    def window(self, start: int, stop: int) -> "Rows":
+    def window(self, start: int, stop: int) -> Rows:
         """These rows, numbered from 0, in a form that pickles without the rest of the data."""
         return Window(self, start, min(stop, self.shape[0]))
 
@@ -220,7 +220,7 @@ class _Elsewhere(Rows):
 def _worker_name() -> str:
     try:
         return f"The Dask worker {sys.modules['distributed'].get_worker().address}"
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return "Another process"
 
 

@@ -60,7 +60,7 @@ def read_labels(source: str | os.PathLike, key: str | None = None) -> np.ndarray
     if labels.dtype.kind in "OSUT":
         try:
             return labels.astype(np.int64)
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             return labels.astype(object).astype(str)
     return labels
 

@@ -44,7 +44,7 @@ class Packing:
     @classmethod
     def declared(
         cls, attributes: Mapping[str, Any], dtype: np.dtype, is_netcdf: bool = False
-    ) -> "Packing | None":
+    ) -> Packing | None:
         """The packing that these attributes declare, if any."""
 
         def values(*names: str) -> list[Any]:

@@ -39,7 +39,7 @@ def dims_of(grid: Grid | None, shape: Sequence[int]) -> list[str]:
 
 def as_dataset(
     labels: np.ndarray, confidence: np.ndarray, shape: Sequence[int] | None, grid: Grid | None
-) -> "xr.Dataset":
+) -> xr.Dataset:
     import xarray as xr
 
     if not shape:

@@ -44,7 +44,7 @@ class Lineage:
     def renumber(self, new: Model) -> np.ndarray:
         return renumbered(labels_of(new), self.numbers)
 
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """A row for each pair, and for each cluster that is in none."""
         import pandas as pd
 

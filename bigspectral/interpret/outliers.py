@@ -47,7 +47,7 @@ class OutlierScorer:
     scores: np.ndarray
 
     @classmethod
-    def of(cls, engine: Engine, affinity: Affinity, clustering: Clustering) -> "OutlierScorer":
+    def of(cls, engine: Engine, affinity: Affinity, clustering: Clustering) -> OutlierScorer:
         graph, layout = affinity.graph, affinity.layout
 
         source = engine.collect(_best_source, graph.blocks[:1])[0]

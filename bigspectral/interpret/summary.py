@@ -32,7 +32,7 @@ _TEXTS_A_CLUSTER = 10
 
 def summarize(
     model: Model, data: Any = None, texts: Any = None, typical: list[np.ndarray] | None = None
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     import pandas as pd
 
     if (found := model.result.clustering) is None:

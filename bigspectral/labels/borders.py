@@ -27,9 +27,7 @@ class Borders(NamedTuple):
     outer: np.ndarray
 
     @classmethod
-    def of(
-        cls, graph: SmallGraph, densities: Densities, labels: np.ndarray, count: int
-    ) -> "Borders":
+    def of(cls, graph: SmallGraph, densities: Densities, labels: np.ndarray, count: int) -> Borders:
         borders = cls._make(np.zeros((5, count)))
         labels = labels.astype(np.int32, copy=False)
         _measure(graph, densities, labels, np.argsort(labels, kind="stable"), borders)

@@ -41,7 +41,7 @@ class Bridges:
     gaps: list[int]
 
     @classmethod
-    def without_positions(cls, components: np.ndarray, n_solid: int, host: int) -> "Bridges":
+    def without_positions(cls, components: np.ndarray, n_solid: int, host: int) -> Bridges:
         """From each group's component. Strays join `host`, and the smallest others join first."""
         firsts = np.unique(components, return_index=True)[1]
         chain = np.column_stack([firsts[1:n_solid], firsts[: n_solid - 1]])[::-1]
@@ -50,7 +50,7 @@ class Bridges:
         )
 
     @classmethod
-    def between(cls, components: np.ndarray, n_solid: int, means: np.ndarray) -> "Bridges":
+    def between(cls, components: np.ndarray, n_solid: int, means: np.ndarray) -> Bridges:
         """From each group's component and mean row: the nearest join first."""
         firsts = np.unique(components, return_index=True)[1]
         strays, solid = firsts[n_solid:], np.flatnonzero(components < n_solid)

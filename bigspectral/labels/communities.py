@@ -37,14 +37,14 @@ class Levels:
     steps: list[np.ndarray]
 
     @classmethod
-    def of(cls, engine: Engine, graph: Graph, volumes: np.ndarray) -> "Levels":
+    def of(cls, engine: Engine, graph: Graph, volumes: np.ndarray) -> Levels:
         """Move nodes, contract their groups, and repeat until nothing merges."""
         levels = cls(engine, [graph], [volumes], [])
         for resolution in _FIRST_RESOLUTIONS:
             levels._add(resolution)
         return levels.coarser(1.0)
 
-    def coarser(self, resolution: float) -> "Levels":
+    def coarser(self, resolution: float) -> Levels:
         """These levels, and those that a lower resolution adds to them."""
         levels = Levels(self.engine, self.graphs.copy(), self.volumes.copy(), self.steps.copy())
         while levels._add(resolution):

@@ -57,9 +57,7 @@ class Criterion(NamedTuple):
     small: float = 0.0
 
     @classmethod
-    def of(
-        cls, sizes: np.ndarray, mean_degree: float = 1.0, is_ragged: bool = False
-    ) -> "Criterion":
+    def of(cls, sizes: np.ndarray, mean_degree: float = 1.0, is_ragged: bool = False) -> Criterion:
         """For clusters of these masses."""
         total = float(sizes.sum())
         growth = max(1.0, total / len(sizes) / _FLOOR_ROWS) ** 0.5
@@ -67,7 +65,7 @@ class Criterion(NamedTuple):
         negentropy = -float(entr(sizes / total).sum())
         return cls(floor, total, float(len(sizes)), negentropy, float(mean_degree))
 
-    def in_space(self, dimension: float) -> "Criterion":
+    def in_space(self, dimension: float) -> Criterion:
         """The same for rows that have positions."""
         return self._replace(
             small=_SMALL, discount=_LONE_ROW, deepest=max(_DEEPEST, _DEEPEST_ON_LINE / dimension)

@@ -18,7 +18,7 @@ class Degrees(NamedTuple):
     is_ragged: bool
 
     @classmethod
-    def of(cls, engine: Engine, graph: Graph) -> "Degrees":
+    def of(cls, engine: Engine, graph: Graph) -> Degrees:
         degrees, entries, roots = zip(*engine.collect(_measure_rows, graph.blocks), strict=True)
         of_rows = np.concatenate(degrees)
         edges = sum(roots) ** 2 / (of_rows.sum() or 1) / 2

@@ -24,7 +24,7 @@ class Chains(NamedTuple):
     places: np.ndarray
 
     @classmethod
-    def of(cls, graph: SmallGraph, sums: np.ndarray) -> "Chains":
+    def of(cls, graph: SmallGraph, sums: np.ndarray) -> Chains:
         n, indptr = graph.n_nodes, graph.indptr
         has_edges = indptr[1:] > indptr[:-1]
         following = np.arange(1, indptr[-1] + 1, dtype=np.int32)

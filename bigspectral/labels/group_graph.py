@@ -29,7 +29,7 @@ class Scale:
     dimension: float
 
     @classmethod
-    def of(cls, engine: Engine, graph: Graph, dimension: float) -> "Scale":
+    def of(cls, engine: Engine, graph: Graph, dimension: float) -> Scale:
         radii = np.concatenate(engine.collect(_sample_radii, graph.blocks))
         return cls(float(np.median(radii)) if len(radii) else 1.0, dimension)
 
@@ -56,7 +56,7 @@ class GroupGraph:
     def borders(self, labels: np.ndarray, count: int) -> Borders:
         return Borders.of(self.graph, self.densities, labels, count)
 
-    def only(self, is_kept: np.ndarray) -> "GroupGraph":
+    def only(self, is_kept: np.ndarray) -> GroupGraph:
         """The graph of these groups, which are whole components."""
         if is_kept.all():
             return self
@@ -66,7 +66,7 @@ class GroupGraph:
         graph, densities = SmallGraph(*edges, masses[is_kept]), (nodes[is_kept], entries[has_entry])
         return GroupGraph(graph, Densities(*densities), self.rows[is_kept], self.volumes[is_kept])
 
-    def merged(self, groups: np.ndarray) -> "GroupGraph":
+    def merged(self, groups: np.ndarray) -> GroupGraph:
         """The graph between unions of these groups."""
         graph, (nodes, entries) = self.graph, self.densities
         edges = _Edges(groups[graph.tails()], groups[graph.indices], graph.weights, entries)

@@ -25,7 +25,7 @@ class Moves(NamedTuple):
     touched: np.ndarray
 
     @classmethod
-    def of(cls, n_nodes: int, count: int, is_open: bool) -> "Moves":
+    def of(cls, n_nodes: int, count: int, is_open: bool) -> Moves:
         per_cluster = np.full(count, is_open), np.zeros(count), np.zeros(count, np.int32)
         return cls(np.ones(n_nodes, np.bool_), *per_cluster)
 

@@ -35,7 +35,7 @@ class Masses:
     per_degree: float
 
     @classmethod
-    def of(cls, mean_degree: float, is_network: bool) -> "Masses":
+    def of(cls, mean_degree: float, is_network: bool) -> Masses:
         return cls(1 - BY_DEGREE, BY_DEGREE / mean_degree) if is_network else cls(1.0, 0.0)
 
     def graph(self, block: GraphBlock) -> SmallGraph:
@@ -68,7 +68,7 @@ class CoarseLevel:
         masses: Masses,
         least: int,
         seed: int,
-    ) -> "CoarseLevel":
+    ) -> CoarseLevel:
         """The level that is small enough, or the coarsest that has `least` nodes."""
         dropped: list[np.ndarray] = []
         chosen: list[Contraction] = []

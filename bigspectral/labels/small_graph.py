@@ -24,7 +24,7 @@ class SmallGraph(NamedTuple):
     masses: np.ndarray
 
     @classmethod
-    def of(cls, engine: Engine, graph: Graph, masses: np.ndarray) -> "SmallGraph":
+    def of(cls, engine: Engine, graph: Graph, masses: np.ndarray) -> SmallGraph:
         block = graph.gather(engine).blocks[0].load()
         return cls(*block.csr, masses)
 

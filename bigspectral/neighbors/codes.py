@@ -78,7 +78,7 @@ class _Workspace(NamedTuple):
     lowest: np.ndarray
 
     @classmethod
-    def to(cls, hosts: Hosts) -> "_Workspace":
+    def to(cls, hosts: Hosts) -> _Workspace:
         lines = simd.aligned_zeros((6, int(np.diff(hosts.lanes).max())))
         words = np.zeros((4, hosts.rows.shape[1] // 4), np.int32)
         squares, units = np.zeros((2, 4), np.float32)

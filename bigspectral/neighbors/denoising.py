@@ -135,7 +135,8 @@ def _remainder(rows: Chunk, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _has_light_tails(rest: np.ndarray) -> bool:
     """Whether the typical column's kurtosis is under 4. A Gaussian's is 3."""
     squares = np.square(rest[:: 1 + len(rest) // _TESTED_ROWS], dtype=np.float64)
-    return np.median((squares**2).mean(axis=0) / np.maximum(squares.mean(axis=0) ** 2, 1e-300)) < 4
+    kurtosis = (squares**2).mean(axis=0) / np.maximum(squares.mean(axis=0) ** 2, 1e-300)
+    return bool(np.median(kurtosis) < 4)
 
 
 def _is_clumped(rest: np.ndarray, axes: np.ndarray, rng: np.random.Generator) -> bool:

@@ -27,7 +27,7 @@ class Index:
     cell_bounds: np.ndarray
 
     @classmethod
-    def of(cls, engine: Engine, table: Table, copies: Blocks) -> "Index":
+    def of(cls, engine: Engine, table: Table, copies: Blocks) -> Index:
         parts = engine.collect(_list_cells, table.blocks, copies, table.bounds[:-1].tolist())
         cells = joined(parts)
         cells = replace(cells, center_tiles=scan.pack(cells.centers))

@@ -39,7 +39,7 @@ class Cells(NamedTuple):
     radii: np.ndarray
 
     @classmethod
-    def of(cls, table: SearchBlock) -> "Cells":
+    def of(cls, table: SearchBlock) -> Cells:
         return cls(table.tiles, table.numbers, table.cells, table.centers, table.radii)
 
 

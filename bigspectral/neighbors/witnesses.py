@@ -27,7 +27,7 @@ class Witnesses(NamedTuple):
     k: int
 
     @classmethod
-    def draw(cls, sample: Chunk, projection: Projection, k: int) -> "Witnesses":
+    def draw(cls, sample: Chunk, projection: Projection, k: int) -> Witnesses:
         n, d = sample.shape
         count = min(n, _COUNT, max(8, _VALUES // d) if isinstance(sample, np.ndarray) else n)
         rows = projection.prepare(sample[np.arange(count) * n // count])

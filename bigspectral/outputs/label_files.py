@@ -142,7 +142,7 @@ def _write_text(path: Path, batches: Batches, separator: str) -> None:
                 cells = as_text(ids).tolist()
                 marks = ["'" if FORMULA.match(name) else "" for name in cells]
                 n_formulas += marks.count("'")
-                ids = pa.array(map(add, marks, cells), pa.large_string())
+                ids = pa.array(map(add, marks, cells, strict=True), pa.large_string())
             confidence = pa.array(columns["confidence"], pa.float64()).cast(pa.decimal128(5, 4))
             csv.write_csv(pa.table({"id": ids, **columns, "confidence": confidence}), file, options)
     if n_formulas:

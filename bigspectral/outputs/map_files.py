@@ -28,7 +28,7 @@ def check_map_format(suffix: str, shape: Sequence[int] | None) -> None:
             raise InputError(f"A GeoTIFF holds three axes, and this map has {len(shape)}. Use .nc.")
 
 
-def write_map(path: Path, found: "xr.Dataset") -> None:
+def write_map(path: Path, found: xr.Dataset) -> None:
     """netCDF gets the confidence too. In a GeoTIFF, −1 is marked as no data."""
     if path.suffix.lower() == ".nc":
         found.to_netcdf(path)

@@ -20,7 +20,7 @@ def check_table_format(path: str | os.PathLike) -> str:
     return suffix
 
 
-def write_frame(path: str | os.PathLike, frame: "pd.DataFrame", overwrite: bool) -> None:
+def write_frame(path: str | os.PathLike, frame: pd.DataFrame, overwrite: bool) -> None:
     """Without its index. Parquet keeps lists and text exactly."""
     suffix = check_table_format(path)
     with replacing(path, overwrite) as draft:

@@ -42,7 +42,7 @@ class Ids:
     digest: str
 
     @classmethod
-    def of(cls, rows: Rows, scratch_folder: str | None = None) -> "Ids | None":
+    def of(cls, rows: Rows, scratch_folder: str | None = None) -> Ids | None:
         """None if the rows have no names."""
         if (batches := id_batches(rows)) is None:
             return None

@@ -81,7 +81,7 @@ class Job:
     @classmethod
     def of(
         cls, rows: Rows, settings: Settings, width: int | None = None, entries: float | None = None
-    ) -> "Job":
+    ) -> Job:
         """A whole fit. `width` and `entries` replace upper bounds once the data has shown them."""
         (n, d), chunk = rows.shape, min(rows.shape[0], chunk_rows(rows))
         stored = d if rows.nnz is None else rows.nnz / n
@@ -117,7 +117,7 @@ class Job:
         )
 
     @classmethod
-    def of_graph(cls, n: int, entries: float, settings: Settings) -> "Job":
+    def of_graph(cls, n: int, entries: float, settings: Settings) -> Job:
         """The stages after the graph."""
         n_clusters = settings.n_clusters
         if n_clusters == "auto":
@@ -136,7 +136,7 @@ class Job:
         )
 
     @classmethod
-    def of_result(cls, graph: Graph, width: int, vectors: int, k: int, rows: Rows | None) -> "Job":
+    def of_result(cls, graph: Graph, width: int, vectors: int, k: int, rows: Rows | None) -> Job:
         """Reading a result, or searching it for new rows."""
         job = cls(graph.n_rows, width, graph.row_entries, k, vectors, is_fit=False)
         if rows is None:

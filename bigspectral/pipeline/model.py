@@ -46,12 +46,12 @@ class Model:
         return {"result": map_blocks(self.result, HERE.bring_home), "settings": self.settings}
 
     @classmethod
-    def fit(cls, rows: Rows, settings: Settings) -> "Model":
+    def fit(cls, rows: Rows, settings: Settings) -> Model:
         rows, settings = reconcile(rows, settings)
         return cls(fitting.fit(rows, settings), settings)
 
     @classmethod
-    def load(cls, path: str | os.PathLike) -> "Model":
+    def load(cls, path: str | os.PathLike) -> Model:
         from bigspectral.store.results import load_result
 
         result = load_result(Folder(path))
@@ -77,16 +77,14 @@ class Model:
             note = next(note for note in report.notes if "eigenvalues" in note)
             warnings.warn(note, ConvergenceWarning, stacklevel=4)
 
-    def using(self, **changes: Any) -> "Model":
+    def using(self, **changes: Any) -> Model:
         """The same result under other `memory_limit`, `n_jobs`, `verbose` or `nan_policy`."""
         # An unchanged model keeps what it has cached.
         if all(getattr(self.settings, name) == value for name, value in changes.items()):
             return self
         return Model(self.result, replace(self.settings, **changes))
 
-    def recluster(
-        self, n_clusters: int | str, store: Any = None, overwrite: bool = False
-    ) -> "Model":
+    def recluster(self, n_clusters: int | str, store: Any = None, overwrite: bool = False) -> Model:
         settings = replace(self.settings, n_clusters=n_clusters, store=store, overwrite=overwrite)
         if store is not None:
             self._check_destination(store, overwrite)
@@ -95,7 +93,7 @@ class Model:
             model.save(store, overwrite)
         return model
 
-    def split(self, cluster: int, n_clusters: int | str) -> "Model":
+    def split(self, cluster: int, n_clusters: int | str) -> Model:
         count = self.result.report.n_clusters
         if not isinstance(cluster, Integral) or not 0 <= cluster < count:
             raise ValueError(f"cluster must be a number from 0 to {count - 1}; got {cluster!r}.")

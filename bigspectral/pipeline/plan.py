@@ -62,7 +62,7 @@ class Machine:
     @classmethod
     def measure(
         cls, settings: Settings, workers: list[dict[str, Any]], scratch: str | None
-    ) -> "Machine":
+    ) -> Machine:
         resident, cores, n_jobs = process.resident(), process.usable_cores(), settings.n_jobs or -1
         limit = parse_bytes(settings.memory_limit) or resident + _FREE_SHARE * process.free_memory()
         cores = max(1, min(cores, n_jobs if n_jobs > 0 else cores + 1 + n_jobs))
@@ -87,7 +87,7 @@ class Plan:
     #: The fewest tasks for a step on a cluster, so that the blocks of each fit its worker.
     n_tasks: int = 1
 
-    def after(self, earlier: "Plan", done: Container[str]) -> "Plan":
+    def after(self, earlier: Plan, done: Container[str]) -> Plan:
         """This plan, with what an earlier one expected of the stages that have run since."""
         past = {stage: size for stage, size in earlier.stages.items() if stage in done}
         stages = past | {stage: size for stage, size in self.stages.items() if stage not in past}

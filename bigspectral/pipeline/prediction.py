@@ -103,7 +103,7 @@ class Fitted(NamedTuple):
     voters: Ref[_Voters] | None
 
     @classmethod
-    def on(cls, engine: Engine, threads: int, result: Result, to_vote: bool = True) -> "Fitted":
+    def on(cls, engine: Engine, threads: int, result: Result, to_vote: bool = True) -> Fitted:
         table, affinity, index, voters = result.table, result.affinity, None, None
         if table is not None and not table.is_pairwise:
             assert affinity.copies is not None

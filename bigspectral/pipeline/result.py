@@ -35,14 +35,14 @@ class Layout:
     originals: np.ndarray
 
     @classmethod
-    def of(cls, n_input: int, order: np.ndarray) -> "Layout":
+    def of(cls, n_input: int, order: np.ndarray) -> Layout:
         """With no copies."""
         return cls(n_input, order, order[:0], order[:0])
 
     @classmethod
     def of_blocks(
         cls, engine: Engine, n_input: int, indexed: Blocks, lists: Blocks, bounds: np.ndarray
-    ) -> "Layout":
+    ) -> Layout:
         """A row's original may itself be a copy."""
         order = PerRow(engine.map(_input_rows, indexed), bounds)
         copies, originals = np.hstack(engine.collect(_copies, lists, bounds[:-1].tolist()))

@@ -148,7 +148,7 @@ class Settings:
             return False
         return self.component_count(int(n_clusters)) < int(n_clusters)
 
-    def after_split(self, n_clusters: Any) -> "Settings":
+    def after_split(self, n_clusters: Any) -> Settings:
         """With that count, and eigenvectors enough for it, as a later rounding would need."""
         n_components = None if self._lacks_vectors_for(n_clusters) else self.n_components
         return replace(self, n_clusters=n_clusters, n_components=n_components)

@@ -136,7 +136,7 @@ def _edges_from(affinity: Affinity, indices: np.ndarray) -> tuple[np.ndarray, ..
         block, start = graph.blocks[owner].load(), int(graph.bounds[owner])
         tails = np.flatnonzero(owners == owner)
         first, last = (block.indptr[places[tails] - start + step] for step in (0, 1))
-        entries = np.concatenate(list(map(np.arange, first, last)))
+        entries = np.concatenate(list(map(np.arange, first, last, strict=True)))
         heads = block.global_columns(start, entries)
         parts.append((np.repeat(tails, last - first), heads, block.weights[entries]))
     tails, heads, weights = map(np.concatenate, zip(*parts, strict=True))

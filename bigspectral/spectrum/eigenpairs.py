@@ -30,7 +30,7 @@ class Spectrum:
     errors: np.ndarray
     iterations: int
 
-    def first(self, engine: Engine, count: int) -> "Spectrum":
+    def first(self, engine: Engine, count: int) -> Spectrum:
         vectors = engine.map(_first_columns, self.vectors, count=count)
         return Spectrum(
             vectors, self.values[:count], self.residuals[:count], self.errors[:count], 0

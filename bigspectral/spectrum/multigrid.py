@@ -39,7 +39,7 @@ class Multigrid:
     coarse_vectors: np.ndarray
 
     @classmethod
-    def of(cls, engine: Engine, levels: list[Contraction], width: int) -> "Multigrid":
+    def of(cls, engine: Engine, levels: list[Contraction], width: int) -> Multigrid:
         diagonals = [
             engine.map(laplacian.diagonal, lv.fine.blocks) if lv.fine.has_edges else []
             for lv in levels

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
@@ -13,8 +13,6 @@ from bigspectral.blocks.per_row import loaded
 from bigspectral.blocks.stored import Checkpoint
 from bigspectral.store.folder import Folder
 from bigspectral.store.steps import drop_blocks, read_step, step_group, write_step
-
-Value = TypeVar("Value")
 
 #: With fewer rows than this, a stage takes seconds and is simply repeated. The caller then also
 #: holds the row order and the labels, as it does with no store.
@@ -33,7 +31,7 @@ class Checkpoints:
     folder: Folder | None
     key: str
 
-    def narrowed(self, *facts: Any) -> "Checkpoints":
+    def narrowed(self, *facts: Any) -> Checkpoints:
         """Checkpoints for steps that also depend on these facts."""
         return Checkpoints(self.engine, self.folder, make_key(self.key, *facts))
 
@@ -49,7 +47,7 @@ class Checkpoints:
     def has(self, name: str) -> bool:
         return self.folder is not None and step_group(self.folder, self.step(name)).exists()
 
-    def __call__(self, name: str, compute: Callable[[], Value]) -> Value:
+    def __call__[Value](self, name: str, compute: Callable[[], Value]) -> Value:
         """The step's stored result if there is one; otherwise it is computed and stored."""
         if self.folder is None:
             return map_blocks(loaded(self.engine, compute()), self.engine.evict)
@@ -60,7 +58,7 @@ class Checkpoints:
         stored = write_step(self.engine, self.folder, self.step(name), value, moves=True)
         return map_blocks(value, lambda blocks: self.engine.evict(blocks, stored[id(blocks)]))
 
-    def series(self) -> Callable[[str, Callable[[], Value]], Value]:
+    def series[Value](self) -> Callable[[str, Callable[[], Value]], Value]:
         """For steps of which each supersedes the last, whose blocks are then dropped."""
         names: list[str] = []
 
@@ -73,7 +71,7 @@ class Checkpoints:
 
         return step
 
-    def if_large(self, n_rows: int) -> "Checkpoints":
+    def if_large(self, n_rows: int) -> Checkpoints:
         """These checkpoints for the steps inside a stage, if it is long enough to need them."""
         return self if n_rows >= LONG_STAGE_ROWS else Checkpoints(self.engine, None, self.key)
 

@@ -51,7 +51,7 @@ class Folder:
             return dict(
                 json.loads(self.files.cat_file(self.join(group, "zarr.json")))["attributes"]
             )
-        except (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
+        except FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError:
             return None
 
     def set_attributes(

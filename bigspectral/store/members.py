@@ -125,7 +125,7 @@ class Part:
     A field that is None is not stored. One that is not stored gets its default, or else None.
     """
 
-    def __init__(self, kind: Any, /, **members: "Value | Part") -> None:
+    def __init__(self, kind: Any, /, **members: Value | Part) -> None:
         self.kind, self.members = kind, members
 
     def put(self, value: Any, contents: Contents) -> None:

@@ -179,8 +179,7 @@ def test_raw_counts_get_a_note():
 def test_an_extra_that_cannot_be_opened_does_not_spoil_a_store(tmp_path):
     data = cells(X)
     data.uns["extra"] = np.ones(2)
-    with ad.settings.override(zarr_write_format=3):
-        data.write_zarr(tmp_path)
+    data.write_zarr(tmp_path)
     path = tmp_path / "uns/extra/zarr.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"data_type": "unheard of"}))
     root = json.loads((tmp_path / "zarr.json").read_text())
@@ -205,7 +204,9 @@ def assert_cells(path):
 def test_a_cell_ranger_folder_has_cells_as_rows(tmp_path, features, packed):
     scipy.io.mmwrite(tmp_path / "matrix.mtx", sp.coo_array(X.T))
     (tmp_path / "barcodes.tsv").write_text("\n".join(BARCODES))
-    (tmp_path / f"{features}.tsv").write_text("".join(map("{}\t{}\n".format, GENES, SYMBOLS)))
+    (tmp_path / f"{features}.tsv").write_text(
+        "".join(map("{}\t{}\n".format, GENES, SYMBOLS, strict=True))
+    )
     for path in list(tmp_path.iterdir()) if packed else ():
         path.with_name(path.name + packed).write_bytes(gzip.compress(path.read_bytes()))
         path.unlink()

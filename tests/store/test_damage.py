@@ -76,7 +76,7 @@ def test_each_harm_gives_the_same_result_or_names_the_file(path, kind, tries, re
             assert kind == "metadata" or str(file) in str(error)
             outcomes["damaged"] += 1
         else:
-            assert all(map(np.array_equal, found, expected)), file
+            assert all(map(np.array_equal, found, expected, strict=True)), file
             outcomes["same"] += 1
         file.write_bytes(saved)
     record_property(kind, dict(outcomes))
@@ -104,7 +104,7 @@ def test_overwrite_mends_a_damaged_result(path, chunk):
     with pytest.MonkeyPatch.context() as patch:
         act_large(patch.setattr, n_blocks=2, spill=False)
         fit(path, overwrite=True)
-    assert all(map(np.array_equal, everything(path), expected))
+    assert all(map(np.array_equal, everything(path), expected, strict=True))
     assert np.array_equal(zarr.open(path, mode="r")["embedding"][:], expected[3])
 
 

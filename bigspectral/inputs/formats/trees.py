@@ -87,7 +87,8 @@ class Tree(ABC):
         from anndata.io import read_elem
 
         frame, _, name = path.rpartition("/")
-        values = read_elem(self.node(frame))[name] if is_array(node) else read_elem(node)
+        element: Any = read_elem(self.node(frame) if is_array(node) else node)
+        values = element[name] if is_array(node) else element
         return as_ids(np.asarray(values, object)[start:stop])
 
     def matrices(self, path: str = "") -> Iterator[str]:

@@ -39,7 +39,7 @@ class Columns:
         source: str,
         index: Sequence[int] = (),
         ignored: Sequence[int] = (),
-    ) -> "Columns":
+    ) -> Columns:
         """The `index` is the id unless another is asked for. No `ignored` column is a feature."""
         id_place = index[0] if len(index) == 1 else None
         if (id_column := selection.id_column) is not None:

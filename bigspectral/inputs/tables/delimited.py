@@ -38,7 +38,8 @@ class DelimitedRows(Rows):
                 self._refuse(passage)
             values = _narrowest(values)
             self.values.append(values)
-            n_incomplete += np.isnan(values).any(axis=1).sum() if values.dtype.kind == "f" else 0
+            if values.dtype.kind == "f":
+                n_incomplete += int(np.isnan(values).any(axis=1).sum())
             if names is not None:
                 ids.append(names)
         if self.n_trailing:

@@ -148,7 +148,7 @@ class _Division(NamedTuple):
     bounds: np.ndarray
 
     @classmethod
-    def of(cls, labels: np.ndarray, counts: np.ndarray, bound: int) -> "_Division":
+    def of(cls, labels: np.ndarray, counts: np.ndarray, bound: int) -> _Division:
         means = np.bincount(labels) / counts
         return cls(
             np.arange(len(counts)),
@@ -174,7 +174,7 @@ class _Division(NamedTuple):
 
     def halved(
         self, level: Level, labels: np.ndarray, rng: np.random.Generator, most_tries: int = _TRIES
-    ) -> tuple[np.ndarray, "_Division"]:
+    ) -> tuple[np.ndarray, _Division]:
         """Grow the second half of each part from a random node, and keep the best of some tries."""
         counts = np.column_stack([(self.counts + 1) // 2, self.counts // 2]).ravel()
         parents, counts = np.flatnonzero(counts) // 2, counts[counts > 0]

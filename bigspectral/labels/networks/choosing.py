@@ -58,7 +58,7 @@ class Communities(NamedTuple):
     def n_joined(self) -> int:
         return len(np.unique(self.joins_at[self.is_joined]))
 
-    def with_strays_joined(self, count: int) -> "Communities | None":
+    def with_strays_joined(self, count: int) -> Communities | None:
         """The same communities in so few clusters, if joining strays is enough."""
         if count < self.joins_at.min(initial=self.n_clusters, where=self.joins_at > 0):
             return None

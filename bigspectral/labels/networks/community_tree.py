@@ -61,7 +61,7 @@ class CommunityTree:
     @classmethod
     def of(
         cls, levels: Levels, labels: np.ndarray, resolution: float = 1.0, n_clusters: int = 0
-    ) -> "CommunityTree":
+    ) -> CommunityTree:
         """The tree around these labels of the rows, with leaves enough for `n_clusters` too."""
         engine, graph, degrees = levels.engine, levels.graphs[0], levels.volumes[0]
         of_rows = _find_leaves(levels, labels, max(n_clusters, int(labels.max()) + 1))
@@ -120,7 +120,7 @@ class CommunityTree:
         nodes = [self.rows, self.volumes / total, self.inner / total]
         changes = [terms(*nodes).sum(axis=1, keepdims=True)]
         for tree in (self.below, self.above):
-            sums = list(map(tree.totals, nodes, (0, 0, 2 * tree.links / total)))
+            sums = list(map(tree.totals, nodes, (0, 0, 2 * tree.links / total), strict=True))
             branches = terms(*sums)
             first, second = (branches[:, side] for side in tree.children.T)
             changes.append((branches[:, tree.n_nodes :] - first - second)[:, tree.strongest_first])

@@ -34,7 +34,7 @@ class Path:
     evidence: Evidence
 
     @classmethod
-    def of(cls, context: CutContext, size: int, n_solid: int) -> "Path":
+    def of(cls, context: CutContext, size: int, n_solid: int) -> Path:
         grouping = context.grouping(size)
         is_solid = grouping.components < n_solid
         groups, chance = grouping.groups.only(is_solid), context.chance_among(grouping.groups)

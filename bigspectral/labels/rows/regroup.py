@@ -51,7 +51,7 @@ class Trial(NamedTuple):
     appetites: np.ndarray
 
     @classmethod
-    def of(cls, graph: SmallGraph, partition: Partition) -> "Trial":
+    def of(cls, graph: SmallGraph, partition: Partition) -> Trial:
         n, count, labels = graph.n_nodes, len(partition.sizes), partition.labels
         first, following = np.full(count, -1, np.int32), np.empty(n, np.int32)
         _enlist(first, following, labels, np.arange(n, dtype=np.int32))
