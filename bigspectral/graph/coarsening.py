@@ -117,6 +117,7 @@ def _group_open_rows(
     _strong_edges(csr.unsigned(), outward, inward, indptr, indices)
     group, roots = np.full(size, -1, np.int32), np.empty(size, np.int32)
     count = standard_aggregation(size, indptr, indices, group, roots) if indptr[-1] else 0
+    _reclaim(indptr, indices, roots[:count], group)
     # A row left over may still follow its strongest neighbour.
     followers = np.flatnonzero((group < 0) & (anchors >= 0) & (anchors < size))
     group[followers] = group[anchors[followers]]
@@ -171,3 +172,16 @@ def _strong_edges(
             heads[count] = indices[entry]
             count += np.uint64(weights[entry] >= inward[indices[entry]])
         ends[row + 1] = count
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _reclaim(ends: np.ndarray, heads: np.ndarray, roots: np.ndarray, group: np.ndarray) -> None:
+    """Give each root back its later neighbours from the group before, which may lie anywhere.
+
+    PyAMG's last pass numbers them one too low. Only edges that go one way bring rows that far.
+    """
+    for number in range(1, len(roots)):
+        root = roots[number]
+        for entry in range(ends[root], ends[root + 1]):
+            if heads[entry] > root and group[heads[entry]] == number - 1:
+                group[heads[entry]] = number

@@ -72,3 +72,14 @@ def test_a_few_border_rows_do_not_glue_two_large_groups_together(seed):
     graph = Graph.from_csr(csr_array(W + W.T), mass=mass)
     group = coarsening._aggregate(graph.blocks[0].load(), np.inf).group
     assert set(group[1:11]).isdisjoint(group[11:])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_group_has_rows_of_two_components(seed):
+    """Fifty components take turns in the rows, so strong edges often leave the block one way."""
+    rng, tails = np.random.default_rng(seed), np.arange(6000).repeat(2)
+    W = undirected(tails, (tails + 50 * rng.integers(1, 120, len(tails))) % 6000, 1, 6000)
+    W.data = rng.lognormal(size=W.nnz)
+    for block in in_blocks(W + W.T, [0, 3000, 6000]).blocks:
+        group = coarsening._aggregate(block.load(), np.inf).group
+        assert np.unique([group, np.arange(3000) % 50], axis=1).shape[1] == group.max() + 1
