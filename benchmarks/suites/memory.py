@@ -167,6 +167,7 @@ CELLS = {
     "digits-1m": _cell(inputs.digits),
     "digits-10m": _cell(inputs.digits, 10**7, limit=4e9, checks_recall=True),
     "textbook-1m": _cell(textbook, limit=1.2e9),
+    "textbook-nothing-compiled": _cell(textbook, limit=1.2e9, is_cold=True),
     "touching-1m": _cell(touching, 10**6, limit=16e9),
     "touching-4m": _cell(touching, 4 * 10**6, limit=1e9),
     "touching-100m": _cell(touching, 10**8, limit=16e9),

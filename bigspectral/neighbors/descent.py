@@ -41,6 +41,11 @@ def nn_descent(
     return smallest(found, distances.astype(np.float32), k)
 
 
+def load_descent() -> None:
+    """Load or compile the Euclidean kernels, whose memory then stays with the process."""
+    nn_descent(np.random.default_rng(0).random((100, 2), np.float32), 5, "euclidean", 0)
+
+
 def smallest(found: np.ndarray, distances: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The k nearest of each row's candidates, in order, padded with −1 and infinity."""
     padding = ((0, 0), (0, max(0, k - found.shape[1])))

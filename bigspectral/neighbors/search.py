@@ -81,9 +81,6 @@ def _search_routes(
         if descent_seed is None:
             lists = engine.map_durably(within, routes.visit_within, blocks, planned, k=k)
         else:
-            engine.progress.say(
-                "PyNNDescent compiles on its first use: a one-time cost of a minute or two."
-            )
             lists = engine.map_durably(within, _descend, blocks, k=k, seed=descent_seed)
         if not (hosted := routes.visit_across(engine, index, planned, lists, across)):
             return lists

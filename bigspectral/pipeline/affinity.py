@@ -16,6 +16,7 @@ from bigspectral.graph.migration import migrate
 from bigspectral.inputs.rows import Rows
 from bigspectral.inputs.survey import Survey, sample_size
 from bigspectral.neighbors import pairwise, radius
+from bigspectral.neighbors.descent import load_descent
 from bigspectral.neighbors.finding import Request, neighbor_lists
 from bigspectral.neighbors.index import Index
 from bigspectral.neighbors.probes import RECALLS
@@ -51,6 +52,13 @@ def searched_table(session: Session, run: Run, rows: Rows, found: Survey) -> Tab
         job = Job.of(rows, settings, projection.width(rows.shape[1]), entries)
         session.revise(job)
         run.begin()
+        if job.descends:
+            engine.progress.say(
+                "PyNNDescent compiles on its first use: a one-time cost of a minute or two."
+            )
+            if session.plan.ceiling is not None:
+                # Before the blocks have taken the room, since they only make way as they are made.
+                load_descent()
         n_blocks = session.plan.n_blocks
         k = min(settings.neighbor_count(*rows.shape), rows.shape[0]) * settings.uses_neighbors
         return run.graph_steps(
