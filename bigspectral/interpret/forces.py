@@ -8,12 +8,12 @@ starts where the coarser one ended. So the rows themselves, which cost most, nee
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.linalg import eigh
 
 from bigspectral.blocks import Blocks, Engine, Values
 from bigspectral.graph import coarsening
 from bigspectral.graph.blocked import Graph, extended
 from bigspectral.graph.graph_blocks import Aggregates, Csr, GraphBlock
+from bigspectral.numerics.dense_eigen import lowest_pairs
 from bigspectral.numerics.kernels import njit
 from bigspectral.numerics.seeds import generator
 
@@ -55,7 +55,7 @@ def _spectral_start(engine: Engine, graph: Graph, seed: int) -> np.ndarray:
         weights = graph.to_csr(engine).toarray().astype(np.float64)
         weights = weights / weights.mean() + 0.05
         degrees = np.diag(weights.sum(axis=1))
-        vectors = eigh(degrees - weights, degrees, subset_by_index=(1, 2))[1]
+        vectors = lowest_pairs(degrees - weights, degrees, 1, 3)[1]
         # By rank, or the few rows that an eigenvector singles out would stay far from the rest.
         points += 4 * vectors.argsort(axis=0).argsort(axis=0) / len(vectors) - 2
     return (_START_RADIUS / 2 * points).astype(np.float32)

@@ -1,9 +1,9 @@
 """Orders the regions of a table so that each half, quarter and so on has short borders."""
 
 import numpy as np
-from scipy.linalg import eigh
 
 from bigspectral.neighbors import scan
+from bigspectral.numerics.dense_eigen import lowest_pairs
 
 # More regions than this are ordered in runs, since the work grows as the cube of their number.
 _RUN = 1024
@@ -35,8 +35,8 @@ def _bisect(regions: np.ndarray, borders: np.ndarray, sizes: np.ndarray) -> list
     if len(regions) < 3:
         return regions.tolist()
     degrees, cuts = borders.sum(axis=1), []
-    lowest = 1, min(_MODES, len(regions) - 1)
-    for mode in eigh(np.diag(degrees) - borders, np.diag(sizes), subset_by_index=lowest)[1].T:
+    stop = min(_MODES + 1, len(regions))
+    for mode in lowest_pairs(np.diag(degrees) - borders, np.diag(sizes), 1, stop)[1].T:
         for _ in range(_MENDS):
             order, sides = np.argsort(mode, kind="stable"), np.ones(len(regions))
             half = 1 + np.abs(np.cumsum(sizes[order])[:-1] - sizes.sum() / 2).argmin()

@@ -6,6 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bigspectral.blocks import HERE
 from bigspectral.graph.blocked import Graph
+from bigspectral.numerics.dense_eigen import lowest_pairs
 
 
 def dense_eigenpairs(graph: Graph, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -27,8 +28,8 @@ def dense_eigenpairs(graph: Graph, count: int | None = None) -> tuple[np.ndarray
     wanted = min(graph.n_rows - n_null, graph.n_rows if count is None else count)
     if wanted < 1:
         return np.empty(0), np.empty((graph.n_rows, 0))
-    subset = (
-        {"subset_by_index": (0, wanted - 1)} if 4 * wanted < graph.n_rows else {"driver": "evd"}
-    )
-    values, vectors = eigh(laplacian, overwrite_a=True, check_finite=False, **subset)
+    if 4 * wanted < graph.n_rows:
+        values, vectors = lowest_pairs(laplacian, None, 0, wanted)
+    else:
+        values, vectors = eigh(laplacian, overwrite_a=True, check_finite=False, driver="evd")
     return np.maximum(values[:wanted], 0), vectors[:, :wanted] / root[:, None]

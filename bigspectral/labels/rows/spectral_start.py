@@ -1,10 +1,10 @@
 """Clusters of the groups by the textbook method: k-means on their smallest eigenvectors."""
 
 import numpy as np
-from scipy.linalg import eigh
 
 from bigspectral.labels.small_graph import SmallGraph, largest_parts, spread
 from bigspectral.numerics import kmeans
+from bigspectral.numerics.dense_eigen import lowest_pairs
 
 # Few, since regrouping follows.
 _LLOYD_STEPS = 5
@@ -14,7 +14,7 @@ def smallest_vectors(graph: SmallGraph, count: int) -> np.ndarray:
     """Solutions of L·v = λ·M·v as columns, for M the masses, each node's row scaled by √M."""
     roots = np.sqrt(graph.masses)
     laplacian = (np.diag(graph.degrees()) - graph.to_csr().toarray()) / np.outer(roots, roots)
-    return eigh(laplacian, subset_by_index=(0, min(count, len(roots)) - 1), check_finite=False)[1]
+    return lowest_pairs(laplacian, None, 0, min(count, len(roots)))[1]
 
 
 def spectral_labels(
