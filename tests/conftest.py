@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -45,6 +46,8 @@ def act_large(patch, n_blocks=7, spill=True):
     patch(checkpoints, "LONG_STAGE_ROWS", 0)
     if spill:
         patch(engine, "_SPILL_BYTES", 0)
+        # Always just past the ceiling. Asking the system would take longer than these tasks.
+        patch(engine, "process", SimpleNamespace(resident=lambda: 2, release_freed=lambda: None))
         patch(session, "make_plan", lambda *args: replace(plan.make_plan(*args), ceiling=1))
 
 
