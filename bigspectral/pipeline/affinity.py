@@ -52,7 +52,7 @@ def searched_table(session: Session, run: Run, rows: Rows, found: Survey) -> Tab
         job = Job.of(rows, settings, projection.width(rows.shape[1]), entries)
         session.revise(job)
         run.begin()
-        if job.descends:
+        if job.descends and not run.graph_steps.has("affinity"):
             engine.progress.say(
                 "PyNNDescent compiles on its first use: a one-time cost of a minute or two."
             )

@@ -329,3 +329,12 @@ def test_a_newer_store_is_refused(path):
     zarr.open_group(path).attrs["format_version"] = 3
     with pytest.raises(ValueError, match="Upgrade bigspectral"):
         bigspectral.load(path)
+
+
+def test_pynndescent_is_not_loaded_for_a_graph_that_is_in_the_store(out_of_core, path, monkeypatch):
+    loads = []
+    monkeypatch.setattr("bigspectral.pipeline.affinity.load_descent", lambda: loads.append(1))
+    options = {"neighbor_search": "nndescent", "store": path, "overwrite": True, "random_state": 0}
+    for n_clusters in (2, 3):
+        bigspectral.SpectralClustering(n_clusters, **options).fit(X[:40])
+        assert len(loads) == 1
